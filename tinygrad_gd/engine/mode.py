@@ -1,0 +1,50 @@
+"""What the current thread does with operations: track them for gradients, and tell a listener about them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Protocol
+
+from .op import Array, Op
+
+
+class Tape(Protocol):
+    """A listener to every operation. The compiler supplies one; the engine knows only this much of it."""
+
+    def knows(self, data: Array) -> bool:
+        """Whether `data` depends on the recording's inputs."""
+
+    def record(self, op: Op, args: tuple[Array, ...], params: dict[str, Any], out: Array) -> Array:
+        """Note an operation, and return the object that stands for its result."""
+
+    def read(self, data: Array) -> None:
+        """Note that Python looked at `data`, so what follows may hold for this value alone."""
+
+    def spoil(self) -> None:
+        """Note that a warning was given, which a replay would not give."""
+
+
+class Mode(NamedTuple):
+    tracking: bool = True
+    tape: Tape | None = None
+    shortcut: Callable[..., list[Array] | None] | None = None
+    """May answer for a transform's backward pass, given the `Pullback` and the seed."""
+
+
+ORDINARY = Mode()
+MODE = ContextVar("mode", default=ORDINARY)
+
+
+@contextmanager
+def using(**changes: Any) -> Iterator[None]:
+    """Change fields of the mode within a block."""
+    token = MODE.set(MODE.get()._replace(**changes))
+    try:
+        yield
+    finally:
+        MODE.reset(token)
+
+
+def no_grad() -> AbstractContextManager[None]:
+    """Within this block, and in this thread, operations build no graph and leaves may be updated in place."""
+    return using(tracking=False)

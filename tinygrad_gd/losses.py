@@ -1,0 +1,83 @@
+"""Named losses. Each takes the prediction first, and gives the mean over its rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .engine.convert import is_pandas
+from .engine.op import Array
+from .ops.define import arraylike
+from .ops.elementwise import add, subtract, where
+from .ops.indexing import take_along_axis
+from .ops.reductions import length
+from .ops.special import log_softmax, softplus
+
+
+def _matched(prediction: Any, target: Any) -> tuple[Array, Array]:
+    """Both as arrays of one shape. pandas objects stay, so that their labels are checked when they meet."""
+    prediction, target = (side if is_pandas(side) else arraylike(side) for side in (prediction, target))
+    if prediction.shape != target.shape:
+        raise ValueError(
+            f"the prediction has shape {prediction.shape} but the target has shape {target.shape}: "
+            "give them one shape, as with `.ravel()`"
+        )
+    if not prediction.size:
+        raise ValueError("there are no rows to average over")
+    return prediction, target
+
+
+def _residual(prediction: Any, target: Any) -> Array:
+    prediction, target = _matched(prediction, target)
+    return subtract(prediction if getattr(prediction, "dtype", None) == float else add(prediction, 0.0), target)
+
+
+def mse(prediction: Any, target: Any) -> Array:
+    """Mean squared error."""
+    return (_residual(prediction, target) ** 2).mean()
+
+
+def rmse(prediction: Any, target: Any) -> Array:
+    """Root mean squared error. Its slope at a perfect fit is 0."""
+    residual = _residual(prediction, target)
+    return length(residual, None) / math.sqrt(residual.size)
+
+
+def mae(prediction: Any, target: Any) -> Array:
+    """Mean absolute error."""
+    return abs(_residual(prediction, target)).mean()
+
+
+def huber(prediction: Any, target: Any, delta: float = 1.0) -> Array:
+    """Half the squared error up to `delta`, and growing in a straight line beyond."""
+    if not delta > 0:
+        raise ValueError(f"delta must be positive, got {delta}")
+    residual = _residual(prediction, target)
+    size = abs(residual)
+    return where(size <= delta, residual**2 / 2, delta * (size - delta / 2)).mean()
+
+
+def binary_cross_entropy(logits: Any, target: Any) -> Array:
+    """The logistic loss of `logits` (not probabilities) against targets between 0 and 1."""
+    logits, target = _matched(logits, target)
+    rest = subtract(1, target)
+    if (abs(rest - 0.5) > 0.5).any():
+        raise ValueError("the targets must lie between 0 and 1: for labels -1 and 1, pass `(y + 1) / 2`")
+    return (softplus(logits) * rest + softplus(subtract(0.0, logits)) * (1 - rest)).mean()
+
+
+def cross_entropy(logits: Any, target: Any) -> Array:
+    """The softmax loss of `logits`, classes last, against class numbers or rows of probabilities."""
+    logits, labels = arraylike(logits), arraylike(target)
+    if not logits.ndim or labels.shape not in (logits.shape, logits.shape[:-1]) or not logits.size:
+        raise ValueError(
+            f"logits of shape {logits.shape} need at least one row, and class numbers of shape {logits.shape[:-1]} or "
+            f"probabilities of their own shape, but the target has shape {labels.shape}"
+        )
+    log_probabilities = log_softmax(logits)
+    if labels.shape == logits.shape:
+        impossible = (labels == 0) & (log_probabilities == -np.inf)  # 0 * log(0) is 0
+        return -(where(impossible, 0, log_probabilities) * labels).sum(-1).mean()
+    if not ((labels >= 0) & (labels < logits.shape[-1]) & (labels == np.floor(labels))).all():
+        raise ValueError(f"class numbers must be whole numbers from 0 to {logits.shape[-1] - 1}")
+    return -take_along_axis(log_probabilities, labels.astype(np.intp)[..., None], -1).mean()

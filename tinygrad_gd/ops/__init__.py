@@ -1,0 +1,5 @@
+"""The operations, a file for each family. Importing them fills the engine's table."""
+
+from . import discrete, elementwise, indexing, linalg, products, reductions, shapes, special
+
+__all__ = ["discrete", "elementwise", "indexing", "linalg", "products", "reductions", "shapes", "special"]
