@@ -1,0 +1,150 @@
+"""The gradient checker: from a function and a point to a report."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..engine.errors import describe_site
+from ..engine.graph import Node, history, replay
+from ..engine.op import Array
+from ..engine.value import apply
+from .compare import FAIL, INCONCLUSIVE, KINK, MAX_ENTRIES, PASS, Comparison, compare
+from .ladder import EPSILON
+from .mistakes import likely_mistake
+from .problem import Autodiff, Claimed, Function, Layout, Misshapen, random_weights, spell
+from .report import Report, Row
+
+VERDICTS = {PASS: "pass", INCONCLUSIVE: "inconclusive", KINK: "kink", FAIL: "fail"}
+SHOWN = 5
+
+
+@np.errstate(all="ignore")
+def gradcheck(f: Function, x: Any, grad: Function | None = None, order: int = 1) -> Report:
+    """Hold a gradient of `f` at `x` against numerical differences: that of our autodiff, or what `grad` returns.
+
+    `x` is a number, an array, or a dict, list or tuple of them; a dict reaches `f` and `grad` by keyword. With `grad`,
+    both are black boxes that see plain float64 arrays. `order=2` checks our second derivatives as well.
+
+    >>> gradcheck(np.sin, 1.0, grad=lambda x: -np.cos(x)).reason
+    'a flipped sign'
+    """
+    if not callable(f) or not (grad is None or callable(grad)):
+        raise TypeError("`f` and `grad` must be functions of x, as in `gradcheck(lambda x: x**2, 3.0, lambda x: 2*x)`")
+    if order not in (1, 2):
+        raise ValueError(f"`order` must be 1 or 2, got {order!r}")
+    if order == 2 and grad is not None:
+        raise ValueError("`order=2` needs autodiff: check a hand-written Hessian with `gradcheck(grad, x, hessian)`")
+    inputs = Layout(x)
+    if not inputs.flat.size:
+        raise ValueError("x holds no numbers, so there is nothing to check")
+    if not np.isfinite(inputs.flat).all():
+        return Report("inconclusive", "outside the domain: x holds NaN or infinity")
+    try:
+        problem = Autodiff(f, inputs) if grad is None else Claimed(f, inputs, grad)
+    except (ArithmeticError, ValueError) as error:
+        return Report("inconclusive", f"outside the domain, or a bug in the function: at x it raised {error!r}")
+    report = _check_to(order, problem)
+    if report.verdict == "fail" and isinstance(problem, Autodiff):
+        return replace(report, notes=(*_faulty_primitives(problem, order), *report.notes))
+    return report
+
+
+def assert_gradients(f: Function, x: Any, grad: Function | None = None, order: int = 1) -> None:
+    """Raise an `AssertionError` that holds the report, unless `gradcheck` passes."""
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    if not (report := gradcheck(f, x, grad, order)):
+        raise AssertionError(str(report))
+
+
+def _check_to(order: int, problem: Claimed | Autodiff) -> Report:
+    report = _check(problem)
+    if order == 2 and report and isinstance(problem, Autodiff):
+        report = _check(problem.derivative())
+        return replace(report, notes=("The first derivatives pass; this is about the second.", *report.notes))
+    return report
+
+
+def _check(problem: Claimed | Autodiff) -> Report:
+    if not np.isfinite(problem.centre).all():
+        return Report("inconclusive", "outside the domain: the function is NaN or infinite at x")
+    problem.blend_outputs()
+    if not (drift := problem.drift()):
+        try:
+            jacobian = problem.jacobian(problem.x.copy())
+        except Misshapen as error:
+            return Report("fail", str(error))
+        comparisons = compare(problem, jacobian)
+        drift = problem.drift()  # again, for a function that changes only now and then
+    if drift:
+        reason = f"the function is not deterministic: two calls at x differ by {drift:.2g}. Fix its random seed"
+        return Report("inconclusive", reason)
+    return _report(problem, jacobian, comparisons)
+
+
+def _report(problem: Claimed | Autodiff, jacobian: Array, comparisons: list[Comparison]) -> Report:
+    verdicts = np.array([each.verdicts() for each in comparisons])
+    single = np.array([isinstance(each.direction, int) for each in comparisons])
+    excess = np.nan_to_num([each.excess for each in comparisons])
+    ranking = np.lexsort([-excess.ravel(), np.repeat(~single, verdicts.shape[1]), -verdicts.ravel()])
+    shown = [divmod(int(place), verdicts.shape[1]) for place in ranking[:SHOWN]]
+    rows = []
+    for number, output in shown:
+        each = comparisons[number]
+        name = spell(problem.place(output, each.entry)) if single[number] else "a random direction"
+        figures = (float(column[output]) for column in (each.claimed, each.found.slope, each.bound))
+        rows.append(Row._make([name, *figures, VERDICTS[verdicts[number, output]]]))
+
+    number, output = shown[0]
+    worst, entries = comparisons[number], [each for each in comparisons if isinstance(each.direction, int)]
+    if verdicts[number, output] == FAIL and single[number]:
+        reason = likely_mistake(problem, jacobian, entries)
+    else:
+        reason = _reason(worst, output, rows[0], problem.centre[output])
+    notes = [f"Checked {verdicts[single].size:,} of {problem.outputs.flat.size * problem.x.size:,} entries one by one."]
+    if problem.x.size > MAX_ENTRIES:
+        notes.append(f"The rest were sampled, along {(~single).sum()} seeded random directions through all of them.")
+    if problem.weights is not None:
+        notes.append(f"The {problem.outputs.flat.size:,} outputs were sampled, as two seeded random sums.")
+    return Report(rows[0].verdict, reason, problem.place(output, worst.entry), tuple(rows), tuple(notes))
+
+
+def _reason(worst: Comparison, output: int, row: Row, height: float) -> str:
+    left, right, noise = worst.found.left[output], worst.found.right[output], worst.found.noise[output]
+    if row.verdict == "pass":
+        return "the gradient agrees with numerical differences"
+    if row.verdict == "fail":
+        return "many small errors add up, though no entry that was checked is clearly wrong"
+    if row.verdict == "kink":
+        between = min(left, right) - row.bound <= row.claimed <= max(left, right) + row.bound
+        return (
+            f"at {row.entry} the slope is {left + 0:.6g} on the left and {right + 0:.6g} on the right"
+            f"{' (a jump or a cusp)' * bool(np.isinf(left - right))}, "
+            f"and the gradient, {row.claimed:.6g}, {'lies' if between else 'does NOT lie'} between them"
+        )
+    if not np.isfinite(row.numerical + row.bound):
+        return f"at {row.entry} the slope is infinite, or every step leads outside the domain"
+    if noise > 100 * EPSILON * abs(height) and noise > np.spacing(0.0):
+        return f"the function is too noisy (by about {noise:.2g}) to settle {row.entry}: does it round to float32?"
+    return f"the slope at {row.entry} is lost in rounding, beside a function value of {height:.6g}: try another point"
+
+
+def _faulty_primitives(problem: Autodiff, order: int) -> list[str]:
+    """Check the rules of each custom operation alone, at the inputs that it had in the expression."""
+    output, _ = problem.trace(problem.inputs.split(problem.x))
+    faults: dict[Any, str] = {}
+    for node, (args, _) in replay(history(output._node) if output._node else ()).items():
+        for position, parent in enumerate(node.parents):
+            if node.op.custom and parent and (node.op, position) not in faults:
+                report = _check_to(order, Autodiff(_alone(node, args, position), Layout(args[position])))
+                if report.verdict == "fail":
+                    faults[node.op, position] = (
+                        f"At fault: the rule for input {position} of the primitive `{node.op.name}`, "
+                        f"used at {describe_site(node.site)} ({report.reason})."
+                    )
+    return list(faults.values())
+
+
+def _alone(node: Node, args: tuple[Array, ...], position: int) -> Function:
+    weights = random_weights(node.shape)  # they also expose a rule that forgets to multiply by `g`
+    return lambda x: np.sum(weights * apply(node.op, (*args[:position], x, *args[position + 1 :]), node.params))

@@ -1,0 +1,153 @@
+"""Holding claimed slopes against numerical ones: which lines to measure, and the verdict on each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.op import Array
+from .ladder import CLEARLY, PRECISE, Estimate, confirm, estimate, extrapolate, numerical_diff
+from .problem import Autodiff, Claimed, random_weights
+
+MAX_ENTRIES = 500
+SAMPLED_ENTRIES = 12
+TIGHT = 2e-4  # a pass needs a bound this small beside the slope
+PASS, INCONCLUSIVE, KINK, FAIL = range(4)
+
+
+@dataclass
+class Comparison:
+    """The claimed and the numerical slope of every output, along one entry or along a direction through many."""
+
+    entry: int  # for a direction, the entry that it seems most wrong about
+    direction: Array
+    claimed: Array
+    found: Estimate
+    largest: Array = 0.0  # the largest slope of each output along any entry
+    scatter: Array = 0.0  # the error in the claim itself, once that has been measured
+
+    @property
+    def bound(self) -> Array:
+        return self.found.bound + PRECISE * np.fmin(abs(self.claimed), abs(self.found.slope)) + self.scatter
+
+    @property
+    def excess(self) -> Array:
+        """The difference, in units of the bound."""
+        difference = np.where(np.isfinite(self.claimed), abs(self.claimed - self.found.slope), np.inf)
+        return np.where(difference == 0, 0, difference / self.bound)
+
+    def is_tight(self) -> Array:
+        found, bound = self.found, self.bound
+        # A slope at or near 0 has no size of its own. It is judged beside the slopes close by, or those of the other
+        # entries, provided that the function can be seen to respond to this one.
+        seen = bound <= 0.05 * found.steepest
+        zero = abs(self.claimed) <= self.scatter
+        beside = np.fmax(1e-5 * found.curvature, np.where(seen | zero, self.largest, 0))
+        beside = np.fmax(beside, np.where(zero, np.where(found.steepest > 0, found.steepest, 1), 0))
+        return bound <= TIGHT * np.fmax(abs(found.slope), beside)
+
+    def verdicts(self) -> Array:
+        found, excess = self.found, self.excess
+        staircase = abs(self.claimed - found.coarse) <= found.coarse_bound
+        staircase &= CLEARLY * found.coarse_bound < abs(self.claimed - found.slope)
+        cases = {
+            KINK: found.kink > 0,
+            INCONCLUSIVE: ~np.isfinite(found.slope + found.bound) | staircase,
+            FAIL: excess > CLEARLY,
+            PASS: (excess <= 1) & self.is_tight(),
+        }
+        return np.select(list(cases.values()), list(cases), INCONCLUSIVE)
+
+
+def compare(problem: Claimed | Autodiff, jacobian: Array) -> list[Comparison]:
+    """Compare every entry, or past `MAX_ENTRIES` a few of them and some random directions through all the rest."""
+
+    def along_entry(entry: int) -> Comparison:
+        line, origin, claimed = problem.line(entry), problem.x[entry], jacobian[:, entry]
+        found = confirm(line, problem.centre, origin, claimed) or estimate(line, problem.centre, origin)
+        return Comparison(entry, entry, claimed, found)
+
+    size, directions = problem.x.size, []
+    entries = list(map(along_entry, range(size) if size <= MAX_ENTRIES else _sample(problem, jacobian)))
+    finite = np.nan_to_num(jacobian, posinf=0, neginf=0)
+    if size > MAX_ENTRIES:
+        for seed, scale in enumerate(_scales(problem.x, finite)):
+            direction = scale * random_weights(size, seed)
+            direction[[each.entry for each in entries]] = 0  # so that each direction can find a new bad entry
+            found = estimate(problem.line(direction), problem.centre, 1.0)
+            whole = Comparison(0, direction, finite @ direction, found, abs(finite * direction).max(axis=1))
+            if np.any(found.kink | (abs(whole.claimed - found.slope) > found.bound)):
+                whole.entry = _bisect(problem, finite, whole)
+                entries.append(along_entry(whole.entry))
+            directions.append(whole)
+    largest = np.fmax.reduce([abs(each.found.slope) - each.found.bound for each in entries], initial=0)
+    for each in entries:
+        each.largest = largest
+
+    for each in sorted(entries + directions, key=lambda each: -np.fmax.reduce(each.excess, initial=0)):
+        if np.isin(each.verdicts(), (INCONCLUSIVE, FAIL)).any():
+            each.scatter = _scatter(problem, each)
+            if FAIL in each.verdicts():
+                break
+    return entries + directions
+
+
+def _sample(problem: Claimed | Autodiff, jacobian: Array) -> list[int]:
+    """Some entries from each parameter, the largest, and the first whose claim is not finite."""
+    generator, parts = np.random.default_rng(0), [part for part in problem.inputs.slices if part.stop > part.start]
+    chosen = np.resize(generator.permutation(len(parts)), SAMPLED_ENTRIES)
+    picks = [generator.integers(parts[leaf].start, parts[leaf].stop) for leaf in chosen]
+    return sorted({*map(int, picks), int(abs(jacobian).max(axis=0).argmax())})
+
+
+def _scales(x: Array, jacobian: Array) -> list[Array]:
+    """How far to move each entry. What one choice hides (a small entry, a small slope) another shows."""
+
+    def typical(sizes: Array) -> float:
+        return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+
+    even = np.maximum(abs(x), typical(abs(x)))
+    effects = abs(jacobian).max(axis=0) * even
+    return [even, np.where(x == 0, even, abs(x)), even * typical(effects) / np.maximum(effects, typical(effects))]
+
+
+def _bisect(problem: Claimed | Autodiff, jacobian: Array, whole: Comparison) -> int:
+    """Follow the worse half of a direction down to one entry, at the step that suited the whole."""
+    output = np.argmax(np.where(whole.found.kink, np.inf, np.nan_to_num(whole.excess)))
+    steps = whole.found.step[output] * np.array([0.4, 1])
+
+    def error(part: Array) -> Array:
+        direction = np.zeros_like(whole.direction)
+        direction[part] = whole.direction[part]
+        line = problem.line(direction)
+        if whole.found.kink[output]:
+            gaps = np.array([(line(step) + line(-step) - 2 * problem.centre)[output] for step in steps]) / steps
+            return abs(extrapolate(gaps, steps, 1)[0])
+        slopes = np.array([numerical_diff(line, 0.0, step)[output] for step in steps])
+        return abs(extrapolate(slopes, steps, 2)[0] - jacobian[output] @ direction)
+
+    suspects = np.flatnonzero(whole.direction)
+    while suspects.size > 1:
+        suspects = max(np.array_split(suspects, 2), key=error)
+    return int(suspects[0])
+
+
+def _scatter(problem: Claimed | Autodiff, comparison: Comparison) -> Array:
+    """How far the claim strays from a smooth curve within the step.
+
+    That shows its own rounding, and any detail too fine for differences of `f` to see. Neither is a mistake. The
+    point x itself is left out, since a claim that is off only there is one.
+    """
+    direction, found = comparison.direction, comparison.found
+    along = lambda jacobian: jacobian[:, direction] if isinstance(direction, int) else jacobian @ direction
+    line = problem.line(direction, lambda x: along(problem.jacobian(x)))
+    places = np.array([-1, -0.71, -0.47, -0.19, 1e-12, 0.23, 0.43, 0.79, 1])
+    doubted = comparison.verdicts() != PASS
+    scatter = np.zeros_like(found.step)
+    for step in np.unique(found.step[doubted]):
+        claims = np.array([line(place * step) for place in places])
+        for output in np.flatnonzero(doubted & (found.step == step)):
+            inside = np.isfinite(claims[:, output])
+            if inside.sum() > 4:
+                at, values = places[inside], claims[inside, output]
+                scatter[output] = 5 * abs(np.polyval(np.polyfit(at, values, 3), at) - values).max()
+    return scatter

@@ -1,0 +1,57 @@
+"""Numerical derivatives that choose their own steps."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..engine.errors import GradientWarning, warn
+from ..tree import unflatten
+from .ladder import estimate
+from .problem import BlackBox, Function, Layout, numbers, spell
+
+
+@np.errstate(all="ignore")
+def numerical_gradient(f: Function, x: Any) -> Any:
+    """The gradient (or Jacobian) of the black box `f` at `x`, with a step for each entry. It warns if unsure.
+
+    >>> round(float(numerical_gradient(np.log, 1e-7)))
+    10000000
+    """
+    box = BlackBox(f, Layout(x))
+    slopes = np.zeros((box.centre.size, box.x.size))
+    doubts = []
+    for entry in range(box.x.size):
+        found = estimate(box.line(entry), box.centre, box.x[entry])
+        slopes[:, entry] = np.where(found.kink, (found.left + found.right) / 2, found.slope)
+        rough = ~(found.bound <= 0.01 * found.steepest) & (
+            (found.steepest > 0) | (found.noise > 1e-6 * abs(box.centre))
+        )
+        for output in np.flatnonzero(found.kink | ~np.isfinite(found.slope) | (rough & (found.bound > 1e-290)))[:1]:
+            doubts.append(
+                f"at {spell(box.place(output, entry))} the slope is {found.left[output]:.6g} on the left and "
+                f"{found.right[output]:.6g} on the right, and the error may be {found.bound[output]:.2g}"
+            )
+    if doubts:
+        warn(f"the function is not smooth, is noisy or is not defined here: {doubts[0]}", GradientWarning)
+
+    def blocks(rows: slice, output_shape: tuple[int, ...]) -> Any:
+        pairs = zip(box.inputs.slices, box.inputs.shapes, strict=True)
+        return unflatten(
+            box.inputs.like, [slopes[rows, part].reshape(output_shape + shape)[()] for part, shape in pairs]
+        )
+
+    return unflatten(box.outputs.like, map(blocks, box.outputs.slices, box.outputs.shapes))
+
+
+def tangent_line(f: Function, x: Any) -> Callable[[Any], Any]:
+    """The straight line that touches the black box `f` at the number `x`, as a function of `t`.
+
+    >>> round(float(tangent_line(lambda x: x * x, 3)(4)), 6)
+    15.0
+    """
+    point = numbers(x)[()]
+    if point.shape:
+        raise ValueError(f"a tangent line touches at one number, but x has shape {point.shape}: see `tg.jvp`")
+    height, slope = numbers(f(point)), numerical_gradient(f, point)
+    return lambda t: height + slope * (numbers(t) - point)

@@ -1,0 +1,56 @@
+"""What a check found, as text and as a notebook table."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import NamedTuple
+
+from ..tree import Path
+
+
+class Row(NamedTuple):
+    entry: str
+    claimed: float
+    numerical: float
+    bound: float
+    verdict: str
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """True only on a pass.
+
+    verdict: "pass", "fail", "kink" or "inconclusive".
+    reason: why, in words; for a fail, the likely mistake.
+    worst: the keys and index of the worst entry, or None if no entry could be compared.
+    rows: the worst entries, worst first.
+    notes: what was checked, and any custom primitive at fault.
+    """
+
+    verdict: str
+    reason: str
+    worst: Path | None = None
+    rows: tuple[Row, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+    def _cells(self) -> list[tuple[str, ...]]:
+        body = [(r.entry, f"{r.claimed:.9g}", f"{r.numerical:.9g}", f"{r.bound:.2g}", r.verdict) for r in self.rows]
+        return [Row._fields, *body] if body else []
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        table = ["  " + "  ".join(map(str.rjust, row, widths)) for row in cells]
+        return "\n".join([f"{self.verdict}: {self.reason}", *table, *self.notes])
+
+    def _repr_html_(self) -> str:
+        def tag(name: str, text: str) -> str:
+            return f"<{name}>{escape(text)}</{name}>"
+
+        rows = ["".join(tag("td" if n else "th", cell) for cell in row) for n, row in enumerate(self._cells())]
+        table = "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+        body = f"<p>{tag('b', self.verdict)}: {escape(self.reason)}</p>{table}"
+        # These classes keep a notebook from reading a name between dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}{"".join(tag("p", n) for n in self.notes)}</div>'
