@@ -1,0 +1,120 @@
+"""The user's loss as a function to minimise, and its derivatives on one set of rows."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from ..engine.errors import GradientWarning
+from ..engine.op import Array
+from ..engine.value import Value, as_value, constant
+from ..transforms import hessian, hvp, value_and_grad
+from ..tree import call_with, flatten, unflatten
+from .rules import Arrays
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """A trial point may overflow or leave the loss's domain. The search sees that itself, and the status reports it."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=GradientWarning):
+        yield
+
+
+class Layout:
+    """The parameters in their three forms: the user's structure, a tuple of its arrays, and one float64 vector."""
+
+    def __init__(self, start: Any) -> None:
+        found = flatten(start)
+        paths = [path if isinstance(start, Mapping) else ("x", *path) for path, _ in found]
+        self.names = [str(name) + "".join(f"[{key!r}]" for key in keys) for name, *keys in paths]
+        values = [id(leaf) for _, leaf in found if type(leaf) is Value]
+        if len(set(values)) < len(values):
+            raise ValueError("a parameter is listed twice in start: list it once, and use it twice in the loss")
+        self.start = tuple(self._leaf(name, leaf) for name, (_, leaf) in zip(self.names, found, strict=True))
+        self.like = unflatten(start, self.start)
+        self.spans = [slice(*ends) for ends in pairwise(accumulate([x.size for x in self.start], initial=0))]
+        self.size = sum(x.size for x in self.start)
+        if not self.size:
+            raise ValueError("start holds no parameters: pass a number, an array or a dict of them")
+
+    def _leaf(self, name: str, leaf: Any) -> Array:
+        try:
+            x = Value(as_value(leaf).detach())._data
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"in the start of {name}: {error}") from None
+        if not np.isfinite(x).all():
+            raise ValueError(f"the start of {name} is not finite")
+        return x
+
+    def vector(self, x: Arrays) -> Array:
+        return np.concatenate([leaf.ravel() for leaf in x], dtype=float)
+
+    def split(self, vector: Array) -> Arrays:
+        if len(self.start) == 1 and self.start[0].ndim == 1:
+            return (vector,)
+        pairs = zip(self.spans, self.start, strict=True)
+        return tuple([vector[span].reshape(x.shape) if x.shape else vector[span.start] for span, x in pairs])
+
+    def rounded(self, x: Arrays) -> Arrays:
+        """A copy of `x` in the dtypes of the start."""
+        return tuple([leaf.astype(like.dtype) for leaf, like in zip(x, self.start, strict=True)])
+
+    def tree(self, x: Arrays) -> Any:
+        """A copy of `x` as the user gets it."""
+        return unflatten(self.like, [leaf.item() if type(leaf) is np.float64 else leaf for leaf in self.rounded(x)])
+
+    def name(self, position: int) -> str:
+        """What the user calls this element of the vector."""
+        k = next(k for k, span in enumerate(self.spans) if position < span.stop)
+        index = np.unravel_index(position - self.spans[k].start, self.start[k].shape)
+        return self.names[k] + (str(list(map(int, index))) if index else "")
+
+
+class Objective:
+    """Each method takes the data last, and returns a tuple of what can be added up over parts of the data."""
+
+    def __init__(self, function: Callable[..., Any], layout: Layout, names: tuple[str, ...], sign: int) -> None:
+        if not callable(function):
+            raise TypeError(f"the loss must be a function of the parameters, got {type(function).__name__}")
+        if isinstance(layout.like, Mapping) and (both := set(layout.like) & set(names)):
+            raise ValueError(f"{both.pop()!r} is in both start and data: give one of them another name")
+        self.function, self.layout, self.names, self.sign = function, layout, names, sign
+
+    def __call__(self, x: Arrays, *columns: Array) -> Value:
+        # New Values around the same numbers, so that a loss that says `y -= ...` changes only its own.
+        data = {name: constant(column) for name, column in zip(self.names, columns, strict=True)}
+        loss = call_with(self.function, unflatten(self.layout.like, map(as_value, x)), **data)
+        if loss is None or isinstance(loss, tuple | dict):
+            raise ValueError(f"the loss must return one scalar, but returned {type(loss).__name__}")
+        loss = as_value(loss)
+        if loss.shape:
+            raise ValueError(
+                f"the loss must be a scalar, but has shape {loss.shape}: reduce it with `.sum()` or `.mean()`"
+            )
+        return loss if self.sign > 0 else -loss
+
+    def _of_vector(self, columns: Arrays) -> Callable[[Array], Value]:
+        return lambda vector: self(self.layout.split(vector), *columns)
+
+    def value(self, x: Arrays, *columns: Array) -> Arrays:
+        return (self(x, *columns).detach(),)
+
+    def gradients(self, x: Arrays, *columns: Array) -> Arrays:
+        loss, gradients = value_and_grad(self)(x, *columns)
+        return loss, *gradients
+
+    def slope(self, vector: Array, *columns: Array) -> Arrays:
+        return self.flat_gradient(self.layout.split(vector), *columns)
+
+    def flat_gradient(self, x: Arrays, *columns: Array) -> Arrays:
+        loss, *gradients = self.gradients(x, *columns)
+        return loss, np.concatenate([g.ravel() for g in gradients]) if len(gradients) > 1 else gradients[0].ravel()
+
+    def hessian(self, vector: Array, *columns: Array) -> Arrays:
+        return (hessian(self._of_vector(columns))(vector),)
+
+    def hvp(self, vector: Array, direction: Array, *columns: Array) -> Arrays:
+        return (hvp(self._of_vector(columns), vector, direction),)

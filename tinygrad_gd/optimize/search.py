@@ -1,0 +1,187 @@
+"""Methods that choose their own steps. Each takes a `Point` to a lower one, or to None if it can go no further."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.op import Array
+from .curvature import FEW, finite, taken_apart
+from .problem import Problem
+from .run import Ending, Run
+from .verdict import ROUNDING, examine
+
+TOLERANCE = 1e-10
+PAIRS = 12
+"""How many steps L-BFGS remembers."""
+DENSE = 500
+"""Up to this many parameters, full BFGS takes over where another method is stuck."""
+
+
+class Point(NamedTuple):
+    x: Array
+    loss: float
+    gradient: Array
+    memory: Any = None
+
+
+def _gain(old: Point, new: Point) -> float:
+    """How much lower `new` is. Where rounding hides that in the losses, the gradients still tell."""
+    gain = old.loss - new.loss
+    return gain if abs(gain) > ROUNDING * abs(old.loss) else -(old.gradient + new.gradient) @ (new.x - old.x) / 2
+
+
+def _within(values: Array, slopes: Array, radius: float) -> Array:
+    """The lowest point of `slopes * p + values * p**2 / 2` within `radius`, by adding just enough to each value."""
+    values, slopes = values / np.abs(slopes).max(), slopes / np.abs(slopes).max()
+    values = np.maximum(values, 1e-100)
+    for _ in range(50):
+        step = -slopes / values
+        length = np.linalg.norm(step)
+        if length <= 1.01 * radius:
+            break
+        values = values + (length / radius - 1) / ((step / length) ** 2 / values).sum()
+    return step
+
+
+def newton(problem: Problem, here: Point, scale: Array, tol: float) -> Point | None:
+    """Go to the minimum of the local parabola, but no further than the radius within which it has proved right."""
+    radius = here.memory or 0.1 * max(float(np.linalg.norm(here.x / scale)), 1)
+    hessian = finite(problem.hessian(here.x))
+    local = taken_apart(hessian, scale)
+    full = local.newton_step(here.gradient)
+    distance = np.linalg.norm(full / scale)
+    if distance <= tol * 1e-3:
+        return None
+    values, vectors = np.linalg.eigh(finite(hessian * scale * scale[:, None]))
+    slope_where_flat = np.abs(here.gradient @ local.directions[:, local.flat()]).max(initial=0)
+    trust_full = slope_where_flat <= 1e-3 * np.abs(here.gradient @ local.directions).max() or distance < 1e-7
+    while radius > 1e-7 * min(distance, 1):  # a radius far short of the parabola's minimum means a kink
+        if trust_full and distance <= radius:
+            step = full
+        else:
+            step = scale * (vectors @ _within(np.abs(values), here.gradient * scale @ vectors, radius))
+        length = np.linalg.norm(step / scale)
+        there = Point(here.x + step, *problem.slope(here.x + step))
+        ratio = _gain(here, there) / -(here.gradient @ step + step @ hessian @ step / 2)
+        radius = max(radius, 2 * length) if ratio > 0.75 else radius if ratio > 0.25 else min(radius, length) / 4
+        if ratio > 1e-4:
+            return there._replace(memory=radius)
+        if length <= tol:
+            break
+    return None
+
+
+def _line_search(problem: Problem, here: Point, direction: Array) -> Point | None:
+    """A point along `direction` that is lower and less steep (the weak Wolfe conditions, which a kink can meet)."""
+    slope = here.gradient @ direction
+    low, high, t, best = 0.0, np.inf, 1.0, None
+    for _ in range(60):
+        x = here.x + t * direction
+        if not slope < 0 or np.array_equal(x, (best or here).x):
+            break
+        there = Point(x, *problem.slope(x))
+        if not _gain(here, there) > -1e-4 * t * slope:
+            high = t
+            lowest = -slope * t * t / (2 * (there.loss - here.loss - slope * t))  # of the parabola through both
+            t = min(lowest, t / 2) if not low and lowest > t / 10 else (low + high) / 2 if low else t / 10
+        elif there.gradient @ direction < 0.9 * slope and there.loss > -np.inf:
+            low, best = t, there
+            t = min(4 * t, (low + high) / 2)
+        else:
+            return there
+    return best
+
+
+def _first_guess(here: Point, scale: Array) -> Array:
+    """A diagonal inverse Hessian with which the first step changes no parameter by more than a tenth."""
+    return 0.1 * scale**2 / np.abs(here.gradient * scale).max()
+
+
+def lbfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | None:
+    """Learn the curvature from how the gradient changed over the last few steps."""
+    diagonal, pairs = here.memory or (_first_guess(here, np.full_like(scale, scale.mean())), ())
+    direction, shares = -here.gradient, []
+    for step, change, bend in reversed(pairs):
+        shares.append(step @ direction / bend)
+        direction -= shares[-1] * change
+    direction *= diagonal
+    for (step, change, bend), share in zip(pairs, reversed(shares), strict=True):
+        direction += (share - change @ direction / bend) * step
+    if (pairs and np.abs(direction / scale).max() <= tol) or not (there := _line_search(problem, here, direction)):
+        return None
+    step, change = there.x - here.x, there.gradient - here.gradient
+    if (bend := step @ change) > 0:
+        # What the pairs forget is kept in a diagonal, which takes care of parameters of unlike sizes.
+        stiffness = change @ (diagonal * change) / bend / diagonal
+        along = stiffness * step
+        diagonal = 1 / np.maximum(
+            stiffness + change * (change / bend) - along * (along / (along @ step)), stiffness / 9
+        )
+        pairs = (*pairs[1 - PAIRS :], (step, change, bend))
+    return there._replace(memory=(diagonal, pairs))
+
+
+def bfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | None:
+    """Learn the curvature from every step so far. A kink looks like a very sharp bend, so this can follow one."""
+    inverse = np.diag(_first_guess(here, scale)) if here.memory is None else here.memory
+    there = _line_search(problem, here, -inverse @ here.gradient)
+    if there is None or (here.memory is not None and np.abs((there.x - here.x) / scale).max() <= tol * 1e-4):
+        return None
+    step, change = there.x - here.x, there.gradient - here.gradient
+    if (bend := step @ change) > 0:
+        image = inverse @ change
+        half = np.outer(step / bend, (1 + change @ image / bend) / 2 * step - image)
+        inverse = inverse + half + half.T
+    return there._replace(memory=inverse)
+
+
+METHODS = {"newton": newton, "lbfgs": lbfgs, "bfgs": bfgs}
+ADVICE = {
+    "slope": "No step lowers the loss any further, though {}. It may be noisy, jump, or have a kink or the edge of its "
+    "domain here: try a smooth spelling, or a parameter such as `np.exp(t)` for one that must be positive.",
+    "plateau": "This is a plateau, not a minimum: {}. Start nearer the answer, or add a penalty if there is no minimum.",
+}
+
+
+class State(NamedTuple):
+    method: str
+    point: Point
+    settled: float = np.inf
+    """The loss where a method last got stuck."""
+
+
+def search(run: Run, method: str, max_iters: int, tol: float | None) -> Ending:
+    """Step until no step is left. Then look around, and go on if that shows a way."""
+    problem, tol = run.problem, TOLERANCE if tol is None else tol
+    start = problem.layout.vector(problem.layout.start)
+    floor = np.where(start, 0.01 * np.abs(start), 1)
+    if start.size > FEW:  # some of many random starts are near zero by chance
+        floor = np.maximum(floor, floor.mean())
+    origin = Point(start, *problem.slope(start))
+    state: State = run.state or State(method, origin)
+    while True:
+        here = state.point
+        scale, steepness = np.maximum(np.abs(here.x), floor), np.abs(here.gradient).max()
+        if here.loss < -1e150 * max(abs(origin.loss), 1) or (scale > 1e50 * np.maximum(floor, 1)).any():
+            far = problem.layout.name(int(np.argmax(scale / floor)))
+            return Ending("diverged", f"The loss has no minimum: it falls for ever along {far}. Check its sign.")
+        if 0 < steepness < 1e-100 * min(np.abs(origin.gradient).max(), 1) and (scale > floor).any():
+            far = problem.layout.name(int(np.argmax(scale / floor)))
+            return Ending("stalled", ADVICE["plateau"].format(f"the loss only levels off as {far} grows"))
+        if run.iterations >= max_iters:
+            return Ending("max_iters", "No minimum was reached yet: raise max_iters, and pass `resume=result`.")
+
+        there = METHODS[state.method](problem, here, scale, tol) if steepness else None
+        if there is None:
+            verdict = examine(problem, here.x, max(1e-6, 100 * tol) * scale, here.loss < origin.loss)
+            if verdict.finding == "minimum":
+                return Ending("converged", f"A minimum was found.{verdict.words}")
+            gained = here.loss < state.settled - 1e-10 * abs(here.loss)
+            if verdict.finding == "slope" and gained:
+                state = State("bfgs" if start.size <= DENSE else method, here._replace(memory=None), here.loss)
+                continue
+            if verdict.lower is None:
+                return Ending("stalled", ADVICE[verdict.finding].format(verdict.words))
+            there = Point(verdict.lower, *problem.slope(verdict.lower))
+        state = state._replace(point=there)
+        run.advance(state, 1, np.array([there.loss]), tuple(x[None] for x in problem.layout.split(there.x)))

@@ -1,0 +1,60 @@
+"""Trying the loss at the start, so that a run that cannot work is refused with its cause."""
+
+import numpy as np
+
+from ..engine.blame import blame
+from ..engine.graph import history
+from ..engine.mode import using
+from ..engine.value import Value, constant
+from .data import Columns, row_count
+from .objective import Objective
+from .problem import Problem
+
+
+def _tried(objective: Objective, columns: Columns) -> tuple[list[Value], str]:
+    """The parameters after a backward pass, and what is to blame if the loss or its gradient is not finite."""
+    params = [Value(x) for x in objective.layout.start]
+    with using(tracking=True):
+        loss = objective(tuple(params), *columns)
+    if loss._node is None:
+        raise ValueError("the loss does not depend on the parameters: compute it from its arguments, without `.data`")
+    loss.backward()
+    victims = [param._node for param in params if param.grad is not None and not np.isfinite(param.grad).all()]
+    if np.isfinite(loss._data) and not victims:
+        return params, ""
+    cause = blame(history(loss._node), loss.dtype.type(1), None, (victims and victims[0]) or loss._node)[1]
+    what = "the gradient is not finite" if np.isfinite(loss._data) else f"the loss is {objective.sign * loss.item()}"
+    return params, f"{what} at the start: {cause}"
+
+
+def _missing_cell(objective: Objective, columns: Columns, first_row: int) -> str:
+    """The cell that spoils the loss, if one does. Missing cells that the loss masks are not to blame."""
+    filled = tuple(constant(np.nan_to_num(column._data, nan=1, posinf=1, neginf=1)) for column in columns)
+    if _tried(objective, filled)[1]:
+        return ""
+    for k, (name, column) in enumerate(zip(objective.names, columns, strict=True)):
+        cells = np.argwhere(~np.isfinite(np.atleast_1d(column._data)))
+        if len(cells) and _tried(objective, (*filled[:k], column, *filled[k + 1 :]))[1]:
+            row, *rest = cells[0]
+            place = f"row {first_row + row}" + "".join(f", column {each}" for each in rest)
+            return (
+                f"the loss or its gradient is not finite at the start, because data[{name!r}] holds "
+                f"{np.atleast_1d(column._data)[row, *rest]} at {place} (counted from 0; {len(cells)} such cells found). "
+                "Drop or fill those rows, or mask them in the loss"
+            )
+    return ""
+
+
+def check_start(problem: Problem) -> tuple[float, list[int]]:
+    """The loss at the start, and the places of the parameters that it does not use."""
+    objective, first_row, loss = problem.objective, 0, np.nan
+    for part in problem.table.parts():
+        params, trouble = _tried(objective, part)
+        if trouble:
+            raise ValueError(_missing_cell(objective, part, first_row) or trouble)
+        if not first_row:
+            loss = problem.loss(problem.layout.start)
+        if np.isfinite(loss):  # otherwise a later part is at fault
+            return loss, [place for place, param in enumerate(params) if param.grad is None]
+        first_row += row_count(part)
+    raise ValueError(f"the loss over all the data is {loss} at the start, though it is finite on each part")

@@ -1,0 +1,111 @@
+"""Deciding whether a point where the steps ran out is a minimum, by looking around it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.op import Array
+from .curvature import FEW, Curvature, curvature
+from .objective import Layout
+from .problem import Problem
+
+ROUNDING = 1e-13
+"""Losses that differ by less than this share of their size are taken to be equal."""
+NEARLY_FLAT = 1e-11
+
+
+class Verdict(NamedTuple):
+    """`finding` is "minimum", "plateau", "saddle" (with a `lower` point), or "slope" if the minimum is further on."""
+
+    finding: str
+    words: str = ""
+    lower: Array = None
+
+
+def named(layout: Layout, direction: Array) -> str:
+    """A direction in the user's names, such as `a - 0.5*b`."""
+    largest = np.argsort(-np.abs(direction), kind="stable")
+    terms = [(direction[k] / direction[largest[0]], layout.name(k)) for k in largest[:6]]
+    text = " ".join(f"{'+-'[int(c < 0)]} {abs(c):.3g}*{name}" for c, name in terms if abs(c) > 1e-6)
+    more = len(largest) > 6 and abs(direction[largest[6]] / direction[largest[0]]) > 1e-6
+    return f" {text}".replace(" 1*", " ")[3:] + " + ..." * int(more)
+
+
+def _walk(problem: Problem, x: Array, loss: float, step: Array, reach: Array) -> tuple[str, Array]:
+    """Whether the loss "rises", "falls" (and to which point) or stays "level", in ever longer strides along `step`."""
+    step, lower = step / np.abs(step / reach).max(), None
+    for stride in 4.0 ** np.arange(16):
+        found = problem.loss_at(x + stride * step)
+        if found < loss - ROUNDING * abs(loss):
+            loss, lower = found, x + stride * step
+        elif lower is not None or not found <= loss + ROUNDING * abs(loss):
+            return "rises" if lower is None else "falls", lower
+    return "level" if lower is None else "falls", lower
+
+
+def _nearest_to_zero(points: Array, weights: Array) -> tuple[Array, Array]:
+    """Wolfe's step: improve a mixture of `points` until it is the shortest, dropping those that it does not need."""
+    while True:
+        rest = np.linalg.lstsq((points[1:] - points[0]).T, -points[0], rcond=None)[0]
+        best = np.append(1 - rest.sum(), rest)
+        if (best >= 0).all():
+            return points, best
+        room = np.where(best < 0, weights / (weights - best), np.inf)
+        weights = np.delete(weights + room.min() * (best - weights), room.argmin())
+        points = np.delete(points, room.argmin(), 0)
+
+
+def _slopes_cancel(problem: Problem, x: Array, gradient: Array, reach: Array) -> bool:
+    """Whether some mixture of the gradients within `reach` is zero. That is what a minimum is, at a kink."""
+    points, weights = (gradient * reach)[None], np.ones(1)
+    sizes = np.abs(points[0])
+    for _ in range(min(20 + 4 * x.size, 400)):
+        mixture = weights @ points
+        if (np.abs(mixture) <= 1e-4 * sizes).all():
+            return True
+        loss, beyond = problem.slope(x - reach * mixture / np.abs(mixture).max())
+        beyond = beyond * reach
+        if not np.isfinite(loss) or beyond @ mixture > 0.5 * mixture @ mixture:  # still downhill over there
+            return False
+        points, weights = _nearest_to_zero(np.vstack([points, beyond]), np.append(weights, 0))
+        sizes = np.maximum(sizes, np.abs(beyond))
+    return False
+
+
+def _flat_note(layout: Layout, local: Curvature) -> str:
+    flat = np.flatnonzero(local.flat(NEARLY_FLAT))
+    if not len(flat):
+        return ""
+    others = f" (one of {len(flat)} such directions)" if len(flat) > 1 else ""
+    return (
+        f" The loss is flat along `{named(layout, local.directions[:, flat[0]])}`{others}, so other values fit as well:"
+        " remove a parameter, or add a penalty."
+    )
+
+
+def examine(problem: Problem, x: Array, reach: Array, descended: bool) -> Verdict:
+    """Is there a minimum within `reach` of each element of `x`?"""
+    loss, gradient = problem.slope(x)
+    local = curvature(problem, x, gradient, reach if x.size <= FEW else np.ones(x.size))
+    step = local.newton_step(gradient)
+    smooth = bool((np.abs(step) <= reach).all())
+    if not smooth and not _slopes_cancel(problem, x, gradient, reach):
+        far = int(np.argmax(np.abs(step / reach)))
+        return Verdict("slope", f"the loss still falls along {problem.layout.name(far)}")
+
+    # The curvature misses an inflection, a kink that points up and a loss that has levelled off. Walking does not.
+    directions = list(local.directions.T[: FEW if x.size <= FEW else 3])
+    if smooth and step.any():
+        directions.append(step)
+    open_sides, clear = [], np.maximum(reach, 30 * np.abs(step) * smooth)
+    for direction in directions:
+        walks = [_walk(problem, x, loss, side * direction, clear) for side in (1, -1)]
+        if lower := [point for _, point in walks if point is not None]:
+            return Verdict("saddle", f"the loss falls along `{named(problem.layout, direction)}`", lower[0])
+        open_sides.append([outcome for outcome, _ in walks].count("level"))
+    # Level on both sides is a parameter too many. On one side only, a parameter has run off to where it has no effect.
+    if (1 in open_sides or all(open_sides)) and not (descended and loss == 0 and not gradient.any()):
+        direction = directions[open_sides.index(1) if 1 in open_sides else 0]
+        return Verdict("plateau", f"the loss is level along `{named(problem.layout, direction)}`")
+    pinned = not smooth or (not local.values.any() and not any(open_sides))  # by a kink, where curvature says nothing
+    return Verdict("minimum", "" if pinned else _flat_note(problem.layout, local))
