@@ -1,0 +1,7 @@
+"""Seeing what happens: drawings and explanations of the backward pass, and plots."""
+
+from .drawing import draw
+from .explanation import explain
+from .plots import plot_results, plot_step_error, plot_tangent
+
+__all__ = ["draw", "explain", "plot_results", "plot_step_error", "plot_tangent"]
