@@ -20,19 +20,20 @@ class Tape(Protocol):
     def read(self, data: Array) -> None:
         """Note that Python looked at `data`, so what follows may hold for this value alone."""
 
-    def spoil(self) -> None:
-        """Note that a warning was given, which a replay would not give."""
+    def spoil(self, reason: str) -> None:
+        """Give up the recording, for something that a replay would not do."""
 
 
 class Mode(NamedTuple):
     tracking: bool = True
     tape: Tape | None = None
-    shortcut: Callable[..., list[Array] | None] | None = None
-    """May answer for a transform's backward pass, given the `Pullback` and the seed."""
 
 
 ORDINARY = Mode()
 MODE = ContextVar("mode", default=ORDINARY)
+
+SHORTCUT: ContextVar[Callable[..., list[Array] | None] | None] = ContextVar("shortcut", default=None)
+"""May answer for a transform's backward pass, given the `Pullback` and the seed. The compiler sets it too."""
 
 
 @contextmanager

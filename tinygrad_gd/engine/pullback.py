@@ -10,7 +10,7 @@ from .blame import blame
 from .careful import CarefulPull, Mask, revised
 from .errors import GradientError, GradientWarning, describe_site, warn
 from .graph import START, Forgotten, Node, history
-from .mode import MODE
+from .mode import MODE, SHORTCUT
 from .op import SUPPORTED, Array, Op
 from .value import Value, apply, as_value, constant, wrap
 
@@ -19,6 +19,8 @@ def fill_gradients(output: Value, seed: Any) -> None:
     """`Value.backward`: set `.grad` on the intermediates that someone holds, and add to it on the leaves."""
     if output._node is None:
         raise GradientError("there is nothing to differentiate: this is a constant, or was computed under `no_grad`")
+    if tape := MODE.get().tape:
+        tape.spoil("it calls `backward()`")
     seed = checked_seed(output, None if seed is None else constant(seed))
     nodes = history(output._node)
 
@@ -101,13 +103,13 @@ class Pullback:
             self.nodes = nodes if leading.issuperset(nodes) else {node: None for node in nodes if node in leading}
 
     def __call__(self, seed: Any = None, loud: bool = True) -> list[Array]:
-        seed, mode = checked_seed(self.output, seed), MODE.get()
+        seed, tape, shortcut = checked_seed(self.output, seed), MODE.get().tape, SHORTCUT.get()
         found: dict[Node, Array] = {}
         if self.nodes:
             nested = self.nested or (type(seed) is Value and seed._node is not None)
-            if mode.shortcut and not nested and (gradients := mode.shortcut(self, seed)):
+            if shortcut and not nested and not tape and (gradients := shortcut(self, seed)):
                 return gradients
-            view = _with_values if nested else _with_constants if mode.tape else None
+            view = _with_values if nested else _with_constants if tape else None
             found = _right_or_loud(self._runner(seed), self.nodes, seed, self.output, view, loud)
         return [finished(found.get(node, np.float64(0)), node) for node in self.inputs]
 
@@ -154,7 +156,7 @@ def _right_or_loud(
 
 def _complain(message: str) -> None:
     if tape := MODE.get().tape:
-        tape.spoil()
+        tape.spoil("it warns at this point")
     warn(message, GradientWarning)
 
 

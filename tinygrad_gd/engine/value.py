@@ -285,7 +285,7 @@ def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS)
         out = out[()]
     if not values:
         return out
-    tracking, tape, _ = MODE.get()
+    tracking, tape = MODE.get()
     if not op.differentiable and not (tape and any(map(tape.knows, args))):
         return out
     if borrowed and out.shape and (op.view or out.base is not None):

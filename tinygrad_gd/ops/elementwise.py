@@ -39,7 +39,7 @@ ufunc("remainder", lambda g, out, x, y: g, lambda g, out, x, y: -g * np.floor_di
 ufunc("fmod", lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
 SUPPORTED["divmod"] = lambda x, y: (np.floor_divide(x, y), np.remainder(x, y))
 SUPPORTED["modf"] = lambda x: (x - np.trunc(x), np.trunc(x))
-SUPPORTED["ldexp"] = lambda x, n: x * np.exp2(n)
+SUPPORTED["ldexp"] = lambda x, n: x * np.exp2(n).astype(x.dtype)
 SUPPORTED["deg2rad"] = SUPPORTED["radians"] = lambda x: x * (math.pi / 180)
 SUPPORTED["rad2deg"] = SUPPORTED["degrees"] = lambda x: x * (180 / math.pi)
 

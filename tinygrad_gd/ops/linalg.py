@@ -92,7 +92,7 @@ def _norm(x: Array, ord: Any, axis: Axes) -> Array:
         return length(x, axis)
     if len(axes) == 1 and not isinstance(ord, str):
         if ord in (0, 1):
-            return (abs(x) if ord else (x != 0) * 1.0).sum(axis)
+            return (abs(x) if ord else (x != 0).astype(x.dtype)).sum(axis)
         if abs(ord) == np.inf:
             return abs(x).max(axis) if ord > 0 else abs(x).min(axis)
         total = (x**ord if ord % 2 == 0 else abs(x) ** ord).sum(axis)

@@ -160,9 +160,9 @@ def polyval(p: Array, x: Array) -> Array:
 
 @implements(np.linspace)
 def linspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True) -> Array:
-    start, stop = np.broadcast_arrays(as_value(start), as_value(stop))
-    fraction = np.linspace(0, 1, num, endpoint, dtype=np.result_type(start.dtype, 0.5)).reshape(-1, *[1] * start.ndim)
-    return start * (1 - fraction) + stop * fraction
+    width = as_value(SUPPORTED["subtract"](stop, start))
+    fraction = np.linspace(0, 1, num, endpoint, dtype=np.result_type(width.dtype, 0.5)).reshape(-1, *[1] * width.ndim)
+    return start + width * fraction
 
 
 @implements(np.interp)
