@@ -1,0 +1,42 @@
+"""Running each contender in a process of its own, and timing it."""
+
+import math
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+
+def isolated(function: Callable[..., Any], *args: Any) -> Any:
+    """Run a module-level function in a fresh process, and return its result."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def seconds_per_call(call: Callable[[], Any], budget: float = 0.7) -> float:
+    """The median over rounds of about 20 ms, after a warm-up."""
+    for _ in range(3):
+        began = time.perf_counter()
+        call()
+    calls = max(1, int(0.02 / (time.perf_counter() - began)))
+    rounds: list[float] = []
+    while sum(rounds) < budget or len(rounds) < 7:
+        began = time.perf_counter()
+        for _ in range(calls):
+            call()
+        rounds.append(time.perf_counter() - began)
+    return statistics.median(rounds) / calls
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.{max(0, 2 - math.floor(math.log10(seconds * scale)))}f} {unit}"
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print a Markdown table."""
+    print(f"\n### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)

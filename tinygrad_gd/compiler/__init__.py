@@ -1,0 +1,13 @@
+"""The compiler: record a function's operations once, simplify them, and emit code. The engine never imports it.
+
+gate, purity      when a recording is worth making, and whether it is still valid
+program           the recording
+straight          the `numpy` back end
+fused             the `numba` back end, through lower, formulas, schedule, kernel and native
+jit, scan         a compiled function, and a compiled loop
+retrace           what can be done for a function that is not pure
+"""
+
+from .jit import jit
+
+__all__ = ["jit"]

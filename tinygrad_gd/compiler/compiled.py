@@ -1,0 +1,48 @@
+"""A program made runnable, by NumPy at first and by Numba once that pays."""
+
+import math
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from .program import Program
+from .straight import Straight
+
+MAX_NATIVE_OPERATIONS = 2_000
+"""Numba's compile time grows faster than the program, so longer ones stay with NumPy."""
+
+
+class Compiled:
+    """`run(*inputs)` gives the outputs, or None when a guard fails.
+
+    The two back ends add up in different orders. So that a seeded run gives the same digits every time, `auto` goes
+    by the time that a count of calls should take, and not by the clock.
+    """
+
+    def __init__(self, program: Program, backend: str) -> None:
+        self.program, self.backend = program, "numpy"
+        self.seconds = sum(0.7e-6 + 0.7e-9 * max(math.prod(v.shape) for v in (var, *var.args)) for var in program.body)
+        self.calls, self.patience = 0, math.inf
+        self.writer = Straight(program)
+        self.bare: Callable[..., Any] = self.writer.build()
+        self.run = self._quiet = np.errstate(all="ignore")(self.bare)
+        if backend != "numpy" and len(program.body) <= MAX_NATIVE_OPERATIONS and find_spec("numba"):
+            price = 1.2 + 0.005 * len(program.body)  # seconds, to import Numba and compile
+            self.run, self.patience = self._counted, 0 if backend == "numba" else int(price / (self.seconds + 1e-6))
+
+    def _counted(self, *inputs: Any) -> Any:
+        self.calls += 1
+        if self.calls > self.patience:
+            self.go_native()
+        return self._quiet(*inputs)
+
+    def go_native(self) -> None:
+        from .fused import Fused  # imports Numba
+
+        self.patience = math.inf
+        writer = Fused(self.program)
+        self.bare = writer.build()
+        self.run = self._quiet = np.errstate(all="ignore")(self.bare) if writer.calls_numpy else self.bare
+        self.writer, self.backend = writer, "numba"

@@ -1,0 +1,357 @@
+"""Lowering operations to statements: "for each point of these dimensions, target[...] = formula(operands[...])".
+
+Slices, transposes, reshapes and broadcasts make no statement. They only change the offset and strides of an access.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..ops.indexing import Slot
+from ..ops.reductions import count, kept_shape
+from ..ops.shapes import along
+from .formulas import CHEAP, cast, formula, is_native
+from .program import GUARD, Var
+
+Shape = tuple[int, ...]
+
+BLAS_FROM, NUMPY_BLAS_FROM = 4_000, 4_000_000
+"""The multiply-adds from which a product of two matrices goes to BLAS, and from which NumPy makes that call."""
+LONG = 30_000
+
+
+class Buffer:
+    """Contiguous memory. One that holds a single number becomes a local variable."""
+
+    def __init__(self, shape: Shape, dtype: Any, var: Var | None = None) -> None:
+        self.shape, self.size, self.dtype, self.var = shape, math.prod(shape), np.dtype(dtype), var
+        self.writers: list[Statement] = []
+        self.in_pieces = True
+        """No element is written twice."""
+
+
+class Access(NamedTuple):
+    """The element at `offset + strides · point`, moved on by `stride * index[point]` for each of `lookups`."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    lookups: tuple[tuple["Access", int], ...] = ()
+
+    def arranged(self, shape: Shape, axes: Sequence[int | None]) -> "Access":
+        """Seen from `shape`, whose dimensions run along these axes of ours, or along none."""
+        strides = tuple(0 if axis is None or self.shape[axis] == 1 else self.strides[axis] for axis in axes)
+        lookups = tuple((index.arranged(shape, axes), stride) for index, stride in self.lookups)
+        return Access(self.buffer, shape, strides, self.offset, lookups)
+
+    def broadcast(self, shape: Shape) -> "Access":
+        return self.arranged(
+            shape, [axis if axis >= 0 else None for axis in range(len(self.shape) - len(shape), len(self.shape))]
+        )
+
+    def indexed(self, index: tuple[Any, ...], arrays: Sequence["Access"] = ()) -> "Access":
+        shape, strides, offset, lookups, front = list[int](), list[int](), self.offset, [], 0
+        axes = iter(zip(self.shape, self.strides, strict=True))
+        for part in _spelled_out(index, len(self.shape)):
+            length, stride = (1, 0) if part is None else next(axes)
+            if type(part) is Slot:
+                front = len(shape)
+                lookups.append((arrays[len(lookups)], stride))
+            elif type(part) is int:
+                offset += part % length * stride
+            else:
+                places = range(length)[part or slice(None)]
+                shape, strides, offset = (
+                    [*shape, len(places)],
+                    [*strides, places.step * stride],
+                    offset + places.start * stride,
+                )
+        middle = np.broadcast_shapes(*(array.shape for array in arrays))
+        shape[front:front], strides[front:front] = middle, [0] * len(middle)
+        axes_of_middle = [axis - front if 0 <= axis - front < len(middle) else None for axis in range(len(shape))]
+        placed = tuple(
+            (array.broadcast(middle).arranged(tuple(shape), axes_of_middle), stride) for array, stride in lookups
+        )
+        return Access(self.buffer, tuple(shape), tuple(strides), offset, placed)
+
+
+def whole(buffer: Buffer, shape: Shape | None = None, offset: int = 0) -> Access:
+    shape = buffer.shape if shape is None else shape
+    return Access(
+        buffer, shape, tuple(math.prod(shape[axis + 1 :]) if n > 1 else 0 for axis, n in enumerate(shape)), offset
+    )
+
+
+def _spelled_out(index: tuple[Any, ...], ndim: int) -> tuple[Any, ...]:
+    place = index.index(...) if ... in index else len(index)
+    missing = ndim - sum(part is not None and part is not ... for part in index)
+    return (*index[:place], *[slice(None)] * missing, *index[place + 1 :])
+
+
+class Statement:
+    """`combine` is None to store the formula's value, or names how it joins what is there: add, max, min, all, any."""
+
+    phase = level = 0
+    at_once = False
+    """A reduction that finishes each element of its target before the next, and so need not read it."""
+
+    def __init__(self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None) -> None:
+        self.text, self.combine = text, combine
+        if text == "blas":
+            self.dims, self.target, self.operands = (*target.shape, operands[0].shape[1]), target, list(operands)
+        else:
+            axes = [axis for axis, length in enumerate(target.shape) if length > 1]
+            if combine and operands:  # walk through the largest operand in the order of its memory
+                lead = max(operands, key=lambda operand: operand.buffer.size)
+                if all(lead.strides[axis] for axis in axes):
+                    axes.sort(key=lambda axis: -abs(lead.strides[axis]))
+            self.dims = tuple(target.shape[axis] for axis in axes)
+            self.target, *self.operands = (access.arranged(self.dims, axes) for access in (target, *operands))
+        moving = [axis for axis, stride in enumerate(self.target.strides) if stride or self.target.lookups]
+        self.depth = moving[-1] + 1 if moving else 0
+        """How many of the loops, from the outside, it takes to settle the target's element."""
+        self.reads = [
+            *self.operands,
+            *(index for access in (self.target, *self.operands) for index, _ in access.lookups),
+        ]
+
+
+def is_view(var: Var) -> bool:
+    return bool(var.op and var.op.view) and len(var.args) == 1
+
+
+def can_lower(var: Var) -> bool:
+    assert var.op
+    if not all(is_native(each.dtype) and math.prod(each.shape) for each in (var, *var.args)):
+        return False
+    if var.op is GUARD or var.op.elementwise:
+        return var.op is GUARD or formula(var) is not None
+    if var.name in ("getitem", "setitem", "scatter"):
+        arrays = (
+            var.args[: -len(var.params["indices"])]
+            if var.name == "scatter"
+            else var.args[1 + (var.name == "setitem") :]
+        )
+        simple = all(map(_lookups_adjoin, var.params.get("indices") or [var.params["index"]]))
+        return simple and all(array.dtype.kind == "i" for array in arrays) and not (var.name == "setitem" and arrays)
+    if var.name == "matmul":
+        return var.dtype.kind == "f" and (len(var.shape) < 2 or _multiply_adds(var) < NUMPY_BLAS_FROM)
+    if var.name == "einsum":
+        return var.dtype.kind == "f" and math.prod(_lengths(var.params["terms"], var.args).values()) < NUMPY_BLAS_FROM
+    if var.name in ("any", "all"):
+        return not var.shape
+    return var.name in ("all_finite", "concatenate", "stack", "sum") or (
+        var.name in ("mean", "norm", "max", "min") and var.dtype.kind == "f"
+    )
+
+
+def _lookups_adjoin(index: tuple[Any, ...]) -> bool:
+    """Otherwise NumPy moves the indexed axes to the front."""
+    places = [place for place, part in enumerate(index) if type(part) in (Slot, int)]
+    return not any(type(part) is Slot for part in index) or places[-1] - places[0] < len(places)
+
+
+def _multiply_adds(product: Var) -> int:
+    return math.prod(product.shape) * product.args[0].shape[-1]
+
+
+def _lengths(terms: Sequence[Any], operands: Sequence[Any]) -> dict[Any, int]:
+    pairs = [
+        pair for term, operand in zip(terms, operands, strict=True) for pair in zip(term, operand.shape, strict=True)
+    ]
+    return dict(sorted(pairs, key=lambda pair: pair[1]))
+
+
+OK = Buffer((), bool)
+"""Stays true while every guard holds and every index is in range."""
+
+
+class Lowering:
+    """The statements for a run of operations. Whatever it reads from outside is a buffer with a `var` and no writer."""
+
+    def __init__(self, run: list[Var]) -> None:
+        self.statements: list[Statement] = []
+        self.accesses: dict[Var, Access] = {}
+        self.parts: dict[tuple[Var, int, int], Access] = {}
+        self.own = set(run)
+        for var in run:
+            self._lower(var)
+
+    def access(self, var: Var) -> Access:
+        if var not in self.accesses:
+            self.accesses[var] = self._view(var) if is_view(var) else whole(Buffer(var.shape, var.dtype, var))
+        return self.accesses[var]
+
+    def result(self, var: Var) -> Buffer:
+        """A buffer that these statements write, and that holds just `var`."""
+        access = self.access(var)
+        return (access if var in self.own else self._map(var.shape, var.dtype, "{0}", [access])).buffer
+
+    def _view(self, var: Var) -> Access:
+        base = self.access(var.args[0])
+        if var.name == "getitem":
+            return base.indexed(var.params["index"])
+        if var.name == "transpose":
+            return base.arranged(var.shape, var.params["axes"])
+        if var.name == "broadcast_to":
+            return base.broadcast(var.shape)
+        if [n for n in base.shape if n > 1] == [n for n in var.shape if n > 1]:
+            axes = (axis for axis, n in enumerate(base.shape) if n > 1)
+            return base.arranged(var.shape, [next(axes) if n > 1 else None for n in var.shape])
+        base = self._contiguous(base)
+        return whole(base.buffer, var.shape, base.offset)
+
+    def _contiguous(self, access: Access) -> Access:
+        in_order = access.broadcast(access.shape).strides == whole(access.buffer, access.shape).strides
+        return access if in_order else self._map(access.shape, access.buffer.dtype, "{0}", [access])
+
+    def _emit(self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None) -> None:
+        stretched = operands if text == "blas" else [operand.broadcast(target.shape) for operand in operands]
+        self.statements.append(Statement(target, text, stretched, combine))
+        if target.buffer is not OK:
+            target.buffer.writers.append(self.statements[-1])
+            target.buffer.in_pieces &= not combine and text != "blas"
+
+    def _map(self, shape: Shape, dtype: Any, text: str, operands: Sequence[Access]) -> Access:
+        self._emit(target := whole(Buffer(shape, dtype)), text, operands)
+        return target
+
+    def _require(self, text: str, operands: Sequence[Access]) -> None:
+        self._emit(whole(OK).broadcast(operands[0].shape), text, operands, "all")
+
+    def _reduce(self, out: Access, spread: Access, text: str, operands: Sequence[Access], combine: str) -> None:
+        """`spread` is `out` as seen from the dimensions that the reduction runs over."""
+        trial = Statement(spread, text, operands, combine)
+        at_once = trial.depth > 0 and all(trial.target.strides[: trial.depth])
+        if not at_once:
+            self._emit(out, START[combine] if out.buffer.dtype.kind != "i" else "0", [])
+        self._emit(spread, text, operands, combine)
+        self.statements[-1].at_once = at_once
+
+    def _lower(self, var: Var) -> None:
+        assert var.op
+        name, args = var.name, [self.access(arg) for arg in var.args]
+        if var.op is GUARD:
+            return self._require("{0} == {1}", args)
+        out = self.access(var)
+        converted = [cast(f"{{{place}}}", arg.dtype, var.dtype) for place, arg in enumerate(var.args)]
+        if var.op.elementwise:
+            self._emit(out, formula(var) or "", args)
+        elif name == "getitem":
+            self._emit(out, "{0}", [self._indexed(args[0], var.params["index"], args[1:])])
+        elif name == "scatter":
+            self._scatter(var, out, args)
+        elif name == "setitem":
+            self._emit(out, "{0}", args[:1])
+            self._emit(out.indexed(var.params["index"]), cast("{0}", var.args[1].dtype, var.dtype), args[1:])
+            out.buffer.in_pieces = False
+        elif name in ("concatenate", "stack"):
+            places = range(len(args)) if name == "stack" else [slice(*ends) for ends in pairwise(var.params["edges"])]
+            for place, arg in zip(places, args, strict=True):
+                self._emit(
+                    out.indexed(along(var.params["axis"], place)), cast("{0}", arg.buffer.dtype, var.dtype), [arg]
+                )
+        elif name == "all_finite":
+            writers = args[0].buffer.writers if args[0].buffer.in_pieces and not is_view(var.args[0]) else []
+            self._emit(out, "True", [])
+            for piece in [
+                writer.target for writer in writers
+            ] or args:  # piece by piece, to join the loops that write them
+                self._emit(
+                    out.broadcast(piece.shape),
+                    "abs({0}) < np.inf" if piece.buffer.dtype.kind == "f" else "True",
+                    [piece],
+                    "all",
+                )
+        elif name in ("matmul", "einsum"):
+            self._contract(var, out, args, " * ".join(converted))
+        else:
+            axis, shape = var.params.get("axis") if var.shape else None, var.args[0].shape
+            total = whole(Buffer(var.shape, var.dtype)) if name in ("mean", "norm") else out
+            spread = whole(total.buffer, kept_shape(shape, axis)).broadcast(shape)
+            text = "{0} * {0}" if name == "norm" else converted[0]
+            self._reduce(total, spread, text, args, name if name in START else "add")
+            if total is not out:
+                self._emit(
+                    out,
+                    "np.sqrt({0})" if name == "norm" else cast(f"{{0}} / {count(shape, axis)}", None, var.dtype),
+                    [total],
+                )
+
+    def _indexed(self, base: Access, index: tuple[Any, ...], arrays: Sequence[Access]) -> Access:
+        """Index arrays are checked and made safe first: native code must not leave its memory, even in a failed run."""
+        safe, parts = [], [part for part in _spelled_out(index, len(base.shape)) if part is not None]
+        for part, n in zip(parts, base.shape, strict=True):
+            if type(part) is Slot:
+                given, inside = arrays[part.position], f"({{0}} >= -{n}) & ({{0}} < {n})"
+                self._require(inside, [given])
+                safe.append(
+                    self._map(given.shape, np.int64, f"select({inside}, {{0}} + {n} * ({{0}} < 0), 0)", [given])
+                )
+        return base.indexed(index, safe)
+
+    def _scatter(self, var: Var, out: Access, args: list[Access]) -> None:
+        indices = var.params["indices"]
+        pieces = list(zip(indices, var.args[-len(indices) :], strict=True))
+        spans = [range(var.shape[0])[at[0]] for at, _ in pieces if len(at) == 1 and type(at[0]) is slice]
+        if len(spans) == len(pieces) <= 8 and out.buffer.size >= LONG and all(span.step == 1 for span in spans):
+            # Between any two ends the same pieces overlap. Working those out again, shifted, is cheaper than storing them.
+            for start, stop in pairwise(
+                sorted({0, var.shape[0], *(end for span in spans for end in (span.start, span.stop))})
+            ):
+                parts = [
+                    self._part(piece, start - span.start, stop - start)
+                    for span, (_, piece) in zip(spans, pieces, strict=True)
+                    if start in span
+                ]
+                self._emit(
+                    out.indexed((slice(start, stop),)),
+                    " + ".join(f"{{{n}}}" for n in range(len(parts))) or "0.0",
+                    parts,
+                )
+            return
+        self._emit(out, "0.0", [])
+        for at, piece in pieces:
+            self._emit(self._indexed(out, at, args), "{0}", [self.access(piece)], "add")
+
+    def _part(self, var: Var, start: int, length: int, depth: int = 12) -> Access:
+        """The rows `start : start + length` of `var`, computed afresh from its operands' rows where that is cheap."""
+        if (var, start, length) not in self.parts:
+            part = self.access(var).indexed((slice(start, start + length),))
+            if depth and var in self.own and var.name in CHEAP:
+                operands = [
+                    self._part(arg, start, length, depth - 1)
+                    if len(arg.shape) == len(var.shape) and arg.shape[0] == var.shape[0]
+                    else self.access(arg)
+                    for arg in var.args
+                ]
+                part = self._map(part.shape, var.dtype, formula(var) or "", operands)
+            self.parts[var, start, length] = part
+        return self.parts[var, start, length]
+
+    def _contract(self, var: Var, out: Access, args: list[Access], text: str) -> None:
+        if var.name == "einsum":
+            terms, output = var.params["terms"], var.params["output"]
+        else:
+            a, b = (len(arg.shape) for arg in args)
+            if a == b == 2 and min(*var.shape, args[0].shape[1]) > 1 and _multiply_adds(var) >= BLAS_FROM:
+                if all(arg.buffer.dtype == np.float64 for arg in args):
+                    fits = lambda m: any(m.strides[k] == 1 and m.strides[1 - k] >= m.shape[k] for k in (0, 1))
+                    return self._emit(out, "blas", [arg if fits(arg) else self._contiguous(arg) for arg in args])
+            terms = [(*range(2 - a, 0), *"ik"[a == 1 :]), (*range(2 - b, 0), *"kj"[: min(b, 2)])]
+            output = (*range(2 - max(a, b), 0), *"i" * (a > 1), *"j" * (b > 1))
+        lengths = _lengths(terms, args)
+        labels = list(dict.fromkeys(label for term in terms for label in term))
+        dims = tuple(lengths[label] for label in labels)
+        spread, *operands = (
+            access.arranged(dims, [term.index(label) if label in term else None for label in labels])
+            for term, access in zip([output, *terms], [out, *args], strict=True)
+        )
+        self._reduce(out, spread, text, operands, "add")
+
+
+START = {"add": "0.0", "max": "-np.inf", "min": "np.inf", "all": "True", "any": "False"}

@@ -1,0 +1,155 @@
+"""The one program form: a straight line of operations and guards, recorded by running a function on Values."""
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.mode import using
+from ..engine.op import OPS, Array, Op
+from ..engine.value import Value, wrap
+
+MAX_OPERATIONS = 100_000
+
+GUARD = Op("guard", np.array_equal, custom=True)
+"""Ends a replay, with no result, unless its first input still has the value that Python saw."""
+
+
+class NotRecordable(Exception):
+    """Says why a function has to run as Python."""
+
+
+class Var:
+    """An operation's result, or with no `op` a constant (it has a `value`) or an input."""
+
+    def __init__(self, like: Array, op: Op | None = None, args: Sequence["Var"] = (), params: Any = None) -> None:
+        self.op, self.args, self.params = op, tuple(args), params
+        self.shape: tuple[int, ...] = np.shape(like)
+        self.dtype: np.dtype[Any] = np.result_type(like) if type(like) in (int, float) else like.dtype
+        self.value: Array = None
+        self.name = op.name if op and not op.custom else ""
+
+
+class Program(NamedTuple):
+    name: str
+    inputs: dict[Var, str]
+    """Each input, with the user's name for it."""
+    body: list[Var]
+    outputs: list[Var]
+
+
+def record(
+    name: str, function: Callable[..., Iterable[Any]], inputs: Sequence[Array], names: Sequence[str] = ()
+) -> Program:
+    """The program that computes the results of `function(*inputs)`, which is given its inputs as Values."""
+    recorder = Recorder()
+    fresh = [np.asarray(data).view() for data in inputs]  # data is known by its identity, so each needs its own
+    fresh = [data if data.shape or data.dtype == bool else data[()] for data in fresh]
+    variables = [recorder.bind(data, Var(data)) for data in fresh]
+    with using(tape=recorder), np.errstate(all="ignore"):
+        results = list(function(*map(wrap, fresh)))
+    outputs = [recorder.var(result._data if type(result) is Value else result) for result in results]
+
+    live = set(outputs)
+    for var in reversed(recorder.body):
+        if var in live or var.op is GUARD:
+            live.update((var, *var.args))
+    labelled = dict(zip(variables, names or ["x"] * len(variables), strict=True))
+    return Program(name, labelled, [var for var in recorder.body if var in live], outputs)
+
+
+class Recorder:
+    """The engine's `Tape`. Work on constants alone is never noted, and repeated work is noted once."""
+
+    def __init__(self) -> None:
+        self.body: list[Var] = []
+        self.known: dict[int, tuple[Var, Any]] = {}
+        self.made: dict[Any, Var] = {}
+
+    def bind(self, data: Array, var: Var) -> Var:
+        known, key = self.known, id(data)
+        known[key] = var, weakref.ref(data, lambda _: known.pop(key, None)) if type(data) is np.ndarray else data
+        return var
+
+    def knows(self, data: Array) -> bool:
+        return id(data) in self.known
+
+    def var(self, data: Array) -> Var:
+        if id(data) in self.known:
+            return self.known[id(data)][0]
+        if type(data) is np.ndarray and not data.shape:
+            data = data[()]
+        key = id(data) if np.shape(data) else repr(data)
+        if key not in self.made:
+            self.made[key] = Var(data)
+            self.made[key].value = data
+        return self.made[key]
+
+    def record(self, op: Op, args: tuple[Array, ...], params: dict[str, Any], out: Array) -> Array:
+        if not any(map(self.knows, args)):
+            return out
+        if type(out) is np.bool:  # NumPy has one True and one False, and each result needs an identity
+            out = np.array(out)
+        self.bind(out, self.make(out, op, [self.var(arg) for arg in args], params))
+        return out
+
+    def read(self, data: Array) -> None:
+        if self.knows(data):
+            self.make(np.True_, GUARD, [self.var(data), self.var(np.array(data))], {})
+
+    def spoil(self, reason: str) -> None:
+        raise NotRecordable(reason)
+
+    def make(self, like: Array, op: Op, args: list[Var], params: dict[str, Any]) -> Var:
+        var = Var(like, op, args, params)
+        simpler = self._simplified(var, like)
+        if simpler and (simpler.shape, simpler.dtype) == (var.shape, var.dtype):
+            return simpler
+        operands = sorted(args, key=id) if var.name in ("add", "multiply") else args
+        key = op, tuple(operands), var if op.custom and params else repr(params)
+        if key not in self.made:
+            if len(self.body) >= MAX_OPERATIONS:
+                raise NotRecordable(f"it runs more than {MAX_OPERATIONS:,} operations")
+            self.made[key] = var
+            self.body.append(var)
+        return self.made[key]
+
+    def _simplified(self, var: Var, like: Array) -> Var | None:
+        """A cheaper way to the same numbers. Each of these is exact, for NaN and infinity too."""
+        name, first, last = var.name, var.args[0], var.args[-1]
+        if name in ("copy", "positive", "conjugate", "corner", "at_tie", "astype", "reshape", "broadcast_to"):
+            return first  # which counts only if its shape and dtype are the result's
+        if name in ("multiply", "divide", "power") and _is(last, 1):
+            return first
+        if name == "multiply" and _is(first, 1):
+            return last
+        if name == "negative" and first.name == "negative":
+            return first.args[0]
+        if name == "add" and last.name == "negative" and last.dtype.kind == "f":
+            return self.make(like, OPS["subtract"], [first, last.args[0]], {})
+        if name == "scatter" and len(var.shape) == 1 and var.shape[0] <= len(var.args):
+            return self._scalars_stacked(var, like)
+        return None
+
+    def _scalars_stacked(self, var: Var, like: Array) -> Var | None:
+        """The gradient of `b[0]`, `b[1]`, ... as a list of scalars, with no array of zeros to add them to."""
+        if not all(len(index) == 1 and type(index[0]) is int for index in var.params["indices"]):
+            return None
+        zero, totals = var.dtype.type(0), dict[int, Var]()
+        for (index,), piece in zip(var.params["indices"], var.args, strict=True):
+            index %= var.shape[0]
+            totals[index] = self.make(zero, OPS["add"], [totals[index], piece], {}) if index in totals else piece
+        parts = [totals.get(index) or self.var(zero) for index in range(var.shape[0])]
+        return self.make(like, OPS["stack"], parts, {"axis": 0})
+
+
+def _is(var: Var, number: float) -> bool:
+    return not var.shape and var.value == number
+
+
+def root(var: Var) -> Var:
+    """The variable whose memory this one may share."""
+    while var.op and var.op.view:
+        var = var.args[0]
+    return var

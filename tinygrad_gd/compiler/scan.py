@@ -1,0 +1,134 @@
+"""A loop of steps: what `minimize` and `fit` hand to the compiler."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..engine.mode import MODE
+from ..engine.op import Array
+from ..engine.value import Value
+from .compiled import Compiled
+from .gate import MAX_RECORDINGS, Gate
+from .program import NotRecordable, record
+
+Arrays = tuple[Array, ...]
+Step = Callable[[Arrays, Arrays, Arrays], tuple[Arrays, Arrays, Any]]
+Outcome = tuple[Arrays, Arrays, int, bool]
+
+TURN = 0.05
+"""Seconds between the caller's turns, for progress and Ctrl-C."""
+
+
+class Scan:
+    """Repeats `state, log, stop = step(state, feed, fixed)`.
+
+    `step` is plain NumPy, may call `value_and_grad`, and must be pure apart from `reads`, the user's function in it.
+    `state` holds arrays and NumPy scalars that keep their shapes and dtypes, and `fixed` holds constants.
+    """
+
+    def __init__(self, step: Step, backend: str = "auto", reads: Any = None) -> None:
+        self.step, self.gate = step, Gate(reads, backend)
+        self.loops: dict[Any, list[_Loop]] = {}
+        self.taken: dict[Any, int] = {}
+        """The steps so far, by the shapes of the inputs. It decides when `auto` moves to Numba."""
+
+    def __call__(self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int, remaining: float = math.inf) -> Outcome:
+        """Run at most `count` steps, the k-th with row k of each of `feeds`, and end after one that says `stop`.
+
+        Returns the state, each log with a row for each step taken, the number taken, and whether the last said stop.
+        At least one step is taken, and fewer than `count` if they are slow, so that the caller has its turn often.
+        `remaining` bounds the steps still to come in the whole run: compiling is pointless near the end.
+        """
+        shapes = tuple([(each.shape, each.dtype) for each in (*state, *[feed[0] for feed in feeds], *fixed)])
+        taken, outcome = self.taken.get(shapes, 0), None
+        if shapes in self.loops and not MODE.get().tape and self.gate.unchanged():
+            data = tuple([_data(each) for each in fixed])
+            for loop in self.loops[shapes]:
+                if outcome := loop(state, feeds, data, count, taken, remaining):
+                    break
+        outcome = outcome or self._eagerly(state, feeds, fixed, count, shapes)
+        self.taken[shapes] = taken + outcome[2]
+        return outcome
+
+    def _eagerly(self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int, shapes: Any) -> Outcome:
+        def compile_step() -> None:
+            loops = self.loops.setdefault(shapes, [])
+            loops[:] = [_Loop(self.step, state, feed, fixed, self.gate.backend), *loops[: MAX_RECORDINGS - 1]]
+
+        logs, began = [], perf_counter()
+        for k in range(count):
+            feed = tuple([each[k] for each in feeds])
+            state, log, stop = self.gate.run(lambda: self.step(state, feed, fixed), compile_step, self.loops.clear)  # noqa: B023
+            logs.append(log)
+            if stop or perf_counter() - began > TURN or (shapes in self.loops and self.gate.unchanged()):
+                break
+        return state, _columns(logs), len(logs), bool(stop)
+
+
+def _data(item: Array) -> Array:
+    return item._read() if type(item) is Value else item
+
+
+def _columns(logs: list[Arrays]) -> Arrays:
+    return tuple(map(np.array, zip(*logs, strict=True)))
+
+
+class _Loop:
+    """One recording of the step, repeated until its guards fail."""
+
+    def __init__(self, step: Step, state: Arrays, feed: Arrays, fixed: Arrays, backend: str) -> None:
+        self.states, self.feeds = states, feeds = len(state), len(feed)
+
+        def flat(*inputs: Value) -> Arrays:
+            new, log, stop = step(inputs[:states], inputs[states : states + feeds], inputs[states + feeds :])
+            return *new, *log, stop if type(stop) is Value else np.bool(stop)
+
+        program = record("step", flat, [*state, *feed, *map(_data, fixed)])
+        if any(
+            (new.shape, new.dtype) != (old.shape, old.dtype) for new, old in zip(program.outputs, state, strict=False)
+        ):
+            raise NotRecordable("the state changes its shape or dtype")
+        self.compiled = Compiled(program, backend)
+        self.native: Callable[..., Any] | None = None
+        self.stride = 16
+
+    def __call__(
+        self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int, taken: int, remaining: float
+    ) -> Outcome | None:
+        compiled = self.compiled
+        if taken < compiled.patience:
+            count = int(min(count, compiled.patience - taken))
+        elif remaining >= compiled.patience:
+            from .fused import native_loop  # imports Numba
+
+            self.native, compiled.patience = native_loop(compiled.program, self.states, self.feeds), math.inf
+            if not self.native:
+                compiled.go_native()
+        if not self.native:
+            return self._by_python(state, feeds, fixed, count)
+
+        count, began = min(count, self.stride), perf_counter()
+        state = tuple([np.array(each, order="C") for each in state])
+        logs = [np.empty((count, *var.shape), var.dtype) for var in compiled.program.outputs[self.states : -1]]
+        done, stop = self.native(count, *state, *[feed[:count] for feed in feeds], *fixed, *logs)
+        if done == self.stride:
+            self.stride = max(1, int(done * min(16, TURN / (perf_counter() - began))))
+        return (tuple([each[()] for each in state]), tuple([log[:done] for log in logs]), done, stop) if done else None
+
+    def _by_python(self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int) -> Outcome | None:
+        run, states, logs, stop = self.compiled.bare, self.states, list[Arrays](), False
+        deadline = perf_counter() + TURN
+        with np.errstate(all="ignore"), suppress(Exception):  # the eager step will raise it in its own words
+            for _, *feed in zip(range(count), *feeds, strict=False):
+                out = run(*state, *feed, *fixed)
+                if out is None:
+                    break
+                state, stop = out[:states], out[-1]
+                logs.append(out[states:-1])
+                if stop or perf_counter() > deadline:
+                    break
+        return (state, _columns(logs), len(logs), bool(stop)) if logs else None

@@ -1,0 +1,93 @@
+"""Ordering statements into kernels, and fusing those of a kernel into as few loops as their dependencies allow.
+
+A statement's `phase` is its kernel. Odd phases hold large work, which threads share by rows and run block by block,
+so that a table is read from memory once. Within a phase, statements of one `level` and the same dimensions share a loop.
+"""
+
+import math
+from collections import Counter, defaultdict
+
+from .lower import OK, Access, Buffer, Statement
+
+THREADS_FROM = 600_000
+"""The simple operations, over all statements with about as many rows, from which sharing them out pays."""
+
+Nest = list[Statement]
+
+
+def producer(access: Access) -> Statement | None:
+    """The statement that writes just these elements, point for point, so that one loop can pass them on in a variable."""
+    pieces = access.buffer.writers if access.buffer.in_pieces else ()
+    return next((writer for writer in pieces if writer.target == access), None)
+
+
+def _sources(access: Access) -> list[Statement]:
+    return [writer] if (writer := producer(access)) else access.buffer.writers
+
+
+def _same_rows(one: Access, other: Access) -> bool:
+    """Whether row i of each stays within the same stretch of memory."""
+    if one.lookups or other.lookups or (one.offset, one.strides[0]) != (other.offset, other.strides[0]):
+        return False
+    reach = lambda access: sum((n - 1) * stride for n, stride in zip(access.shape[1:], access.strides[1:], strict=True))
+    return min(*one.strides, *other.strides) >= 0 and max(reach(one), reach(other)) < one.strides[0]
+
+
+def _work(statement: Statement) -> int:
+    slow = any(name in statement.text for name in ("exp", "log", "tanh", "sech", "sin", "cos", "**", "erf"))
+    return math.prod(statement.dims) * (12 if slow else 2 if statement.combine else 1)
+
+
+def _needed(statements: list[Statement], exported: set[Buffer]) -> list[Statement]:
+    live, kept = {OK, *exported}, []
+    for statement in reversed(statements):
+        if statement.target.buffer in live:
+            live.update(access.buffer for access in statement.reads)
+            kept.append(statement)
+    return kept[::-1]
+
+
+def schedule(statements: list[Statement], exported: set[Buffer]) -> dict[int, list[Nest]]:
+    """Each phase's loops, in order."""
+    statements = _needed(statements, exported)
+    work: Counter[int] = Counter()
+    for statement in statements:
+        if statement.dims and statement.dims[0] >= 64 and statement.text != "blas":
+            work[statement.dims[0]] += _work(statement)
+    heavy = [rows for rows in work if work[rows] >= THREADS_FROM]
+
+    readers: dict[Statement, list[tuple[Statement, bool]]] = defaultdict(list)
+    for statement in statements:
+        target = statement.target
+        by_rows = bool(statement.dims) and any(abs(statement.dims[0] - rows) <= 16 for rows in heavy)
+        by_rows = by_rows and statement.text != "blas" and not target.lookups
+        earlier = [] if target.buffer.in_pieces else target.buffer.writers[: target.buffer.writers.index(statement)]
+        needs = [(writer, access) for access in statement.reads for writer in _sources(access)]
+        statement.phase, statement.level = int(by_rows), 0 if statement.reads else -1
+        for writer, access in [*needs, *((writer, target) for writer in earlier[-1:])]:
+            fused = statement.text != "blas" and writer is producer(access)
+            readers[writer].append((statement, fused))
+            together = writer.phase % 2 == by_rows and (not by_rows or fused or _same_rows(writer.target, access))
+            statement.phase = max(
+                statement.phase, writer.phase + (0 if together else 1 + (writer.phase % 2 == by_rows))
+            )
+            first = not writer.dims and bool(statement.dims)  # a level's scalars come before its loops
+            in_order = not writer.dims and not statement.dims  # and run in the program's order
+            statement.level = max(statement.level, writer.level + (not (fused or first or in_order)))
+
+    # What only later loops read joins the first of them, and need not be stored in between.
+    for statement in reversed(statements):
+        if statement.dims and readers[statement] and all(fused for _, fused in readers[statement]):
+            phase, level = min((reader.phase, reader.level) for reader, _ in readers[statement])
+            if phase % 2 == statement.phase % 2:
+                statement.phase, statement.level = phase, level
+
+    nests: dict[tuple[int, int, tuple[int, ...], int], Nest] = defaultdict(list)
+    for place, statement in enumerate(statements):
+        nests[statement.phase, statement.level, statement.dims, place if statement.text == "blas" else 0].append(
+            statement
+        )
+    phases: dict[int, list[Nest]] = defaultdict(list)
+    for key in sorted(nests):
+        phases[key[0]].append(nests[key])
+    return phases
