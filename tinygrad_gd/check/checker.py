@@ -119,7 +119,7 @@ def _reason(worst: Comparison, output: int, row: Row, height: float) -> str:
         between = min(left, right) - row.bound <= row.claimed <= max(left, right) + row.bound
         return (
             f"at {row.entry} the slope is {left + 0:.6g} on the left and {right + 0:.6g} on the right"
-            f"{' (a jump or a cusp)' * bool(np.isinf(left - right))}, "
+            f"{' (a jump or a cusp)' * bool(np.isinf([left, right]).any())}, "
             f"and the gradient, {row.claimed:.6g}, {'lies' if between else 'does NOT lie'} between them"
         )
     if not np.isfinite(row.numerical + row.bound):

@@ -24,6 +24,7 @@ class Comparison:
     found: Estimate
     largest: Array = 0.0  # the largest slope of each output along any entry
     scatter: Array = 0.0  # the error in the claim itself, once that has been measured
+    jitter: Array = 0.0  # how much of the claim is only the residue of rounding
 
     @property
     def bound(self) -> Array:
@@ -37,20 +38,25 @@ class Comparison:
 
     def is_tight(self) -> Array:
         found, bound = self.found, self.bound
-        # A slope at or near 0 has no size of its own. It is judged beside the slopes close by, or those of the other
-        # entries, provided that the function can be seen to respond to this one.
-        seen = bound <= 0.05 * found.steepest
-        zero = abs(self.claimed) <= self.scatter
-        beside = np.fmax(1e-5 * found.curvature, np.where(seen | zero, self.largest, 0))
-        beside = np.fmax(beside, np.where(zero, np.where(found.steepest > 0, found.steepest, 1), 0))
-        return bound <= TIGHT * np.fmax(abs(found.slope), beside)
+        # A slope at or near 0 has no size of its own to be judged by. These may stand in for it:
+        zero = abs(self.claimed) <= 10 * self.jitter
+        seen = zero | (bound <= 0.05 * found.steepest)
+        level = abs(found.slope) <= CLEARLY * bound + 1e-13 * found.curvature
+        sizes = (
+            abs(found.slope),
+            seen * self.largest,  # the other entries, unless rounding hides all that this one does
+            level * found.curvature / 10,  # the slopes around a minimum
+            zero * np.maximum(found.steepest, 1),  # those beyond a flat stretch
+        )
+        return bound <= TIGHT * np.fmax.reduce(sizes)
 
     def verdicts(self) -> Array:
         found, excess = self.found, self.excess
-        staircase = abs(self.claimed - found.coarse) <= found.coarse_bound
-        staircase &= CLEARLY * found.coarse_bound < abs(self.claimed - found.slope)
+        # Where rounding may be what narrow steps see, a claim that fits the wide steps cannot be called wrong.
+        staircase = (abs(self.claimed - found.coarse) <= found.coarse_bound) & (self.claimed != 0)
+        staircase &= CLEARLY * abs(self.claimed - found.coarse) < abs(self.claimed - found.slope) - self.bound
         cases = {
-            KINK: found.kink > 0,
+            KINK: found.kink,
             INCONCLUSIVE: ~np.isfinite(found.slope + found.bound) | staircase,
             FAIL: excess > CLEARLY,
             PASS: (excess <= 1) & self.is_tight(),
@@ -85,7 +91,7 @@ def compare(problem: Claimed | Autodiff, jacobian: Array) -> list[Comparison]:
 
     for each in sorted(entries + directions, key=lambda each: -np.fmax.reduce(each.excess, initial=0)):
         if np.isin(each.verdicts(), (INCONCLUSIVE, FAIL)).any():
-            each.scatter = _scatter(problem, each)
+            each.scatter, each.jitter = _second_look(problem, each)
             if FAIL in each.verdicts():
                 break
     return entries + directions
@@ -131,18 +137,18 @@ def _bisect(problem: Claimed | Autodiff, jacobian: Array, whole: Comparison) -> 
     return int(suspects[0])
 
 
-def _scatter(problem: Claimed | Autodiff, comparison: Comparison) -> Array:
-    """How far the claim strays from a smooth curve within the step.
+def _second_look(problem: Claimed | Autodiff, comparison: Comparison) -> tuple[Array, Array]:
+    """How far the claim strays from a smooth curve within the step, and how much it changes within next to nothing.
 
     That shows its own rounding, and any detail too fine for differences of `f` to see. Neither is a mistake. The
     point x itself is left out, since a claim that is off only there is one.
     """
     direction, found = comparison.direction, comparison.found
-    along = lambda jacobian: jacobian[:, direction] if isinstance(direction, int) else jacobian @ direction
-    line = problem.line(direction, lambda x: along(problem.jacobian(x)))
-    places = np.array([-1, -0.71, -0.47, -0.19, 1e-12, 0.23, 0.43, 0.79, 1])
+    columns, weights = ([direction], [1]) if isinstance(direction, int) else (slice(None), direction)
+    line = problem.line(direction, lambda x: problem.jacobian(x)[:, columns] @ weights)
+    places = np.array([-1, -0.71, -0.47, -0.19, -1e-10, 1e-12, 0.23, 0.43, 0.79, 1])
     doubted = comparison.verdicts() != PASS
-    scatter = np.zeros_like(found.step)
+    scatter, jitter = np.zeros((2, found.step.size))
     for step in np.unique(found.step[doubted]):
         claims = np.array([line(place * step) for place in places])
         for output in np.flatnonzero(doubted & (found.step == step)):
@@ -150,4 +156,5 @@ def _scatter(problem: Claimed | Autodiff, comparison: Comparison) -> Array:
             if inside.sum() > 4:
                 at, values = places[inside], claims[inside, output]
                 scatter[output] = 5 * abs(np.polyval(np.polyfit(at, values, 3), at) - values).max()
-    return scatter
+                jitter[output] = np.ptp(claims[4:6, output])
+    return scatter, jitter

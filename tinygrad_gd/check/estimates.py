@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine.errors import GradientWarning, warn
 from ..tree import unflatten
-from .ladder import estimate
+from .ladder import PRECISE, estimate
 from .problem import BlackBox, Function, Layout, numbers, spell
 
 
@@ -24,10 +24,9 @@ def numerical_gradient(f: Function, x: Any) -> Any:
     for entry in range(box.x.size):
         found = estimate(box.line(entry), box.centre, box.x[entry])
         slopes[:, entry] = np.where(found.kink, (found.left + found.right) / 2, found.slope)
-        rough = ~(found.bound <= 0.01 * found.steepest) & (
-            (found.steepest > 0) | (found.noise > 1e-6 * abs(box.centre))
-        )
-        for output in np.flatnonzero(found.kink | ~np.isfinite(found.slope) | (rough & (found.bound > 1e-290)))[:1]:
+        constant = (found.steepest == 0) & (found.noise <= PRECISE * abs(box.centre) + np.spacing(0.0))
+        sure = ~found.kink & np.isfinite(found.slope) & (constant | (found.bound <= 0.01 * found.steepest))
+        for output in np.flatnonzero(~sure)[:1]:
             doubts.append(
                 f"at {spell(box.place(output, entry))} the slope is {found.left[output]:.6g} on the left and "
                 f"{found.right[output]:.6g} on the right, and the error may be {found.bound[output]:.2g}"

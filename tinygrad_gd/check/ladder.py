@@ -41,7 +41,7 @@ class Estimate(NamedTuple):
     right: Array
     kink: Array
     noise: Array
-    curvature: Array  # how much the slope would change over the size of x
+    curvature: Array  # at a minimum or maximum, how much the slope changes over the size of x
     steepest: Array  # the largest slope seen at any step
     coarse: Array  # the slope, if all that might be noise is noise
     coarse_bound: Array
@@ -75,18 +75,22 @@ def confirm(line: Line, centre: Array, origin: float, claimed: Array) -> Estimat
     if unmoved.all() or not np.all(unmoved | (bound + abs(slope - claimed) <= PRECISE * abs(claimed))):
         return None
     zero = np.zeros_like(slope)
-    return Estimate(slope, bound, zero + steps[-1], slope, slope, zero, noise, zero, abs(slope), slope, bound)
+    return Estimate(slope, bound, zero + steps[-1], slope, slope, zero > 0, noise, zero, abs(slope), slope, bound)
 
 
 def estimate(line: Line, centre: Array, origin: float) -> Estimate:
     """The slope of `line` at 0, where its value is `centre`. `origin` is the number that the steps get added to."""
     table, size = _tabulated(line), max(abs(origin), 1)
     first = 2 * np.spacing(abs(origin)) if origin else 1e-24
-    for reach in (0.5, 1e2, 1e6):  # far steps are taken only if rounding still drowns the slope
-        steps = _steps(first, min(reach * size, 1e308), origin)
-        found = _read(table, steps, centre, size)
-        if not np.any((found.step >= steps[-4]) & (found.bound > PRECISE * abs(found.slope))):
+    found = latest = _read(table, steps := _steps(first, size / 2, origin), centre, size)
+    for reach in (1e2, 1e6):  # far steps are taken only while rounding drowns the slope and nothing else limits them
+        if not np.any((latest.step >= steps[-4]) & (latest.bound > PRECISE * abs(latest.slope))):
             break
+        latest = _read(table, steps := _steps(first, min(reach * size, 1e308), origin), centre, size)
+        # From far enough away any bounded function looks level, so a slope of 0 is believed only of a constant.
+        believed = (abs(latest.slope) > 30 * latest.bound) | (latest.steepest == 0)
+        pairs = zip(latest, found._replace(steepest=latest.steepest), strict=True)
+        found = Estimate(*(np.where(believed, new, old) for new, old in pairs))
     return found
 
 
@@ -95,40 +99,50 @@ def _climb(differences: Array, steps: Array, power: int, noise: Array, usable: A
     slopes = extrapolate(differences, steps, power)
     moves = abs(np.diff(slopes, axis=0))
     slopes = slopes[:-1]
-    truncation = np.maximum(moves, np.concatenate([moves[:1], moves[:-1]]))
-    bounds = truncation + 8 / power**2 * noise[1:-1] / steps[:-2]
+    truncation = moves / power**2 + np.concatenate([moves[:1], moves[:-1]])
+    bounds = truncation + 5.3 / power**2 * noise[1:-1] / steps[:-2]  # the most that the noise can add up to
     agrees = np.maximum.accumulate(slopes - CLEARLY * bounds) <= np.minimum.accumulate(slopes + CLEARLY * bounds)
     bounds = np.where(agrees & usable[:-2], bounds, np.inf)
     best = bounds.argmin(axis=0), np.arange(slopes.shape[1])
     return np.array([slopes[best], bounds[best], steps[best[0] + 1, 0]])
 
 
+def _grows_without_end(differences: Array, steps: Array, noise: Array) -> Array:
+    """Whether the differences go as a negative power of the step: -1 at a jump, and -1/2 for `sqrt` at 0."""
+    powers = np.diff(np.log(abs(differences[:4])), axis=0) / np.diff(np.log(steps[:4]), axis=0)
+    root = (np.ptp(powers, axis=0) < 0.01) & (powers[0] > -0.95)
+    return (powers < -0.01).all(axis=0) & (root | (abs(differences[0]) * steps[0] > 30 * noise))
+
+
 def _read(table: Callable[[Array], Array], steps: Array, centre: Array, size: float) -> Estimate:
     values = np.array([table(-steps), table(steps)])
     changes = values - centre
     rough = roughness(steps, changes)
-    certain, possible = measure_noise(changes, rough, steps <= 0.02 * size)
-    rounding = np.maximum(EPSILON * np.fmax(np.fmax(*abs(values)), abs(centre)), np.spacing(0.0))
-    noise = np.maximum(rounding, 2 * certain)
+    certain, possible = measure_noise(changes, rough, steps, size)
+    single = np.all((values == values.astype(np.float32)) | np.isnan(values), axis=(0, 1)) & changes.any(axis=(0, 1))
+    rounding = np.where(single, 2.0**-24, EPSILON) * np.fmax(np.fmax(*abs(values)), abs(centre))
+    noise = np.maximum(rounding + np.spacing(0.0), 2 * certain)
+    most = np.maximum(noise, 2 * possible)
 
-    # Steps wider than the function's own features can agree with each other by accident, so they are left out.
-    features = np.logical_or.accumulate(rough > 30 * noise[WINDOW - 1 :], axis=1)
-    usable = np.concatenate([np.ones_like(features[:, : WINDOW - 1]), ~features], axis=1)
+    def usable(noise: Array) -> Array:
+        """Steps wider than the function's own features can agree with each other by accident."""
+        features = np.logical_or.accumulate(rough > 30 * noise[WINDOW - 1 :], axis=1)
+        return np.concatenate([np.ones_like(features[:, : WINDOW - 1]), ~features], axis=1)
+
     central, sides = numerical_diff(table, 0.0, steps), changes / [-steps, steps]
-    found = _climb(central, steps, 2, noise, usable.all(axis=0))
-    coarse = _climb(central, steps, 2, np.maximum(noise, 2 * possible), np.ones_like(usable[0]))
-    left, right = (_climb(side, steps, 1, noise, mask) for side, mask in zip(sides, usable, strict=True))
+    found, coarse = (_climb(central, steps, 2, level, usable(level).all(axis=0)) for level in (noise, most))
+    left, right = (_climb(side, steps, 1, noise, mask) for side, mask in zip(sides, usable(noise), strict=True))
 
+    kink = abs(right[0] - left[0]) > CLEARLY * (left[1] + right[1]) + PRECISE * abs(right[0])
     for side, differences, other in zip((left, right), sides, sides[::-1], strict=True):
-        sizes = abs(differences[:4])
-        endless = (sizes[:-1] > 1.05 * sizes[1:]).all(axis=0) & (sizes[0] * steps[0] > 30 * noise[0])
-        side[0], side[1] = np.where(endless, differences[0] * np.inf, side[0]), np.where(endless, 0, side[1])
+        endless = _grows_without_end(differences, steps, noise[0])
+        side[0] = np.where(endless, differences[0] * np.inf, side[0])
+        kink |= endless & np.isfinite(other[0])
         at_edge = np.isnan(other).any(axis=0) & (100 * side[1] < found[1])
         found = np.where(at_edge | endless, side, found)
-    kink = abs(right[0] - left[0]) > CLEARLY * (left[1] + right[1]) + PRECISE * (np.fmin(abs(left), abs(right))[0])
 
-    bends = abs(changes.sum(axis=0)) - 8 * noise
-    curvature = np.fmax.reduce(np.where(steps <= np.maximum(found[2], 1e-4 * size), bends / steps / steps, 0)) * size
+    bends = np.maximum(changes.min(axis=0), -changes.max(axis=0)) - 4 * noise  # what both sides rise or fall by
+    curvature = np.fmax.reduce(np.where(steps <= size, bends / steps * (size / steps), 0))
     steepest = np.fmax.reduce((abs(changes) - 4 * noise) / steps, axis=(0, 1), initial=0)
     slope, bound, step = found
     return Estimate(slope, bound, step, left[0], right[0], kink, noise[0], curvature, steepest, coarse[0], coarse[1])

@@ -52,16 +52,12 @@ def _transposes(problem: BlackBox, jacobian: Array) -> list[Array]:
 def _pattern(claimed: Array, numerical: Array, allowed: Array, x: Array) -> str:
     """The simplest account of all these errors, if there is one."""
 
-    def multiple_of(shape: Array) -> float:
-        """The `c` for which `claimed = numerical + c * shape`, or 0 if there is none."""
+    def multiple_of(shape: Array, errors: Array) -> float:
+        """The `c` for which `errors = c * shape`, or 0 if there is none."""
         surest = np.argmax(abs(shape) / allowed)
-        c = (claimed - numerical)[surest] / shape[surest]
+        c = errors[surest] / shape[surest]
         slack = allowed + allowed[surest] * abs(shape / shape[surest])
-        return (
-            float(c)
-            if np.all(abs(claimed - numerical - c * shape) <= slack * max(1, abs(c * (shape is numerical))))
-            else 0.0
-        )
+        return float(c) if np.all(abs(errors - c * shape) <= slack) else 0.0
 
     if not np.isfinite(claimed).all():
         return "the gradient is NaN or infinite where the function has a finite slope"
@@ -69,18 +65,18 @@ def _pattern(claimed: Array, numerical: Array, allowed: Array, x: Array) -> str:
         return "the gradient is all zeros: is it never filled in, or cut off from the loss?"
     if np.all(abs(claimed + numerical) <= allowed):
         return "a flipped sign"
-    if excess := multiple_of(numerical):
-        return _factor(1 + excess) + (f", or an offset of {(claimed - numerical)[0]:.6g}" if x.size == 1 else "")
-    if offset := multiple_of(np.ones_like(x)):
+    if inverse := multiple_of(claimed, numerical):  # this way round, the bounds apply as they are
+        return _factor(1 / inverse) + (f", or an offset of {(claimed - numerical)[0]:.6g}" if x.size == 1 else "")
+    if offset := multiple_of(np.ones_like(x), claimed - numerical):
         return f"a constant offset of {offset:.6g}"
-    if rate := multiple_of(x):
+    if rate := multiple_of(x, claimed - numerical):
         kind = "a missing" if rate < 0 else "an extra"
         return f"{kind} term of {abs(rate):.6g} times the parameter: is a penalty (weight decay) on one side only?"
     return ""
 
 
 def _factor(factor: float) -> str:
-    size = max(abs(factor), 1 / abs(factor)) if factor else 0
+    size = max(abs(factor), 1 / abs(factor))
     count, small, hint = round(min(size, 1e9)), abs(factor) < 1, ""
     if count > 1 and abs(size - count) < min(1e-4 * count, 0.05):
         hint = f" (1/{count}: a mean in place of a sum?)" if small else " (a sum in place of a mean?)"

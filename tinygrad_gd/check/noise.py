@@ -23,27 +23,30 @@ def roughness(steps: Array, changes: Array) -> Array:
     return abs(np.einsum("srow,rw->sro", _runs(changes, WINDOW), weights))
 
 
-def measure_noise(changes: Array, rough: Array, near: Array) -> tuple[Array, Array]:
-    """The noise that is certain, and the most that there may be. `near` marks the steps that are small beside x.
+def measure_noise(changes: Array, rough: Array, steps: Array, size: float) -> tuple[Array, Array]:
+    """The noise that is certain, and the most that there may be. `size` is that of x.
 
     Noise is on both sides, and much the same at every step. A kink or a jump is on one side, and is left behind by
     wider steps. Curvature grows steadily, and what lies beyond it is the function's own shape, such as a fast wave.
     """
-    level = np.fmin(*_runs(rough, 3).max(axis=-1))
-    curved = _runs(np.fmin(*rough)[1:] > 15 * np.fmin(*rough)[:-1], 4).all(axis=-1)
-    before_curve = ~np.logical_or.accumulate(curved)
-    before_curve = np.concatenate([before_curve, before_curve[-1:], before_curve[-1:]])
+    sides = _runs(rough, 3).max(axis=-1)
+    level = np.fmin(*sides)
+    growth = rough[:, 1:] / rough[:, :-1]  # 32 for a fourth power of the step, 75 for a fifth
+    straight = ~np.logical_or.accumulate(_runs((growth > 20) & (growth < 80), 3).all(axis=(0, -1)))
+    straight = np.concatenate([straight, straight[-1:]])
 
     now, later, last = level[:-6], level[3:-3], level[6:]
-    steady = (later <= 4 * now) & (last <= 10 * now) & (now <= 10 * last) & before_curve[:-6] & near[: len(now)]
-    steady &= now <= 0.01 * np.fmax.reduce(abs(changes), axis=(0, 1))
-    plateau = np.where(steady, now, 0).max(axis=0)
+    steady = (later <= 4 * now) & (last <= 10 * now) & (now <= 10 * last) & straight[:-6]
+    slight = (now <= 0.01 * np.fmax.reduce(abs(changes), axis=(0, 1))) & (steps[: len(now)] < 0.01 * size)
+    plateau = np.where(steady & (slight | (steps[: len(now)] < 1e-11)), now, 0).max(axis=0)
 
-    # Rounding, as to float32, makes a staircase: narrow steps see no change, and the first change is one stair.
-    moved = abs(changes) > 0
-    stair = np.take_along_axis(abs(changes), moved.argmax(axis=1)[:, None], axis=1)[:, 0].min(axis=0)
-    stair = np.where(moved[:, 0].any(axis=0), 0, np.fmin(stair / 2, 10 * level[-1]))
+    # Rounding, as to float32, makes a staircase: narrow steps see no change, the first change is one stair, and it
+    # is rough from there on. Stairs wider than a hundredth of x may as well be meant, as those of `floor` are.
+    first = (abs(changes) > 0).argmax(axis=1)[:, None]
+    stair = np.take_along_axis(abs(changes) * (first > 0), first, axis=1).min(axis=(0, 1)) / 2
+    beyond = np.take_along_axis(sides, np.minimum(first, len(level) - 1), axis=1).min(axis=(0, 1))
+    narrow = ((first < len(level)) & (steps[first, 0] < 0.01 * size)).all(axis=(0, 1))
 
-    certain = np.fmax.reduce([level[0], plateau, np.where((moved & near).any(axis=1).all(axis=0), stair, 0)])
-    possible = np.fmin(np.fmax.reduce(np.where(before_curve, level, 0)), 10 * level[-1])
-    return np.nan_to_num(certain), np.fmax.reduce([certain, stair, possible])
+    certain = np.fmax.reduce([level[0], plateau, narrow * np.fmin(stair, 10 * beyond)], initial=0)
+    possible = np.fmin(np.fmax(np.fmax.reduce(straight * level), stair), 10 * level[-1])
+    return certain, np.fmax(certain, possible)

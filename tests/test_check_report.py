@@ -1,0 +1,108 @@
+"""The report names the mistake, and the primitive that made it."""
+
+import math
+import pickle
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import tinygrad_gd as tg
+
+generator = np.random.default_rng(1)
+A, W = generator.normal(size=(2, 3, 3))
+loss = lambda W: np.sum(A * np.sin(W))
+slope = lambda W: A * np.cos(W)
+
+
+@pytest.mark.parametrize(
+    "spoil, words",
+    [
+        (lambda g, W: -g, "a flipped sign"),
+        (lambda g, W: g / 2, "factor of 0.5 (a dropped 2"),
+        (lambda g, W: g * 2, "factor of 2 (an extra 2"),
+        (lambda g, W: g * 50, "factor of 50 (a sum in place of a mean"),
+        (lambda g, W: g / -50, "a flipped sign and a constant factor of 0.02 (1/50: a mean in place of a sum"),
+        (lambda g, W: g * 1.00001, "factor of 1.00001"),
+        (lambda g, W: g + 0.25, "constant offset of 0.25"),
+        (lambda g, W: g - 1e-4 * W, "missing term of 0.0001 times the parameter"),
+        (lambda g, W: g + 3 * W, "extra term of 3 times the parameter"),
+        (lambda g, W: g.T, "transposed"),
+        (lambda g, W: g.ravel(), "misshapen: it has shape (9,), but should have shape (3, 3)"),
+        (lambda g, W: 0 * g, "all zeros"),
+        (lambda g, W: g * np.nan, "NaN"),
+        (lambda g, W: g * [[1, 1, 1], [1, 1, -1], [1, 1, 1]], "one bad entry, [1, 2]: a flipped sign"),
+        (lambda g, W: g * [1, 1, 3], "3 of 9 entries are wrong: a constant factor of 3"),
+        (lambda g, W: g**3, "no simple pattern"),
+    ],
+)
+def test_the_mistake_is_named(spoil, words):
+    report = tg.gradcheck(loss, W, lambda W: spoil(slope(W), W))
+    assert report.verdict == "fail" and words in report.reason
+
+
+def test_other_transposes():
+    f = lambda W: np.sum(A[:2] * W)
+    assert "transposed" in tg.gradcheck(f, W[:2], lambda W: A[:2].T).reason
+    assert "transposed" in tg.gradcheck(f, W[:2], lambda W: A[:2].T.reshape(2, 3)).reason
+    assert "transposed" in tg.gradcheck(lambda x: A @ x, W[0], lambda x: A.T).reason
+
+
+def test_mistakes_are_named_from_a_sample_too():
+    x = generator.normal(size=(40, 40))
+    f = lambda x: np.mean(np.sin(x))
+    assert "factor of 1600 (a sum" in tg.gradcheck(f, x, np.cos).reason
+    assert "transposed" in tg.gradcheck(f, x, lambda x: np.cos(x).T / 1600).reason
+
+
+def test_one_bad_parameter():
+    f, x = lambda W, b: loss(W) + b @ b, {"W": W, "b": A[0]}
+    report = tg.gradcheck(f, x, lambda W, b: {"W": slope(W), "b": b})
+    assert report.reason.startswith("only the parameter ['b']: a constant factor of 0.5") and report.worst[0] == "b"
+    assert "['b'] is missing" in tg.gradcheck(f, x, lambda W, b: {"W": slope(W)}).reason
+
+
+def test_the_faulty_primitive_is_named_and_the_sound_one_is_not():
+    sound = tg.primitive(np.sin, lambda g, out, x: g * np.cos(x), name="sound")
+    faulty = tg.primitive(np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: 2 * g * a, name="faulty")
+    for x in (W, generator.normal(size=3000)):
+        text = str(tg.gradcheck(lambda x: np.sum(np.exp(faulty(sound(x), x[0] ** 2) / 9)), x))
+        assert "input 1 of the primitive `faulty`, used at test_check_report.py" in text and "factor of 2" in text
+        assert "sound" not in text and "input 0" not in text
+
+
+def test_a_rule_that_ignores_g_and_a_rule_that_is_a_black_box():
+    deaf = tg.primitive(math.sin, lambda g, out, x: math.cos(x), name="deaf")
+    assert "`deaf`" in str(tg.gradcheck(lambda x: deaf(x) ** 2, 1))
+    sine = tg.primitive(math.sin, lambda g, out, x: g * math.cos(x))
+    assert tg.gradcheck(lambda x: sine(x) * np.arange(20), 1)
+
+
+def test_a_rule_that_is_wrong_only_at_second_order():
+    cut = tg.primitive(np.sin, lambda g, out, x: g * np.cos(x.detach() if isinstance(x, tg.Value) else x), name="cut")
+    f = lambda x: np.sum(cut(x) * x)
+    assert tg.gradcheck(f, W[0])
+    report = tg.gradcheck(f, W[0], order=2)
+    assert report.verdict == "fail" and report.worst[0] == report.worst[1] and "`cut`" in str(report)
+
+
+def test_assert_gradients_raises_with_the_report():
+    with pytest.raises(AssertionError, match="fail: a flipped sign"):
+        tg.assert_gradients(np.sin, 1, lambda x: -np.cos(x))
+    with pytest.raises(AssertionError, match="kink"):
+        tg.assert_gradients(np.abs, 0)
+
+
+def test_both_tables_show_the_figures_and_keep_names_as_text():
+    key, name = "<script>&", "<img src=x>"
+    double = tg.primitive(lambda x: 2 * x, lambda g, out, x: 3 * g, name=name)
+    report = tg.gradcheck(lambda **named: double(named[key]), {key: 1})
+    page = ElementTree.fromstring(report._repr_html_())
+    assert {element.tag for element in page.iter()} == {"div", "p", "b", "table", "tr", "th", "td"}
+    assert (
+        [cell.text for cell in page.iter("td")][:3]
+        == str(report).splitlines()[2].split()[:3]
+        == [f"['{key}']", "3", "2"]
+    )
+    assert name in "".join(page.itertext())
+    assert pickle.loads(pickle.dumps(report)) == report
