@@ -27,6 +27,7 @@ class Var:
         self.op, self.args, self.params = op, tuple(args), params
         self.shape: tuple[int, ...] = np.shape(like)
         self.dtype: np.dtype[Any] = np.result_type(like) if type(like) in (int, float) else like.dtype
+        self.in_c_order = type(like) is np.ndarray and like.flags.c_contiguous
         self.value: Array = None
         self.name = op.name if op and not op.custom else ""
 

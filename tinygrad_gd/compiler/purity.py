@@ -41,7 +41,7 @@ _BUILTINS = """abs all any bool dict divmod enumerate filter float int len list 
     slice sorted str sum tuple zip super object NotImplementedError TypeError ValueError AssertionError"""
 _OUTSIDE = """load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt tofile dump seterr
     geterr isscalar attrgetter methodcaller sample query eval plot hist to_csv ctypes datetime64"""
-_UNCALLED = """init post_init new repr eq hash setattr delattr getstate setstate getnewargs replace dict weakref"""
+_UNCALLED = """repr eq hash setattr delattr getstate setstate getnewargs replace dict weakref"""
 _PLAIN_BASES = (object, tuple, SimpleNamespace)
 
 
@@ -154,7 +154,8 @@ class Watch:
         self.pending += [(function.__defaults__, label), (function.__kwdefaults__, label)]
         self.holders.append((function, label, set()))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            self._reference("{}.cell_contents", (cell,), cell.cell_contents, name)
+            if name != "__class__":  # the cell behind `super()`, whose classes are followed from the instance
+                self._reference("{}.cell_contents", (cell,), cell.cell_contents, name)
         codes = [function.__code__]
         for code in codes:
             codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
@@ -180,7 +181,7 @@ class Watch:
 
     def _instance(self, thing: Any, label: str) -> None:
         """An object or a class that is written in Python: its operators, and the attributes that are mentioned."""
-        uncalled = [] if isinstance(thing, type) else _UNCALLED.split()
+        uncalled = _UNCALLED.split() + ([] if isinstance(thing, type) else ["new", "init", "post_init"])
         for base in (thing if isinstance(thing, type) else type(thing)).__mro__:
             if base in _PLAIN_BASES:
                 continue
@@ -190,9 +191,9 @@ class Watch:
                 if name.startswith("__") and name.strip("_") not in uncalled and callable(member):
                     self.pending.append((member, label))
             if base is not thing and base is not type(thing):  # `super()` reaches what the subclass hides
-                self.holders.append(
-                    (SimpleNamespace(**{k: v for k, v in vars(base).items() if callable(v)}), label, set())
-                )
+                self.holders.append((base, label, set()))
+        if hasattr(thing, "__dict__"):  # a new attribute is a change too
+            self._test("len(vars({})) == {}", thing, len(vars(thing)))
         self.holders.append((thing, label, set()))
 
     def _attribute(self, holder: Any, name: str, label: str) -> None:
@@ -203,6 +204,7 @@ class Watch:
         if library:
             self.pending.append((static, label))
         elif isinstance(static, property):
+            self._test("{}." + name + " is {}", holder if isinstance(holder, type) else type(holder), static)
             self.pending.append((static.fget, label))
         elif hasattr(type(static), "__get__") and not isinstance(
             static, FunctionType | staticmethod | classmethod | MemberDescriptorType | _FIELD | np.ufunc | type(np.sum)

@@ -41,7 +41,7 @@ class Straight:
             copied = var.shape and (var not in fresh or root(var) is not var)
             results.append(self.operand(var, typed=True) + (".copy()" if copied else ""))
             fresh.discard(var)
-        lines = [*self.lines, f"return {', '.join(results)},"]
+        lines = [*self.lines, f"return ({', '.join(results)}{',' * (len(results) == 1)})"]
         if self.shares_memory:  # calls from two threads must not meet in the same buffers
             lines = [f"with {self.source.hold(threading.Lock(), 'lock')}:", *indented(lines)]
         parameters = [self.names[var] for var in self.program.inputs]
@@ -102,6 +102,7 @@ class Straight:
             or function.signature
             or math.prod(var.shape) <= SMALL
             or var in self.returned
+            or not var.in_c_order  # another layout would change the order of a later sum
         ):
             return None
         spare = self.spare[var.shape, var.dtype]

@@ -61,7 +61,8 @@ class CarefulPull:
             return pull(node, position, g)
         # The rule mixes elements, so dropped ones must be harmless before it runs.
         args = [_mended(arg, partial(reach, place)) for place, arg in enumerate(node.args)]
-        return pull(revised(node, args, _mended(node.out, lambda: live)), position, g)
+        contribution = pull(revised(node, args, _mended(node.out, lambda: live)), position, g)
+        return _mended(contribution, partial(reach, position), 0)
 
     def _live(self, node: Node) -> Mask:
         """An element is live if any use of it is."""
@@ -86,6 +87,8 @@ def _reach(node: Node, live: Mask, position: int) -> Any:
     else:  # NaN marks whatever it touches, provided that nothing else is NaN
         ordinary = revised(node, map(_ordinary, node.args), _ordinary(node.out))
         reached = pull(ordinary, position, np.where(live, np.nan, 0.0))
+    if reached is None:
+        return np.float64(0)
     return reached if type(reached) is Patch else unbroadcast(reached, node, node.args[position].shape)
 
 
@@ -94,11 +97,11 @@ def _ordinary(like: Array) -> Array:
     return np.random.default_rng(0).uniform(0.5, 1, getattr(like, "shape", ()))
 
 
-def _mended(data: Array, reach: Callable[[], Array]) -> Array:
-    """`data` with ordinary numbers in place of the dropped elements, if any element is not finite."""
+def _mended(data: Array, reach: Callable[[], Array], harmless: float | None = None) -> Array:
+    """`data` with a harmless number in place of each element that is both dropped and not finite."""
     if type(data) is Forgotten or SUPPORTED["all_finite"](data):
         return data
-    return np.where(reach() != 0, data, _ordinary(data))
+    return np.where((reach() != 0) | np.isfinite(data), data, _ordinary(data) if harmless is None else harmless)
 
 
 def _acts_elementwise(node: Node, position: int, live: Mask) -> bool:

@@ -32,6 +32,9 @@ class Mode(NamedTuple):
 ORDINARY = Mode()
 MODE = ContextVar("mode", default=ORDINARY)
 
+QUIET = ContextVar("quiet", default=False)
+"""Set by a caller that deals with ties and with gradients that are not finite by itself."""
+
 SHORTCUT: ContextVar[Callable[..., list[Array] | None] | None] = ContextVar("shortcut", default=None)
 """May answer for a transform's backward pass, given the `Pullback` and the seed. The compiler sets it too."""
 

@@ -80,7 +80,7 @@ class Op:
             names = code.co_varnames[1 : code.co_argcount]
             needed.update(place for place, name in enumerate(names, -1) if name in _names_read(rule))
             needed.update(range(len(names) - 1, count))  # whatever a rule takes as *rest
-        return needed
+        return {place for place in needed if place < count}
 
 
 def _named(name: str) -> Op:

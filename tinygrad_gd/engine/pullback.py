@@ -10,7 +10,7 @@ from .blame import blame
 from .careful import CarefulPull, Mask, revised
 from .errors import GradientError, GradientWarning, describe_site, warn
 from .graph import START, Forgotten, Node, history
-from .mode import MODE, SHORTCUT
+from .mode import MODE, QUIET, SHORTCUT
 from .op import SUPPORTED, Array, Op
 from .value import Value, apply, as_value, constant, wrap
 
@@ -126,7 +126,7 @@ def _right_or_loud(
     loud: bool = True,
 ) -> dict[Node, Array]:
     """`run` a pass with the cheapest `pull` that is right. `view` turns each node's arrays into Values."""
-    all_finite = SUPPORTED["all_finite"]
+    all_finite, loud = SUPPORTED["all_finite"], loud and not QUIET.get()
 
     def first_not_finite(found: dict[Node, Array]) -> Node | None:
         for node, g in found.items():
@@ -145,9 +145,10 @@ def _right_or_loud(
             victim = first_not_finite(found)  # type: ignore[assignment]
         if victim:
             careful = CarefulPull(root, live(seed), view) if view else CarefulPull(root, live(seed))
-            found = run(_minding_ties(careful) if view is _with_values else careful)
+            found = run(_minding_ties(careful) if view is _with_values and not QUIET.get() else careful)
             victim = first_not_finite(found) if loud else None  # type: ignore[assignment]
-    if loud and (victim or (not output.shape and (output if MODE.get().tape else output._data) != output._data)):
+    loss = output if MODE.get().tape else output._data
+    if loud and (victim or (not loss.shape and loss != loss)):
         seed = seed._data if type(seed) is Value else seed
         problem = "the gradient is not finite" if victim else "the loss is NaN, so its gradient means nothing"
         _complain(f"{problem}: {blame(nodes, seed, live(seed), victim or root)[1]}")

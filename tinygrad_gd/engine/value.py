@@ -288,12 +288,12 @@ def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS)
     tracking, tape = MODE.get()
     if not op.differentiable and not (tape and any(map(tape.knows, args))):
         return out
-    if borrowed and out.shape and (op.view or out.base is not None):
+    if op.view and out.shape and 0 in borrowed:
         out = out.copy()
     tracked = tracked and tracking and op.differentiable
     kept = out
     if tape:
-        args = [arg.copy() if position in borrowed else arg for position, arg in enumerate(args)]
+        args = [arg.copy("K") if position in borrowed else arg for position, arg in enumerate(args)]
         kept = out = tape.record(op, tuple(args), params, out)
     elif tracked and (borrowed or out.size > SMALL or not op.elementwise):
         kept = _keep_what_is_needed(op, args, parents, borrowed, out)
