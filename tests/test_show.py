@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import tinygrad_gd as tg
+from tinygrad_gd.engine.graph import SMALL
 from tinygrad_gd.engine.op import OPS, SUPPORTED
 from tinygrad_gd.show.text import summary, width
 
@@ -116,10 +117,13 @@ def test_each_formula_gives_its_slope(name, y):
         "sigmoid": special.expit,
         "polygamma": lambda x, order: special.polygamma(order, x),
     }
-    steps = tg.explain(lambda x, y: function(*(x, y)[: len(OPS[name].rules)]), point).steps
+    nearby = {key: number + 0.01 for key, number in point.items()}  # where a formula holds, but a number does not
+    f = lambda x, y: function(*(x, y)[: len(OPS[name].rules)])
+    steps, gradients = tg.explain(f, point).steps, tg.grad(lambda p: f(**p))(nearby)
     assert len(steps) == len(OPS[name].rules)
     for step in steps:
         assert eval(step.formula, known, point) == pytest.approx(step.slope, rel=1e-5)
+        assert eval(step.formula, known, nearby) == pytest.approx(gradients[step.input], rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -204,6 +208,10 @@ def test_names_come_from_values_keys_and_parameters():
     assert tg.explain(tg.Value(1.0, name="x" * 10**6)).gradients == {"x" * 80 + "…": 1}
 
 
+def test_a_constant_used_twice_is_one_value():
+    assert [step.formula for step in tg.explain(lambda x, k: x * k * k, 1, data={"k": 3}).steps] == ["k", "k"]
+
+
 def test_wide_letters_stay_aligned():
     lines = str(tg.explain(tg.Value(1.0, name="损失") * tg.Value(2.0, name="w"))).splitlines()[1:4]
     assert len({width(line[: line.rindex("=")]) for line in lines}) == 1
@@ -252,8 +260,8 @@ def test_a_wide_operation_is_cut():
 
 
 def test_large_arrays_that_the_graph_forgot_are_computed_again():
-    text = str(tg.explain(lambda x: (x + 1 + 2).sum(), np.arange(5000.0)))
-    assert "1 to 5000" in text and "3 to 5002" in text and "shape (5000,)" in text
+    text = str(tg.explain(lambda x: (x + 1 + 2).sum(), np.arange(SMALL + 1) % 10))
+    assert "1 to 10" in text and "3 to 12" in text and f"shape ({SMALL + 1},)" in text
 
 
 @pytest.mark.parametrize("show", [tg.draw, tg.explain])
@@ -265,6 +273,7 @@ def test_large_arrays_that_the_graph_forgot_are_computed_again():
         ((tg.Value(1.0), 2.0), {}, TypeError, "a Value alone"),
         ((lambda x: None, 1.0), {}, TypeError, "`return` missing"),
         ((tg.constant(1.0),), {}, tg.GradientError, "a constant"),
+        ((np.sin, 1.0), {"data": [1, 2]}, TypeError, "a dict"),
         ((np.sin, 1.0), {"limit": 0}, ValueError, "at least 1"),
     ],
 )

@@ -22,6 +22,7 @@ Term = ast.expr
 
 MAX_OPERATIONS = 20
 MAX_OPERANDS = 6
+BOOKKEEPING = ("edges", "rest", "index", "indices")
 
 # How an operation itself is written, where that is not `name(a, b)`.
 NOTATION = {
@@ -84,7 +85,7 @@ def written(op: Op, terms: list[Term], params: dict[str, Any]) -> Term:
     options = [
         ast.keyword(key, ast.Name(printable(value[0] if key == "axis" and np.shape(value) == (1,) else value)))
         for key, value in params.items()
-        if value is not None and (op.custom or key not in ("edges", "rest", "indices"))  # those are bookkeeping
+        if value is not None and (op.custom or key not in BOOKKEEPING)
     ]
     return ast.Call(ast.Name("place_in_zeros" if name == "scatter" else printable(op.name)), terms, options)
 
@@ -149,6 +150,7 @@ class _Scribe:
 
     def note(self, data: Array, term: Term) -> Array:
         data = np.asarray(data).view()  # a new object, since equal numbers may stand for different things
+        data = data if data.dtype == bool else data[()]  # NumPy has only one True, so that stays in its array
         self.terms[id(data)] = term, data
         return data
 
@@ -173,7 +175,7 @@ class _Scribe:
     def read(self, data: Array) -> None:
         """A rule may branch: the formula need only hold at this point."""
 
-    def spoil(self) -> None:
+    def spoil(self, reason: str) -> None:
         """Nothing is replayed."""
 
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -15,8 +16,7 @@ from ..engine.errors import GradientError
 from ..engine.graph import START, Forgotten, Node, history, replay
 from ..engine.mode import using
 from ..engine.op import SUPPORTED, Array, Patch
-from ..engine.pullback import finished
-from ..engine.value import Value, as_value, constant
+from ..engine.value import Value, as_value, constant, finished
 from ..tree import call_with, leaves, unflatten
 from .formula import literal, rule_formula, symbol, written
 from .text import parameter_names, printable
@@ -71,6 +71,8 @@ def _is_input(node: Node) -> bool:
 
 def _evaluated(subject: Any, x: Any, data: dict[str, Any] | None) -> tuple[Node, dict[int, str]]:
     """The output's node, and the names of the constants in `data` by the ids of their arrays."""
+    if not isinstance(data, Mapping | None):
+        raise TypeError(f"data must be a dict of arrays by name, as in `data={{'X': X}}`, not a {type(data).__name__}")
     constants = {name: constant(entry) for name, entry in (data or {}).items()}
     if callable(subject) and x is not None:
         names = parameter_names(x, subject)
@@ -119,7 +121,7 @@ class Walk:
             self.twins[node] = revised(node, args, box.value)
             for arg, parent in zip(args[:limit], node.parents, strict=False):
                 # An input may have been updated since, so its value is read where it was used.
-                key = parent or (id(arg) if isinstance(arg, np.ndarray) else len(found))
+                key = parent or (id(arg) if isinstance(arg, np.ndarray | np.generic) else len(found))
                 if key not in found:
                     found[key] = Box(f"n{len(found)}", parent, arg)
                     queue.append(found[key])
