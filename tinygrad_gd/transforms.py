@@ -5,12 +5,15 @@ when the function uses a tracked Value from outside, the results are Values, and
 """
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from .batched import unit_passes
 from .engine.mode import MODE, using
 from .engine.op import Array
 from .engine.pullback import Pullback, start
@@ -19,11 +22,6 @@ from .tree import flatten, leaves, tree_map, unflatten
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
-
-
-def _input(leaf: Any) -> Value:
-    value = as_value(leaf)
-    return start(value if value._data.dtype.kind == "f" else value.astype(float))
 
 
 def _plain(result: Array) -> Array:
@@ -38,45 +36,46 @@ class _Call:
     """One run of `f`, with fresh graph nodes for the arguments at `argnums`."""
 
     def __init__(self, f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        positions = (argnums,) if isinstance(argnums, int) else argnums
-        if not all(-len(args) <= position < len(args) for position in positions):
-            raise TypeError(f"argnums={argnums}, but the function was given {len(args)} arguments by position")
-        if len({position % len(args) for position in positions}) < len(positions):
-            raise ValueError(f"argnums={argnums} lists an argument twice")
-        self.like = args[argnums] if isinstance(argnums, int) else tuple(args[position] for position in positions)
-        inputs = [_input(leaf) for leaf in leaves(self.like)]
-        self.nodes: list[Any] = [value._node for value in inputs]
-        given, replaced = unflatten(self.like, inputs), list(args)
-        for position, argument in zip(positions, (given,) if isinstance(argnums, int) else given, strict=True):
-            replaced[position] = argument
+        self.nodes: list[Any] = []
+        replaced = list(args)
+        try:
+            self.like = args[argnums] if isinstance(argnums, int) else tuple([args[place] for place in argnums])
+        except IndexError:
+            raise TypeError(f"argnums={argnums}, but the function was given {len(args)} arguments by position") from None
+        if isinstance(argnums, int):
+            replaced[argnums] = tree_map(self._start, self.like)
+        else:
+            for place in argnums:
+                if replaced[place] is not args[place]:
+                    raise ValueError(f"argnums={argnums} lists an argument twice")
+                replaced[place] = tree_map(self._start, args[place])
         if MODE.get().tracking:
             self.result = f(*replaced, **kwargs)
         else:
             with using(tracking=True):
                 self.result = f(*replaced, **kwargs)
 
+    def _start(self, leaf: Any) -> Value:
+        value = start(leaf)
+        self.nodes.append(value._node)
+        return value
+
     def outputs(self) -> list[Value]:
         return [_output(leaf) for leaf in leaves(self.result)]
 
-    def forward_mode(self, output: Value) -> Callable[[list[Array]], Array]:
-        """The map from tangents of the inputs to the tangent of `output`.
+    def forward_mode(self, output: Value) -> list[Pullback]:
+        """For each input, the map from its tangent to the tangent of `output`.
 
         A backward pass is linear in its seed, so a backward pass through that pass applies the Jacobian itself.
         """
         back = Pullback(output, self.nodes)
         with using(tracking=True):
-            seed = start(as_value(np.ones(output.shape, output.dtype)))
+            seed = start(np.ones(output.shape, output.dtype))
             gradients = [as_value(gradient) for gradient in back(seed, loud=False)]
-        pullbacks = [Pullback(gradient, [seed._node]) for gradient in gradients]  # type: ignore[list-item]
-        for pullback in pullbacks:
-            pullback.nested = back.nested  # our own inputs are older than the seed, but nothing outside follows them
-
-        def push(tangents: list[Array]) -> Array:
-            pairs = zip(pullbacks, tangents, strict=True)
-            parts = [pullback(tangent)[0] for pullback, tangent in pairs if tangent is not None]
-            return _plain(sum(parts[1:], parts[0]))
-
-        return push
+        pushes = [Pullback(gradient, [seed._node]) for gradient in gradients]  # type: ignore[list-item]
+        for push in pushes:
+            push.nested = back.nested  # our own inputs are older than the seed, but nothing outside follows them
+        return pushes
 
 
 def _output(result: Any) -> Value:
@@ -109,19 +108,21 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     @_derived(f, "value_and_grad")
     def derivative(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         call = _Call(f, argnums, args, kwargs)
-        if isinstance(call.result, tuple | dict):
+        if type(call.result) is not Value and isinstance(call.result, tuple | dict):
             raise ValueError(f"the loss must be a scalar, but is a {type(call.result).__name__}: see `tg.jacobian`")
         output = _output(call.result)
         pullback = Pullback(output, call.nodes)
-        gradients = unflatten(call.like, map(_plain, pullback()))
-        return _plain(output if pullback.nested else output.detach()), gradients
+        if not pullback.nested and not MODE.get().tape:
+            return output._data, unflatten(call.like, pullback())
+        return _plain(output if pullback.nested else output.detach()), unflatten(call.like, map(_plain, pullback()))
 
     return derivative
 
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:
     """The function that gives the gradient of the scalar `f` by the argument (or arguments) at `argnums`."""
-    return _derived(f, "grad")(lambda *args, **kwargs: value_and_grad(f, argnums)(*args, **kwargs)[1])
+    label, both = _derived(f, "grad"), value_and_grad(f, argnums)
+    return label(lambda *args, **kwargs: both(*args, **kwargs)[1])
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
@@ -139,30 +140,18 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     return derivative
 
 
-def _units(shape: tuple[int, ...], dtype: Any) -> Any:
-    for place in np.ndindex(shape):
-        unit = np.zeros(shape, dtype)
-        unit[place] = 1
-        yield unit
-
-
 def _blocks(call: _Call, output: Value) -> list[Array]:
     """The derivatives of `output` by each input."""
-    inputs = [(node.shape, node.out.dtype) for node in call.nodes]
-    if sum(math.prod(shape) for shape, _ in inputs) + 4 < output.size:  # forward mode costs about four passes to set up
-        push, axis, slices = call.forward_mode(output), -1, []
-        for place, layout in enumerate(inputs):
-            slices.append(
-                [push([unit if n == place else None for n in range(len(inputs))]) for unit in _units(*layout)]
-            )
+    if sum(math.prod(node.shape) for node in call.nodes) + 4 < output.size:  # forward mode costs four passes to set up
+        blocks = [unit_passes(push)[0] for push in call.forward_mode(output)]
     else:
-        back, axis = Pullback(output, call.nodes), 0
-        rows = [back(unit) for unit in _units(output.shape, output.dtype)]
-        slices = [[row[place] for row in rows] for place in range(len(inputs))]
-    return [
-        _plain(as_value(np.stack(parts, axis) if parts else []).reshape(output.shape + shape).astype(dtype))
-        for parts, (shape, dtype) in zip(slices, inputs, strict=True)
-    ]
+        blocks = [np.moveaxis(block, -1, 0) for block in unit_passes(Pullback(output, call.nodes))]
+    pairs = zip(blocks, call.nodes, strict=True)
+    return [_plain(block.reshape(output.shape + node.shape).astype(node.out.dtype)[()]) for block, node in pairs]
+
+
+def _total(parts: Iterable[Array]) -> Array:
+    return _plain(reduce(operator.add, parts))
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:
@@ -191,14 +180,15 @@ def vjp(f: Function, x: Any, v: Any) -> Any:
     outputs = call.outputs()
     seeds = _matched(call.result, v, [output.shape for output in outputs])
     parts = [Pullback(output, call.nodes)(seed) for output, seed in zip(outputs, seeds, strict=True)]
-    return unflatten(x, [_plain(sum(each[1:], each[0])) for each in zip(*parts, strict=True)])
+    return unflatten(x, map(_total, zip(*parts, strict=True)))
 
 
 def jvp(f: Function, x: Any, v: Any) -> Any:
     """The Jacobian of `f` at `x` times `v`: the slope along `v`. `v` is shaped as `x`, the result as `f(x)`."""
     call = _Call(f, 0, (x,), {})
     tangents = _matched(x, v, [node.shape for node in call.nodes])
-    return unflatten(call.result, [call.forward_mode(output)(tangents) for output in call.outputs()])
+    pushes = map(call.forward_mode, call.outputs())
+    return unflatten(call.result, [_total(push(v)[0] for push, v in zip(each, tangents, strict=True)) for each in pushes])
 
 
 def hvp(f: Function, x: Any, v: Any) -> Any:

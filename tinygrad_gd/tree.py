@@ -1,6 +1,7 @@
 """Nested parameters: dicts, lists and tuples of numbers and arrays."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from .engine.value import Value
 
 Path = tuple[Any, ...]
 MAX_DEPTH = 32
+_TOO_DEEP = f"the parameters are nested more than {MAX_DEPTH} deep, or contain themselves"
+_LEAVES = {np.ndarray, float, np.float64, Value}  # the usual ones, which are decided quickly
 
 
 def _is_array(item: Any, depth: int = 0) -> bool:
@@ -19,7 +22,7 @@ def _is_array(item: Any, depth: int = 0) -> bool:
 
 
 def _children(tree: Any) -> Iterable[tuple[Any, Any]] | None:
-    if type(tree) is np.ndarray or type(tree) is float:  # the usual case, decided quickly
+    if type(tree) in _LEAVES:
         return None
     if isinstance(tree, Mapping):
         return tree.items()
@@ -32,8 +35,21 @@ def flatten(tree: Any, path: Path = ()) -> list[tuple[Path, Any]]:
     if children is None:
         return [(path, tree)]
     if len(path) >= MAX_DEPTH:
-        raise ValueError(f"the parameters are nested more than {MAX_DEPTH} deep, or contain themselves")
+        raise ValueError(_TOO_DEEP)
     return [found for key, child in children for found in flatten(child, (*path, key))]
+
+
+def tree_map(function: Callable[[Any], Any], tree: Any, depth: int = 0) -> Any:
+    """A tree of the same structure, with `function` applied to each leaf."""
+    kind = type(tree)
+    if kind in _LEAVES or (kind is not tuple and kind is not dict and _children(tree) is None):
+        return function(tree)
+    if depth >= MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if kind is not tuple and isinstance(tree, Mapping):
+        return {key: tree_map(function, child, depth + 1) for key, child in tree.items()}
+    items = [function(child) if type(child) in _LEAVES else tree_map(function, child, depth + 1) for child in tree]
+    return tuple(items) if kind is tuple else getattr(kind, "_make", kind)(items)
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -42,21 +58,7 @@ def leaves(tree: Any) -> list[Any]:
 
 def unflatten(like: Any, items: Iterable[Any]) -> Any:
     """A tree of the structure of `like`, with `items` for its leaves."""
-    return _filled(like, iter(items))
-
-
-def _filled(like: Any, items: Iterator[Any]) -> Any:
-    children = _children(like)
-    if children is None:
-        return next(items)
-    if isinstance(like, Mapping):
-        return {key: _filled(child, items) for key, child in children}
-    filled = [_filled(child, items) for _, child in children]
-    return type(like)(*filled) if hasattr(like, "_fields") else type(like)(filled)
-
-
-def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
-    return unflatten(tree, map(function, leaves(tree)))
+    return tree_map(partial(next, iter(items)), like)
 
 
 def call_with(function: Callable[..., Any], parameters: Any, /, **data: Any) -> Any:

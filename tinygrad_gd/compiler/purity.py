@@ -36,7 +36,7 @@ MAX_BYTES = 2**28
 
 IMMUTABLE = (NoneType, EllipsisType, bool, int, float, complex, str, bytes, range, slice, np.number, np.bool, np.dtype)
 _LIBRARIES = ("numpy", "math", "operator", "_operator", "itertools", "functools", "_functools", "scipy.special")
-_OURS = tuple(f"tinygrad_gd.{name}" for name in ("engine", "ops", "losses", "transforms", "tree"))
+_OURS = tuple(f"tinygrad_gd.{name}" for name in ("engine", "ops", "losses", "transforms", "batched", "tree"))
 _BUILTINS = """abs all any bool dict divmod enumerate filter float int len list map max min pow range reversed round
     slice sorted str sum tuple zip super object NotImplementedError TypeError ValueError AssertionError"""
 _OUTSIDE = """load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt tofile dump seterr

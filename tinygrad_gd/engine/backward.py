@@ -13,12 +13,14 @@ Pull = Callable[[Node, int, Array], Array]
 
 def pull(node: Node, position: int, g: Array) -> Array:
     """One step of the chain rule: what the gradient `g` at `node` contributes to its input at `position`."""
-    op = node.op
-    if op.each:
-        return op.each(position, g, node.out, node.args, **node.params)
-    if node.params:
-        return op.rules[position](g, node.out, *node.args, **node.params)
-    return op.rules[position](g, node.out, *node.args)
+    op, args = node.op, node.args
+    if node.params or len(args) > 2:
+        if op.each:
+            return op.each(position, g, node.out, args, **node.params)
+        return op.rules[position](g, node.out, *args, **node.params)
+    if len(args) == 2:  # spelled out, since Python makes such calls much faster
+        return op.rules[position](g, node.out, args[0], args[1])
+    return op.rules[0](g, node.out, args[0])
 
 
 def backward_pass(nodes: dict[Node, None], seed: Array, pull: Pull = pull) -> Iterator[tuple[Node, Array]]:
@@ -36,20 +38,23 @@ def backward_pass(nodes: dict[Node, None], seed: Array, pull: Pull = pull) -> It
             g = SUPPORTED["assemble"](patches.pop(node), node.shape, g)
         if g is None:
             continue
-        if not node.op.elementwise:
-            g = spread(g, node.shape)
+        shape = node.shape
+        if shape and not node.op.elementwise:
+            g = spread(g, shape)
         yield node, g
 
-        for position, parent in enumerate(node.parents):
+        position = -1
+        for parent in node.parents:
+            position += 1
             if parent not in nodes:  # a constant
                 continue
             contribution = pull(node, position, g)
             if contribution is None:
                 continue
-            if parent.shape or node.shape:
-                if type(contribution) is Patch:
-                    patches.setdefault(parent, []).append(contribution)
-                    continue
+            if type(contribution) is Patch:
+                patches.setdefault(parent, []).append(contribution)
+                continue
+            if (shape or parent.shape) and not shape == parent.shape == contribution.shape:
                 contribution = unbroadcast(contribution, node, parent.shape)
 
             # A value that was used twice moves the output in two ways, and the two effects add up.
@@ -58,8 +63,8 @@ def backward_pass(nodes: dict[Node, None], seed: Array, pull: Pull = pull) -> It
             elif parent in owned and type(contribution) is np.ndarray:
                 totals[parent] += contribution
             else:
-                totals[parent] = totals[parent] + contribution
-                if type(totals[parent]) is np.ndarray:
+                totals[parent] = total = totals[parent] + contribution
+                if type(total) is np.ndarray:
                     owned.add(parent)
 
 
@@ -70,13 +75,14 @@ def spread(g: Array, shape: tuple[int, ...]) -> Array:
 
 def unbroadcast(contribution: Array, node: Node, shape: tuple[int, ...]) -> Array:
     """Broadcasting used each element of an input of `shape` many times: add up the contributions of those uses."""
-    if node.op.elementwise and (node.shape != shape or contribution.shape):
-        contribution = spread(contribution, node.shape)
-    if contribution.shape == shape or not contribution.shape:
+    given = contribution.shape
+    if node.op.elementwise and given != node.shape and (given or node.shape != shape):
+        contribution, given = spread(contribution, node.shape), node.shape
+    if given == shape or not given:
         return contribution
     if not shape:
-        return contribution.sum()
-    lengths = zip(range(-1, -contribution.ndim - 1, -1), [*shape[::-1], *[0] * contribution.ndim], strict=False)
-    stretched = tuple(axis for axis, length in lengths if length != contribution.shape[axis] or -axis > len(shape))
-    contribution = contribution.sum(stretched)
+        return np.add.reduce(contribution, None)
+    added = len(given) - len(shape)
+    stretched = [axis for axis, length in enumerate(given) if axis < added or length != shape[axis - added]]
+    contribution = np.add.reduce(contribution, tuple(stretched))
     return contribution if contribution.shape == shape else contribution.reshape(shape)

@@ -6,7 +6,6 @@ import numpy as np
 
 from .backward import backward_pass
 from .careful import CarefulPull, Mask
-from .errors import describe_site
 from .graph import Node, history, replay
 from .op import SUPPORTED, Array, Patch
 
@@ -41,7 +40,7 @@ def blame(nodes: dict[Node, None], seed: Array, live: Mask, victim: Node) -> tup
     verb = "has no finite slope at" if evidence is not None and _finite(out) else f"gave {_sample(out, out)} for"
     inputs = ", ".join(_sample(arg, out if evidence is None else evidence) for arg in args[:4])
     hint = f" {node.op.hint}" if node.op.hint else ""
-    return node, f"`{node.op.name}` {verb} the input {inputs}, at {describe_site(node.site)}.{hint}"
+    return node, f"`{node.op.name}` {verb} the input {inputs}, at {node.site}.{hint}"
 
 
 def _sample(data: Array, evidence: Array) -> str:

@@ -20,7 +20,7 @@ Mask = Any
 
 def revised(node: Node, args: Any, out: Array) -> Node:
     """A stand-alone twin of `node` with other numbers."""
-    return Node(node.op, node.parents, tuple(args), node.params, out, node.shape, node.site)
+    return Node(node.op, node.parents, tuple(args), node.params, out, node.shape, node.code, node.offset)
 
 
 class CarefulPull:

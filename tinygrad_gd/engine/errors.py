@@ -3,12 +3,16 @@
 import os
 import sys
 import warnings
-from types import CodeType
 
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
-Site = tuple[CodeType, int] | str
-"""A place in the user's code: the code and an offset in it (cheap to note), or `file.py:line`."""
+class _Ours(dict[str, bool]):
+    """Whether a source file is part of this package. Every operation asks, so the answers are kept."""
+
+    def __missing__(self, filename: str) -> bool:
+        return self.setdefault(filename, filename.startswith(os.path.dirname(os.path.dirname(__file__)) + os.sep))
+
+
+OURS = _Ours()
 
 
 class GradientError(TypeError):
@@ -23,18 +27,9 @@ class BroadcastWarning(UserWarning):
     """A column met a vector, which makes a square table."""
 
 
-def describe_site(site: Site) -> str:
-    """Spell a site as `file.py:line`."""
-    if isinstance(site, str):
-        return site
-    code, offset = site
-    line = next(line for start, end, line in code.co_lines() if start <= offset < end)
-    return f"{os.path.basename(code.co_filename)}:{line}"
-
-
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the innermost line that is the user's."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
+    while frame.f_back and OURS[frame.f_code.co_filename]:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

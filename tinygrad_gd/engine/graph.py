@@ -1,29 +1,27 @@
 """The graph: one node for each operation that ran, numbered in the order they ran."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Iterable
 from itertools import count
 from operator import attrgetter
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from .errors import Site, describe_site
 from .op import Array, Op
 
-SMALL = 2048
+SMALL = 8192
 """A node keeps arrays of up to this many elements, and larger ones only if a rule needs them."""
 
-_numbers = count()
+numbers, _by_number = count(), attrgetter("number")
 START = Op("input", lambda x: x, lambda g, out, x: g, elementwise=True)
 
 
 class Node:
     """`out = op(*args, **params)`. `parents[i]` is the node that made `args[i]`, or None for a constant."""
 
-    name: str | None = None
-    grad: Array = None
-    holder: Callable[[], object] | None = None
-    """A weak reference to the array Value that shows this node. Once it is gone, no one can ask for `grad`."""
+    __slots__ = ("op", "parents", "args", "params", "out", "shape", "code", "offset", "number", "name", "grad", "arrived", "holder")
 
     def __init__(
         self,
@@ -33,7 +31,8 @@ class Node:
         params: dict[str, Any],
         out: Array,
         shape: tuple[int, ...],
-        site: Site,
+        code: CodeType | str = "",
+        offset: int = 0,
     ) -> None:
         self.op = op
         self.parents = parents
@@ -41,26 +40,40 @@ class Node:
         self.params = params
         self.out = out
         self.shape = shape
-        self.site = site
-        self.number = next(_numbers)
+        self.code = code  # with `offset`, the user's line: cheap to note, and spelled out only when needed
+        self.offset = offset
+        self.number = next(numbers)
+        self.name: str | None = None
+        self.grad: Array = None
+        self.arrived: Array = None  # the last pass's gradient, which becomes `grad` if someone asks for that
+        self.holder: Any = None  # a weak reference to a large Value: once that is gone, no one can ask
+
+    @property
+    def site(self) -> str:
+        """Where the user's code made this node, as `file.py:line`."""
+        if isinstance(self.code, str):
+            return self.code
+        line = next(line for start, end, line in self.code.co_lines() if start <= self.offset < end)
+        return f"{os.path.basename(self.code.co_filename)}:{line}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "site": describe_site(self.site), "holder": None}
+        state = {name: getattr(self, name) for name in (*Node.__slots__, *self.__slots__)}
+        return {**state, "code": self.site, "holder": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, number=next(_numbers))
+        for name, item in {**state, "number": next(numbers)}.items():
+            setattr(self, name, item)
 
 
 class Leaf(Node):
     """A parameter. `out` follows the Value's data, and `grad` adds up until that data changes."""
 
-    lent = False
-    """The user holds `out`, and may change it at any time."""
-    grad_at: Array = None
-    """The data at which `grad` was taken."""
+    __slots__ = ("lent", "grad_at")
 
     def __init__(self, data: Array) -> None:
-        super().__init__(START, (), (), {}, data, data.shape, "")
+        super().__init__(START, (), (), {}, data, data.shape)
+        self.lent = False  # the user holds `out`, and may change it at any time
+        self.grad_at: Array = None  # the data at which `grad` was taken
 
     def unspent_grad(self) -> Array:
         """The gradient, unless the data was updated after it was taken."""
@@ -74,17 +87,19 @@ class Leaf(Node):
 
 
 def history(output: Node, since: int = 0) -> dict[Node, None]:
-    """The nodes that `output` was computed from, newest first, back to the one numbered `since`.
+    """The nodes that `output` was computed from, newest first. The search stops at nodes numbered below `since`.
 
     A node is newer than its parents, so in this order every use of a value comes before the value itself.
     """
-    found, seen = [output], {output, None}
+    found: list[Any] = [output]
+    seen = {output, None}
     for node in found:
-        for parent in node.parents:
-            if parent not in seen and parent and parent.number >= since:
-                seen.add(parent)
-                found.append(parent)
-    found.sort(key=attrgetter("number"), reverse=True)
+        if node.number >= since:
+            for parent in node.parents:
+                if parent not in seen:
+                    seen.add(parent)
+                    found.append(parent)
+    found.sort(key=_by_number, reverse=True)
     return dict.fromkeys(found)
 
 

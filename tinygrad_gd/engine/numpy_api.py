@@ -30,6 +30,8 @@ def _method(function: Any, reflected: bool = False) -> Callable[..., "Value"]:
     """A method that does what a NumPy function, or the ufunc of that name, does."""
 
     def method(self: "NumPyAPI", *args: Any, **kwargs: Any) -> Any:
+        if not args and not kwargs:
+            return SUPPORTED[function](self)
         return _dispatch(function, (*args, self) if reflected else (self, *args), kwargs)
 
     return method
@@ -49,6 +51,7 @@ def _comparison(name: str) -> Callable[..., Any]:
 
 
 class NumPyAPI:
+    __slots__ = ()
     _data: Array
     _node: Node | None
     _alias: Alias | None
@@ -77,6 +80,8 @@ class NumPyAPI:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method == "__call__":
+            if not kwargs and (ours := SUPPORTED.get(ufunc.__name__)):
+                return ours(*inputs)
             return _dispatch(ufunc.__name__, inputs, kwargs, ufunc)
         return _dispatch(f"{ufunc.__name__}.{method}", inputs, kwargs, getattr(ufunc, method))
 
@@ -84,7 +89,6 @@ class NumPyAPI:
         return _dispatch(function, args, kwargs)
 
     __neg__, __pos__, __abs__ = _method("negative"), _method("positive"), _method("absolute")
-    __matmul__, __rmatmul__ = _method("matmul"), _method("matmul", True)
     __mod__, __rmod__ = _method("remainder"), _method("remainder", True)
     __divmod__, __rdivmod__ = _plain_method("divmod"), _plain_method("divmod", True)
     __floordiv__, __rfloordiv__ = _plain_method("floor_divide"), _plain_method("floor_divide", True)

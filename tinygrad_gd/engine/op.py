@@ -21,7 +21,7 @@ SUPPORTED: dict[Any, Callable[..., Any]] = {}
 class Patch(NamedTuple):
     """A gradient that is `values` at `index` and zero elsewhere, so that `x[i]` need not cost a whole array."""
 
-    at: Any
+    at: tuple[Any, ...]
     values: Array
 
 

@@ -1,18 +1,21 @@
 """Running the backward pass for a caller: bare first, with care if that is not finite, and loudly if it still is not."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .backward import Pull, backward_pass, pull, spread
+from .backward import Pull, backward_pass, pull
 from .blame import blame
 from .careful import CarefulPull, Mask, revised
-from .errors import GradientError, GradientWarning, describe_site, warn
+from .errors import GradientError, GradientWarning, warn
 from .graph import START, Forgotten, Node, history
 from .mode import MODE, QUIET, SHORTCUT
 from .op import SUPPORTED, Array, Op
-from .value import Value, apply, as_value, constant, wrap
+from .value import NO_PARAMS, Value, apply, as_value, constant, finished, wrap
+
+_ZERO = np.float64(0)
 
 
 def fill_gradients(output: Value, seed: Any) -> None:
@@ -29,22 +32,20 @@ def fill_gradients(output: Value, seed: Any) -> None:
         for node, g in backward_pass(nodes, seed, pull):
             if not node.parents:
                 leaves[node] = g
-            elif type(g) is type(node.out) and not node.shape:
-                node.grad = g
-            elif node.holder is None or node.holder() is not None:
-                node.grad = finished(g, node)
+            elif not node.shape or node.holder is None or node.holder() is not None:
+                node.arrived = g
         return leaves
 
     leaves: Any = _right_or_loud(run, nodes, seed, output)
     for leaf, g in leaves.items():
-        earlier = leaf.unspent_grad()
+        earlier = leaf.grad if leaf.grad is None else leaf.unspent_grad()
         leaf.set_grad(finished(g if earlier is None else earlier + g, leaf))
 
 
 def checked_seed(output: Value, seed: Any) -> Array:
     """The gradient that a pass starts from: 1 for a scalar, or the caller's."""
     if seed is None:
-        if output.shape:
+        if output._data.shape:
             raise ValueError(
                 f"the loss must be a scalar, but has shape {output.shape}: reduce it with `.sum()` or `.mean()`, "
                 "or pass a seed of that shape (`backward(seed)`, `tg.vjp`)"
@@ -59,24 +60,20 @@ def checked_seed(output: Value, seed: Any) -> Array:
     return seed if seed._node or (tape and tape.knows(seed._data)) else seed._frozen()
 
 
-def finished(g: Array, node: Node) -> Array:
-    """A gradient as users get it: of its Value's shape and dtype, and in memory of its own."""
-    dtype = node.out.dtype
-    if type(g) is Value:
-        g = spread(g, node.shape)
-        return g if g.dtype == dtype else g.astype(dtype)
-    if not node.shape:
-        return dtype.type(g)
-    result = np.empty(node.shape, dtype)
-    result[...] = g
-    return result
-
-
-def start(x: Value) -> Value:
+def start(x: Any) -> Value:
     """A fresh node for `x`, so that a transform differentiates only its own function's use of `x`."""
-    data = x._frozen()
-    value = wrap(data, Node(START, (x._node if MODE.get().tracking else None,), (data,), {}, data, data.shape, ""))
-    value._labels, value._special = x._labels, x._labels is not None
+    parent, labels = None, None
+    if type(x) is np.ndarray and x.dtype == float and x.shape:
+        data = x.copy()
+    elif isinstance(x, float):
+        data = np.float64(x)
+    else:
+        x = as_value(x)
+        x = x if x.dtype.kind == "f" else x.astype(float)
+        data, parent, labels = x._frozen(), x._node if MODE.get().tracking else None, x._labels
+    value = wrap(data, Node(START, (parent,), (data,), NO_PARAMS, data, data.shape))
+    if labels:
+        value._labels, value._special = labels, True
     return value
 
 
@@ -92,31 +89,32 @@ class Pullback:
         self.nodes: dict[Node, None] = {}
         if output._node is None or not inputs:
             return
-        since, leading, nodes = inputs[0].number, set(inputs), history(output._node, inputs[0].number)
-        for node in reversed(nodes):
-            for parent in node.parents:
-                if parent in leading:
+        self.nodes = history(output._node, inputs[0].number)
+        if next(reversed(self.nodes)).number < inputs[0].number:
+            self.nested = MODE.get().tracking
+            leading = set(inputs)  # the way to older Values is for whoever tracks them to follow
+            for node in reversed(self.nodes):
+                if not leading.isdisjoint(node.parents):
                     leading.add(node)
-                elif parent and parent.number < since:
-                    self.nested = MODE.get().tracking
-        if output._node in leading:
-            self.nodes = nodes if leading.issuperset(nodes) else {node: None for node in nodes if node in leading}
+            self.nodes = {node: None for node in self.nodes if node in leading}
 
     def __call__(self, seed: Any = None, loud: bool = True) -> list[Array]:
-        seed, tape, shortcut = checked_seed(self.output, seed), MODE.get().tape, SHORTCUT.get()
-        found: dict[Node, Array] = {}
-        if self.nodes:
+        seed, tape, nodes, inputs = checked_seed(self.output, seed), MODE.get().tape, self.nodes, self.inputs
+
+        def run(pull: Pull) -> dict[Node, Array]:
+            return {node: g for node, g in backward_pass(nodes, seed, pull) if node.op is START and node in wanted}
+
+        found, wanted = {}, set(inputs)
+        if nodes:
             nested = self.nested or (type(seed) is Value and seed._node is not None)
-            if shortcut and not nested and not tape and (gradients := shortcut(self, seed)):
+            if not nested and not tape and (shortcut := SHORTCUT.get()) and (gradients := shortcut(self, seed)):
                 return gradients
-            view = _with_values if nested else _with_constants if tape else None
-            found = _right_or_loud(self._runner(seed), self.nodes, seed, self.output, view, loud)
-        return [finished(found.get(node, np.float64(0)), node) for node in self.inputs]
-
-    def _runner(self, seed: Array) -> Callable[[Pull], dict[Node, Array]]:
-        return lambda pull: {node: g for node, g in backward_pass(self.nodes, seed, pull) if node.op is START}
+            view = _with_values if nested else with_constants if tape else None
+            found = _right_or_loud(run, nodes, seed, self.output, view, loud)
+        return [finished(found.get(node, _ZERO), node) for node in inputs]
 
 
+@np.errstate(all="ignore")
 def _right_or_loud(
     run: Callable[[Pull], dict[Node, Array]],
     nodes: dict[Node, None],
@@ -126,33 +124,32 @@ def _right_or_loud(
     loud: bool = True,
 ) -> dict[Node, Array]:
     """`run` a pass with the cheapest `pull` that is right. `view` turns each node's arrays into Values."""
-    all_finite, loud = SUPPORTED["all_finite"], loud and not QUIET.get()
+    all_finite, loss = SUPPORTED["all_finite"], output if view and MODE.get().tape else output._data
+    # A gradient that will be differentiated must show what it dropped, even where it is finite itself.
+    if view is not _with_values:
+        found = run(partial(_pull_through, view) if view else pull)
+        if all(map(all_finite, found.values())) and (loss.shape or not loss != loss):  # noqa: SIM202 (NaN)
+            return found
 
-    def first_not_finite(found: dict[Node, Array]) -> Node | None:
-        for node, g in found.items():
-            if not all_finite(g):
-                return node
-        return None
-
-    def live(seed: Array) -> Mask:  # a zero in the seed leaves that output out, as indexing would
-        return seed != 0 if seed.shape and not getattr(seed, "_node", None) else None
-
-    with np.errstate(all="ignore"):
-        victim = root = next(iter(nodes))
-        # A gradient that will be differentiated must show what it dropped, even where it is finite itself.
-        if view is not _with_values:
-            found = run((lambda node, position, g: pull(view(node), position, g)) if view else pull)
-            victim = first_not_finite(found)  # type: ignore[assignment]
-        if victim:
-            careful = CarefulPull(root, live(seed), view) if view else CarefulPull(root, live(seed))
-            found = run(_minding_ties(careful) if view is _with_values and not QUIET.get() else careful)
-            victim = first_not_finite(found) if loud else None  # type: ignore[assignment]
-    loss = output if MODE.get().tape else output._data
-    if loud and (victim or (not loss.shape and loss != loss)):
-        seed = seed._data if type(seed) is Value else seed
-        problem = "the gradient is not finite" if victim else "the loss is NaN, so its gradient means nothing"
-        _complain(f"{problem}: {blame(nodes, seed, live(seed), victim or root)[1]}")
+    root, quiet = next(iter(nodes)), QUIET.get()
+    careful = CarefulPull(root, _live(seed), view) if view else CarefulPull(root, _live(seed))
+    found = run(_minding_ties(careful) if view is _with_values and not quiet else careful)
+    if loud and not quiet:
+        victim = next((node for node, g in found.items() if not all_finite(g)), None)
+        if victim or (not loss.shape and loss != loss):
+            seed = seed._data if type(seed) is Value else seed
+            problem = "the gradient is not finite" if victim else "the loss is NaN, so its gradient means nothing"
+            _complain(f"{problem}: {blame(nodes, seed, _live(seed), victim or root)[1]}")
     return found
+
+
+def _pull_through(view: Callable[[Node], Node], node: Node, position: int, g: Array) -> Array:
+    return pull(view(node), position, g)
+
+
+def _live(seed: Array) -> Mask:
+    """A zero in the seed leaves that output out, as indexing would."""
+    return seed != 0 if seed.shape and not getattr(seed, "_node", None) else None
 
 
 def _complain(message: str) -> None:
@@ -173,7 +170,7 @@ def _with_values(node: Node) -> Node:
     return revised(node, map(_lifted, node.args, node.parents), _lifted(node.out, node))
 
 
-def _with_constants(node: Node) -> Node:
+def with_constants(node: Node) -> Node:
     return revised(node, [_lifted(arg, None) for arg in node.args], _lifted(node.out, None))
 
 
@@ -186,7 +183,7 @@ def _minding_ties(careful: CarefulPull) -> Pull:
             _, node, live = careful.current
             tied = original.op.tie(node.out, *node.args, **node.params)
             if np.any(tied if live is None or not node.op.elementwise else tied & live):
-                where = f"`{node.op.name}` at {describe_site(node.site)}"
+                where = f"`{node.op.name}` at {node.site}"
                 return apply(_AT_TIE, (contribution, node.args[position]), {"where": where})
         return contribution
 

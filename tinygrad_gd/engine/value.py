@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .backward import spread
 from .convert import Labels, as_array, labels_of, merge_labels, owned_copy
-from .errors import PACKAGE, GradientError
+from .errors import OURS, GradientError
 from .graph import SMALL, Forgotten, Leaf, Node, history
 from .mode import MODE, ORDINARY
 from .numpy_api import NumPyAPI
@@ -16,22 +17,25 @@ from .op import OPS, SUPPORTED, Array, Op
 from .views import Alias, Memory, refuse_write_through
 
 NO_PARAMS: dict[str, Any] = {}
-_FLOAT = np.float64
+_FLOAT, _mode, _frame, _new = np.float64, MODE.get, sys._getframe, object.__new__
 
 
 def _arithmetic(name: str, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
-    """An operator. Between plain scalars none of `apply`'s care is needed, and skipping it doubles their speed."""
+    """An operator. Between ordinary Values and numbers none of `apply`'s care is needed, which halves the cost."""
+    may_warn = name == "subtract"
 
     def operator(self: "Value", other: Any) -> Any:
-        op, x = OPS[name], self._data
-        if type(x) is _FLOAT and self._node and not self._special and MODE.get() is ORDINARY:
-            y, parent = (other._data, other._node) if type(other) is Value and not other._special else (other, None)
-            caller = sys._getframe(1)
-            if type(y) in (_FLOAT, float, int) and caller.f_code.co_filename[: len(PACKAGE)] != PACKAGE:
-                args, parents = ((y, x), (parent, self._node)) if reflected else ((x, y), (self._node, parent))
-                out = op.forward(*args)
-                return wrap(out, Node(op, parents, args, NO_PARAMS, out, (), (caller.f_code, caller.f_lasti)))
-        return SUPPORTED[name](other, self) if reflected else SUPPORTED[name](self, other)
+        kind, x, mine = type(other), self._data, self._node
+        if kind is Value:
+            y, theirs, special = other._data, other._node, other._special or (may_warn and other._data.ndim + x.ndim == 3)
+        else:
+            y, theirs, special = other, None, kind is not float and kind is not int and kind is not _FLOAT
+        if special or self._special or not (mine or theirs) or _mode() is not ORDINARY:
+            return SUPPORTED[name](other, self) if reflected else SUPPORTED[name](self, other)
+        op = OPS[name]
+        if reflected:
+            return _tracked(op, (theirs, mine), (y, x), NO_PARAMS, op.forward(y, x), _frame(1))
+        return _tracked(op, (mine, theirs), (x, y), NO_PARAMS, op.forward(x, y), _frame(1))
 
     return operator
 
@@ -59,20 +63,23 @@ class Value(NumPyAPI):
     10.0
     """
 
+    __slots__ = ("_data", "_node", "_special", "_lent", "_alias", "_labels", "_name", "_axis_on_purpose", "__weakref__")
+
     _data: Array  # never changed in place unless it is lent, so graphs share it freely
     _node: Node | None  # None for a constant
     _special: bool  # one of the next three is set, so operations must take a closer look
-    _lent = False
-    _alias: Alias | None = None
-    _labels: Labels | None = None
-    _name: str | None = None
-    _axis_on_purpose = False
+    _lent: bool
+    _alias: Alias | None
+    _labels: Labels | None
+    _name: str | None
+    _axis_on_purpose: bool
 
     def __init__(self, data: Any, name: str | None = None) -> None:
         source = constant(data)
         self._data = source._data if source.dtype.kind == "f" else owned_copy(source._read())
         self._node = Leaf(self._data)
-        self._labels, self._special = source._labels, source._special
+        self._labels, self._special, self._alias = source._labels, source._special, None
+        self._lent = self._axis_on_purpose = False
         self.name = name
 
     __add__, __radd__, __iadd__ = _arithmetic("add"), _arithmetic("add", True), _in_place("add")
@@ -80,13 +87,12 @@ class Value(NumPyAPI):
     __mul__, __rmul__, __imul__ = _arithmetic("multiply"), _arithmetic("multiply", True), _in_place("multiply")
     __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", True)
     __pow__, __rpow__, __ipow__ = _arithmetic("power"), _arithmetic("power", True), _in_place("power")
+    __matmul__, __rmatmul__ = _arithmetic("matmul"), _arithmetic("matmul", True)
     __itruediv__, __imod__, __imatmul__ = _in_place("divide"), _in_place("remainder"), _in_place("matmul")
 
     def backward(self, seed: Any = None) -> None:
         """Give everything that this Value was computed from its `.grad`. An array needs a `seed` of its shape."""
-        from .pullback import fill_gradients  # that module builds on this one
-
-        fill_gradients(self, seed)
+        pullback.fill_gradients(self, seed)
 
     @property
     def name(self) -> str | None:
@@ -125,7 +131,10 @@ class Value(NumPyAPI):
     @property
     def grad(self) -> Any:
         """The gradient from the backward passes so far; None before the first."""
-        return self._node.grad if self._node else None
+        node = self._node
+        if node and node.arrived is not None:
+            node.grad, node.arrived = finished(node.arrived, node), None
+        return node and node.grad
 
     @grad.setter
     def grad(self, grad: Any) -> None:
@@ -139,7 +148,7 @@ class Value(NumPyAPI):
         if type(self._node) is Leaf:
             self._node.set_grad(grad)
         elif self._node:
-            self._node.grad = grad
+            self._node.grad, self._node.arrived = grad, None
 
     def detach(self) -> "Value":
         """The same numbers as a constant, through which no gradient flows."""
@@ -193,7 +202,7 @@ class Value(NumPyAPI):
         else:
             self._data, self._node, self._lent = result._data, result._node, False
             self._labels, self._special = result._labels, self._special or result._special
-            if self._node:
+            if self._node and self._node.holder:
                 self._node.holder = weakref.ref(self)
             if self._alias:
                 self._alias.write()
@@ -203,10 +212,12 @@ class Value(NumPyAPI):
 
     def __getstate__(self) -> Any:
         # With the oldest node first, each one's parents are already stored, so deep graphs need no recursion.
-        return list(history(self._node))[::-1] if self._node else [], {**vars(self), "_alias": None}
+        slots = {name: getattr(self, name) for name in self.__slots__[:-1]}
+        return list(history(self._node))[::-1] if self._node else [], {**slots, "_alias": None}
 
     def __setstate__(self, state: Any) -> None:
-        vars(self).update(state[1])
+        for name, item in state[1].items():
+            setattr(self, name, item)
 
     def __repr__(self) -> str:
         data = np.array2string(self._data, separator=", ", prefix="Value(") if self.shape else self._data
@@ -216,8 +227,11 @@ class Value(NumPyAPI):
 
 def wrap(data: Array, node: Node | None = None) -> Value:
     """A Value around data that no one will change."""
-    value = object.__new__(Value)
-    value._data, value._node, value._special = data, node, False
+    value: Value = _new(Value)
+    value._data = data
+    value._node = node
+    value._special = value._lent = value._axis_on_purpose = False
+    value._alias = value._labels = value._name = None
     return value
 
 
@@ -252,24 +266,48 @@ def as_value(data: Any) -> Value:
     return SUPPORTED[np.stack]([as_value(item) for item in data])  # type: ignore[no-any-return]
 
 
+def finished(g: Array, node: Node) -> Array:
+    """A gradient as users get it: of its Value's shape and dtype, and in memory of its own."""
+    dtype = node.out.dtype
+    if type(g) is Value:
+        g = spread(g, node.shape)
+        return g if g.dtype == dtype else g.astype(dtype)
+    if not node.shape:
+        return g if type(g) is dtype.type else dtype.type(g)
+    return g.astype(dtype, "C") if g.shape else np.full(node.shape, g, dtype)
+
+
 def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS) -> Any:
     """Run `op`. If an operand is tracked, the result gets a node that holds what the backward pass will need."""
+    x = operands[0]
+    if len(operands) == 1 and type(x) is Value and x._node and not x._special and op.rules and _mode() is ORDINARY:
+        out = op.forward(x._data, **params) if params else op.forward(x._data)  # the usual case, done quickly
+        result = _tracked(op, (x._node,), (x._data,), params, out, _frame(2))
+    else:
+        result = _apply_with_care(op, operands, params)
+    if op.view and type(result) is Value and result._data.shape and type(x) is Value and len(operands) == 1:
+        _note_view(x, result)
+    return result
+
+
+def _apply_with_care(op: Op, operands: tuple[Any, ...], params: dict[str, Any]) -> Any:
     args, parents = [], []
     borrowed = []  # positions of arrays that the user can still change
     labels, values, tracked = None, False, False
     for operand in operands:
         kind, parent = type(operand), None
         if kind is not Value and kind is not float and kind is not int and kind is not _FLOAT:
-            if (kind is not np.ndarray or operand.dtype.hasobject) and holds_values(operand):
+            if kind is np.ndarray and operand.dtype.kind in "fiub":
+                borrowed.append(len(args))
+            elif holds_values(operand):
                 operand, kind = as_value(operand), Value
             else:
-                if kind is not np.ndarray:
-                    labels = merge_labels(labels, labels_of(operand))
-                operand = as_array(operand)
+                labels, operand = merge_labels(labels, labels_of(operand)), as_array(operand)
                 borrowed.append(len(args))
         if kind is Value:
             if operand._special:
-                labels = merge_labels(labels, operand._labels)
+                if operand._labels:
+                    labels = merge_labels(labels, operand._labels)
                 if operand._alias:
                     operand._alias.check()
                 if operand._lent:
@@ -283,55 +321,61 @@ def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS)
     out = op.forward(*args, **params)
     if type(out) is np.ndarray and not out.shape:
         out = out[()]
-    if not values:
+    tracking, tape = _mode()
+    if not values or not (op.differentiable or (tape and any(map(tape.knows, args)))):
         return out
-    tracking, tape = MODE.get()
-    if not op.differentiable and not (tape and any(map(tape.knows, args))):
-        return out
-    if op.view and out.shape and 0 in borrowed:
-        out = out.copy()
     tracked = tracked and tracking and op.differentiable
-    kept = out
+    if borrowed and (tracked or tape):
+        for position in borrowed:
+            if tape or args[position].size <= SMALL or position in _needed(op, parents):
+                args[position] = args[position].copy("K")
+    if op.view and 0 in borrowed and len(args) == 1 and out.shape:
+        out = out.copy("K")
     if tape:
-        args = [arg.copy("K") if position in borrowed else arg for position, arg in enumerate(args)]
-        kept = out = tape.record(op, tuple(args), params, out)
-    elif tracked and (borrowed or out.size > SMALL or not op.elementwise):
-        kept = _keep_what_is_needed(op, args, parents, borrowed, out)
-
-    result = wrap(out)
-    if tracked:
-        caller: Any = sys._getframe(1)
-        while caller.f_code.co_filename.startswith(PACKAGE) and caller.f_back:
-            caller = caller.f_back
-        site = caller.f_code, caller.f_lasti
-        result._node = Node(op, tuple(parents), tuple(args), params, kept, out.shape, site)
-        if out.shape:
-            result._node.holder = weakref.ref(result)
+        out = tape.record(op, tuple(args), params, out)
+    result = _tracked(op, tuple(parents), tuple(args), params, out, _frame(3)) if tracked else wrap(out)
     if labels:
         result._labels, result._special = labels, True
-    if op.view and out.shape and type(operands[0]) is Value and (borrowed or out.base is not None):
-        _note_view(operands[0], result, len(operands))
     return result
 
 
-def _keep_what_is_needed(op: Op, args: list[Array], parents: list[Any], borrowed: list[int], out: Array) -> Array:
-    """In `args`, copy what the user could change and forget large results that no rule reads. Return `out` likewise."""
-    large = [position for position, arg in enumerate(args) if type(arg) is np.ndarray and arg.size > SMALL]
-    unread = set()
-    if large or out.size > SMALL:
-        unread = {*large, -1} - op.needs([position for position, parent in enumerate(parents) if parent], len(args))
-    for position in borrowed:
-        if position not in unread:
-            args[position] = args[position].copy()
-    for position in large:
-        if position in unread and type(parents[position]) is Node:  # `replay` can compute it again
-            args[position] = Forgotten(args[position])
-    return Forgotten(out) if -1 in unread and out.size > SMALL else out
+def _tracked(op: Op, parents: Any, args: tuple[Array, ...], params: dict[str, Any], out: Array, caller: Any) -> Value:
+    """The Value for `out`, with a new node that notes the user's line."""
+    while OURS[(code := caller.f_code).co_filename] and caller.f_back:
+        caller = caller.f_back
+    shape = out.shape
+    if not shape and type(out) is np.ndarray:
+        out = out[()]
+    node = _new(Node)  # in two steps, which is much faster than `Node(...)`
+    Node.__init__(node, op, parents, args, params, out, shape, code, caller.f_lasti)
+    result = wrap(out, node)
+    if (shape and out.size > SMALL) or (not op.elementwise and parents[0] and parents[0].holder):
+        _forget_what_is_not_needed(node, result)
+    return result
 
 
-def _note_view(source: Value, view: Value, operands: int) -> None:
-    if operands > 1:  # an array as an index makes a copy in NumPy too
+def _needed(op: Op, parents: Any) -> set[int]:
+    return op.needs([position for position, parent in enumerate(parents) if parent], len(parents))
+
+
+def _forget_what_is_not_needed(node: Node, result: Value) -> None:
+    """Let go of the large arrays that no rule reads. `replay` can compute them again."""
+    if _mode().tape:
+        return
+    needed = _needed(node.op, node.parents)
+    pairs = enumerate(zip(node.args, node.parents, strict=True))
+    node.args = tuple([Forgotten(x) if parent and parent.holder and n not in needed else x for n, (x, parent) in pairs])
+    if result.size > SMALL:
+        node.holder = weakref.ref(result)
+        node.out = node.out if -1 in needed else Forgotten(node.out)
+
+
+def _note_view(source: Value, view: Value) -> None:
+    if not source._lent and view._data.base is None:  # NumPy made a copy too
         return
     if source._alias is None:
         source._alias, source._special = Alias(Memory(weakref.ref(source))), True
     view._alias, view._special = Alias(source._alias.memory), True
+
+
+from . import pullback  # noqa: E402  (it builds on all of the above)

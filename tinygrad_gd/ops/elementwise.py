@@ -125,7 +125,19 @@ ufunc(
 # Trigonometric and hyperbolic functions
 
 _one_minus_square = _helper("one_minus_square", lambda x: (1 - x) * (1 + x), lambda g, out, x: g * -2 * x)
-_sech_squared = _helper("sech_squared", lambda x: 1 / np.cosh(x) ** 2, lambda g, out, x: g * -2 * out * np.tanh(x))
+
+
+def _sech_squared(x: Array, tanh: Array) -> Array:
+    """1 - tanh(x)**2. In the tails that cancels, to 0 from x = 19 on, so there we pay for a cosh."""
+    if not x.shape:
+        return 1 / np.cosh(x) ** 2
+    slope = 1 - tanh * tanh
+    if (tail := slope < 1 / 64).any():
+        slope[tail] = 1 / np.cosh(x[tail]) ** 2
+    return slope
+
+
+_tanh_slope = _helper("sech_squared", _sech_squared, lambda g, out, x, tanh: None, lambda g, out, x, tanh: g * -2 * tanh)
 
 ufunc("sin", lambda g, out, x: g * np.cos(x))
 ufunc("cos", lambda g, out, x: -g * np.sin(x))
@@ -140,7 +152,7 @@ ufunc(
 )
 ufunc("sinh", lambda g, out, x: g * np.cosh(x))
 ufunc("cosh", lambda g, out, x: g * np.sinh(x))
-ufunc("tanh", lambda g, out, x: g * _sech_squared(x))  # 1 - out**2 would be 0 from x = 19 on
+ufunc("tanh", lambda g, out, x: g * _tanh_slope(x, out))
 ufunc("arcsinh", lambda g, out, x: g / np.hypot(x, 1))
 ufunc("arccosh", lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 ufunc("arctanh", lambda g, out, x: g / _one_minus_square(x))
@@ -156,7 +168,11 @@ def _step(x: Array, y: Array) -> Array:
     return np.multiply(halves, 0.5, dtype=np.result_type(x, y, 0.5))
 
 
-step = _helper("step", _step)
+def step(x: Array, y: Array) -> Array:
+    return _recorded_step(x, y) if type(x) is Value or type(y) is Value else _step(x, y)
+
+
+_recorded_step = _helper("step", _step)
 _TIE: dict[str, Any] = {"drops": True, "tie": lambda out, x, y: x == y}
 
 maximum = ufunc("maximum", lambda g, out, x, y: g * step(x, y), lambda g, out, x, y: g * step(y, x), **_TIE)

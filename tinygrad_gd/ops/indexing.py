@@ -13,6 +13,8 @@ from ..engine.value import Value, apply, as_value
 from .define import arraylike, implements, operation
 from .shapes import along, ravel
 
+_ARRAYS = {np.ndarray, Value}
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -39,17 +41,17 @@ def split_index(index: Any, arrays: list[Array]) -> tuple[Any, ...]:
 
 
 def join_index(index: tuple[Any, ...], arrays: tuple[Array, ...]) -> tuple[Any, ...]:
-    return tuple([arrays[part.position] if type(part) is Slot else part for part in index]) if arrays else index
+    return tuple([arrays[part.position] if type(part) is Slot else part for part in index])
 
 
 def _may_repeat(index: tuple[Any, ...]) -> bool:
-    return any(type(part) in (np.ndarray, Value) and part.dtype != bool for part in index)
+    return not _ARRAYS.isdisjoint(map(type, index))
 
 
 _GET = Op(
     "getitem",
-    lambda x, *arrays, index: x[join_index(index, arrays)],
-    lambda g, out, x, *arrays, index: Patch(join_index(index, arrays), g),
+    lambda x, *arrays, index: x[join_index(index, arrays) if arrays else index],
+    lambda g, out, x, *arrays, index: Patch(join_index(index, arrays) if arrays else index, g),
     drops=True,
     view=True,
 )
@@ -67,16 +69,21 @@ def getitem(x: Array, index: Any) -> Array:
     return result
 
 
-def _scattered(*inputs: Array, shape: tuple[int, ...], indices: tuple[Any, ...]) -> Array:
-    """Zeros, plus each piece at its index. The inputs are the index arrays, then the pieces."""
-    arrays, pieces = inputs[: -len(indices)], inputs[-len(indices) :]
-    out = np.zeros(shape, pieces[0].dtype)
-    for index, piece in zip(indices, pieces, strict=True):
-        if arrays and _may_repeat(index := join_index(index, arrays)):
-            np.add.at(out, index, piece)
+def _added_up(patches: Any, shape: tuple[int, ...]) -> Array:
+    """Zeros, plus each patch."""
+    out = np.zeros(shape, patches[0][1].dtype)
+    for at, values in patches:
+        if _may_repeat(at):
+            np.add.at(out, at, values)
         else:
-            out[index] += piece
+            out[at] += values
     return out
+
+
+def _scattered(*inputs: Array, shape: tuple[int, ...], indices: tuple[Any, ...]) -> Array:
+    """The inputs are the index arrays, then a piece for each index."""
+    pieces = zip(indices, inputs[-len(indices) :], strict=True)
+    return _added_up([(join_index(index, inputs), piece) for index, piece in pieces], shape)
 
 
 _scatter = operation(
@@ -92,9 +99,12 @@ _scatter = operation(
 @implements("assemble")
 def assemble(patches: list[Patch], shape: tuple[int, ...], rest: Array = None) -> Array:
     """The sum of `patches` and `rest` as one array."""
-    arrays: list[Array] = []
-    indices = tuple([(at,) if type(at) is int else split_index(at, arrays) for at, _ in patches])
-    total = _scatter(*arrays, *[values for _, values in patches], shape=shape, indices=indices)
+    if Value in [type(part) for at, values in patches for part in (values, *at)]:
+        arrays: list[Array] = []
+        indices = tuple([split_index(at, arrays) for at, _ in patches])
+        total = _scatter(*arrays, *[values for _, values in patches], shape=shape, indices=indices)
+    else:
+        total = _added_up(patches, shape)
     return total if rest is None else total + rest
 
 

@@ -18,6 +18,8 @@ Shape = tuple[int, ...]
 
 
 def axes_of(a: Array, axis: Any) -> Axes:
+    if type(axis) is int:
+        return (normalize_axis_index(axis, a.ndim),)
     return None if axis is None else normalize_axis_tuple(axis, a.ndim)
 
 
@@ -44,7 +46,7 @@ def reduction(reduce: Function, default: Any = None) -> Function:
     """Give `reduce(a, axis=axes)` NumPy's usual keywords."""
 
     def function(a: Array, axis: Any = default, dtype: Any = None, *, keepdims: bool = False) -> Array:
-        axis = axes_of(a, axis)
+        axis = axis if axis is None else axes_of(a, axis)
         result = reduce(a if dtype is None else a.astype(dtype), axis=axis)
         return reshape(result, kept_shape(a.shape, axis)) if keepdims else result
 
@@ -67,8 +69,8 @@ def _extreme(name: str, pick: np.ufunc) -> Function:
 _sum = operation("sum", lambda x, axis: np.add.reduce(x, axis), lambda g, out, x, axis: _shared_out(g, x.shape, axis))
 _mean = operation(
     "mean",
-    lambda x, axis: np.add.reduce(x, axis) / count(x.shape, axis),
-    lambda g, out, x, axis: _shared_out(g / count(x.shape, axis), x.shape, axis),
+    lambda x, axis: np.add.reduce(x, axis) / (x.size if axis is None else count(x.shape, axis)),
+    lambda g, out, x, axis: g / x.size if axis is None else _shared_out(g / count(x.shape, axis), x.shape, axis),
 )
 _max, _min = _extreme("max", np.maximum), _extreme("min", np.minimum)
 _length = operation(
@@ -113,7 +115,7 @@ def _sort_rule(g: Array, out: Array, x: Array) -> Array:
     differs = out[..., 1:] != out[..., :-1]
     if not differs.all():  # equal elements share their gradients equally
         group = np.cumsum(np.concatenate([np.ones((*x.shape[:-1], 1), bool), differs], -1)).reshape(x.shape) - 1
-        total, size = (assemble([Patch(group, each)], (x.size,))[group] for each in (g, np.ones(x.shape, g.dtype)))
+        total, size = (assemble([Patch((group,), each)], (x.size,))[group] for each in (g, np.ones(x.shape, g.dtype)))
         g = total / size
     return np.take_along_axis(g, np.argsort(np.argsort(x)), -1)
 

@@ -21,7 +21,7 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
 
 
 def _stretched(x: Array, shape: tuple[int, ...]) -> Array:
-    if math.prod(shape) > SMALL:
+    if math.prod(shape) > SMALL or x.ndim > len(shape):
         return np.broadcast_to(x, shape)
     out = np.empty(shape, x.dtype)  # on small arrays, several times faster than making a view
     np.copyto(out, x)
@@ -75,9 +75,7 @@ def transpose(a: Array, axes: Any = None) -> Array:
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Array, shape: Any) -> Array:
-    if array.shape and np.broadcast_shapes(array.shape, shape) != _as_shape(shape):
-        raise ValueError(f"shape {array.shape} cannot be broadcast to {shape}")
-    return _broadcast(array, shape=shape if type(shape) is tuple else _as_shape(shape))
+    return _broadcast(array, shape=_as_shape(shape))
 
 
 # NumPy works out the new layout, with all its keywords and errors, on an array of the same shape that has no memory.
