@@ -214,3 +214,8 @@ def test_one_kink_among_many_and_many_outputs():
     report = tg.gradcheck(lambda x: np.sum(abs(x)), np.where(np.arange(2000) == 77, 0, BIG[:2000]))
     assert (report.verdict, report.worst) == ("kink", (77,))
     assert "outputs were sampled" in str(report := tg.gradcheck(np.tanh, BIG[:2000])) and report
+
+
+def test_rounding_at_the_narrowest_steps_is_not_taken_for_a_cusp():
+    points = np.random.default_rng(2).uniform(-26, 26, 300)
+    assert {tg.gradcheck(lambda x: np.exp(-x * x), x, lambda x: 0).verdict for x in points} == {"fail"}

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.errors import describe_site
 from ..engine.graph import Node, history, replay
 from ..engine.op import Array
 from ..engine.value import apply
@@ -84,32 +83,36 @@ def _check(problem: Claimed | Autodiff) -> Report:
 
 def _report(problem: Claimed | Autodiff, jacobian: Array, comparisons: list[Comparison]) -> Report:
     verdicts = np.array([each.verdicts() for each in comparisons])
-    single = np.array([isinstance(each.direction, int) for each in comparisons])
+    single = np.array([each.is_entry for each in comparisons]).repeat(verdicts.shape[1])
     excess = np.nan_to_num([each.excess for each in comparisons])
-    ranking = np.lexsort([-excess.ravel(), np.repeat(~single, verdicts.shape[1]), -verdicts.ravel()])
-    shown = [divmod(int(place), verdicts.shape[1]) for place in ranking[:SHOWN]]
-    rows = []
-    for number, output in shown:
-        each = comparisons[number]
-        name = spell(problem.place(output, each.entry)) if single[number] else "a random direction"
-        figures = (float(column[output]) for column in (each.claimed, each.found.slope, each.bound))
-        rows.append(Row._make([name, *figures, VERDICTS[verdicts[number, output]]]))
+    ranking = np.lexsort([-excess.ravel(), ~single, -verdicts.ravel()])
 
-    number, output = shown[0]
-    worst, entries = comparisons[number], [each for each in comparisons if isinstance(each.direction, int)]
-    if verdicts[number, output] == FAIL and single[number]:
-        reason = likely_mistake(problem, jacobian, entries)
+    def ranked(place: int) -> tuple[Comparison, int]:
+        number, output = divmod(place, verdicts.shape[1])
+        return comparisons[number], output
+
+    def row(each: Comparison, output: int) -> Row:
+        name = spell(problem.place(output, each.along)) if each.is_entry else "a random direction"
+        claimed, numerical, bound = (float(column[output]) for column in (each.claimed, each.found.slope, each.bound))
+        return Row(name, claimed, numerical, bound, VERDICTS[each.verdicts()[output]])
+
+    rows = tuple(row(*ranked(place)) for place in ranking[:SHOWN])
+    if rows[0].verdict == "fail" and single[ranking[0]]:
+        reason = likely_mistake(problem, jacobian, [each for each in comparisons if each.is_entry])
     else:
-        reason = _reason(worst, output, rows[0], problem.centre[output])
-    notes = [f"Checked {verdicts[single].size:,} of {problem.outputs.flat.size * problem.x.size:,} entries one by one."]
-    if problem.x.size > MAX_ENTRIES:
-        notes.append(f"The rest were sampled, along {(~single).sum()} seeded random directions through all of them.")
+        reason = _reason(problem, rows[0], *ranked(ranking[0]))
+    notes = [f"Checked {single.sum():,} of {problem.outputs.flat.size * problem.x.size:,} entries one by one."]
+    if problem.x.size > MAX_ENTRIES and rows[0].verdict == "fail":
+        notes.append("The entries were sampled, so more may be wrong.")
+    elif problem.x.size > MAX_ENTRIES:
+        notes.append("The rest were sampled, along seeded random directions through all of them.")
     if problem.weights is not None:
         notes.append(f"The {problem.outputs.flat.size:,} outputs were sampled, as two seeded random sums.")
-    return Report(rows[0].verdict, reason, problem.place(output, worst.entry), tuple(rows), tuple(notes))
+    worst, output = ranked(ranking[single[ranking].argmax()])
+    return Report(rows[0].verdict, reason, problem.place(output, worst.along), rows, tuple(notes))
 
 
-def _reason(worst: Comparison, output: int, row: Row, height: float) -> str:
+def _reason(problem: Claimed | Autodiff, row: Row, worst: Comparison, output: int) -> str:
     left, right, noise = worst.found.left[output], worst.found.right[output], worst.found.noise[output]
     if row.verdict == "pass":
         return "the gradient agrees with numerical differences"
@@ -124,9 +127,13 @@ def _reason(worst: Comparison, output: int, row: Row, height: float) -> str:
         )
     if not np.isfinite(row.numerical + row.bound):
         return f"at {row.entry} the slope is infinite, or every step leads outside the domain"
-    if noise > 100 * EPSILON * abs(height) and noise > np.spacing(0.0):
-        return f"the function is too noisy (by about {noise:.2g}) to settle {row.entry}: does it round to float32?"
-    return f"the slope at {row.entry} is lost in rounding, beside a function value of {height:.6g}: try another point"
+    height = problem.centre[output]
+    if noise > 100 * EPSILON * abs(height) + np.spacing(0.0):
+        why = f"the function is too noisy (by about {noise:.2g}; if it uses float32, try float64)"
+    else:
+        why = f"the slope is lost in rounding, beside a function value of {height:.6g} (try another point)"
+    agreement = f"the gradient agrees, but only to within {row.bound:.2g}"
+    return f"{why}: at {row.entry} {agreement if worst.excess[output] <= 1 else 'the difference proves nothing'}"
 
 
 def _faulty_primitives(problem: Autodiff, order: int) -> list[str]:
@@ -140,7 +147,7 @@ def _faulty_primitives(problem: Autodiff, order: int) -> list[str]:
                 if report.verdict == "fail":
                     faults[node.op, position] = (
                         f"At fault: the rule for input {position} of the primitive `{node.op.name}`, "
-                        f"used at {describe_site(node.site)} ({report.reason})."
+                        f"used at {node.site} ({report.reason})."
                     )
     return list(faults.values())
 

@@ -18,13 +18,16 @@ PASS, INCONCLUSIVE, KINK, FAIL = range(4)
 class Comparison:
     """The claimed and the numerical slope of every output, along one entry or along a direction through many."""
 
-    entry: int  # for a direction, the entry that it seems most wrong about
-    direction: Array
+    along: Array  # the number of an entry, or a direction
     claimed: Array
     found: Estimate
-    largest: Array = 0.0  # the largest slope of each output along any entry
+    largest: Array  # the largest claim for each output, along any entry
     scatter: Array = 0.0  # the error in the claim itself, once that has been measured
     jitter: Array = 0.0  # how much of the claim is only the residue of rounding
+
+    @property
+    def is_entry(self) -> bool:
+        return isinstance(self.along, int)
 
     @property
     def bound(self) -> Array:
@@ -39,9 +42,9 @@ class Comparison:
     def is_tight(self) -> Array:
         found, bound = self.found, self.bound
         # A slope at or near 0 has no size of its own to be judged by. These may stand in for it:
-        zero = abs(self.claimed) <= 10 * self.jitter
-        seen = zero | (bound <= 0.05 * found.steepest)
         level = abs(found.slope) <= CLEARLY * bound + 1e-13 * found.curvature
+        zero = level & (abs(self.claimed) <= 3 * self.jitter)
+        seen = zero | (bound <= 0.05 * found.steepest)
         sizes = (
             abs(found.slope),
             seen * self.largest,  # the other entries, unless rounding hides all that this one does
@@ -66,39 +69,39 @@ class Comparison:
 
 def compare(problem: Claimed | Autodiff, jacobian: Array) -> list[Comparison]:
     """Compare every entry, or past `MAX_ENTRIES` a few of them and some random directions through all the rest."""
+    finite = np.nan_to_num(jacobian, posinf=0, neginf=0)
+    largest, size = abs(finite).max(axis=1), problem.x.size
+    comparisons: list[Comparison] = []
+    failed = False
 
-    def along_entry(entry: int) -> Comparison:
+    def judge(comparison: Comparison) -> None:
+        nonlocal failed
+        comparisons.append(comparison)
+        if not failed and comparison.verdicts().any():  # one confirmed failure settles it, and second looks are slow
+            comparison.scatter, comparison.jitter = _second_look(problem, comparison)
+            failed = comparison.is_entry and FAIL in comparison.verdicts()
+
+    def judge_entry(entry: int) -> None:
         line, origin, claimed = problem.line(entry), problem.x[entry], jacobian[:, entry]
         found = confirm(line, problem.centre, origin, claimed) or estimate(line, problem.centre, origin)
-        return Comparison(entry, entry, claimed, found)
+        judge(Comparison(entry, claimed, found, largest))
 
-    size, directions = problem.x.size, []
-    entries = list(map(along_entry, range(size) if size <= MAX_ENTRIES else _sample(problem, jacobian)))
-    finite = np.nan_to_num(jacobian, posinf=0, neginf=0)
-    if size > MAX_ENTRIES:
-        for seed, scale in enumerate(_scales(problem.x, finite)):
-            direction = scale * random_weights(size, seed)
-            direction[[each.entry for each in entries]] = 0  # so that each direction can find a new bad entry
-            found = estimate(problem.line(direction), problem.centre, 1.0)
-            whole = Comparison(0, direction, finite @ direction, found, abs(finite * direction).max(axis=1))
-            if np.any(found.kink | (abs(whole.claimed - found.slope) > found.bound)):
-                whole.entry = _bisect(problem, finite, whole)
-                entries.append(along_entry(whole.entry))
-            directions.append(whole)
-    largest = np.fmax.reduce([abs(each.found.slope) - each.found.bound for each in entries], initial=0)
-    for each in entries:
-        each.largest = largest
-
-    for each in sorted(entries + directions, key=lambda each: -np.fmax.reduce(each.excess, initial=0)):
-        if np.isin(each.verdicts(), (INCONCLUSIVE, FAIL)).any():
-            each.scatter, each.jitter = _second_look(problem, each)
-            if FAIL in each.verdicts():
-                break
-    return entries + directions
+    for entry in range(size) if size <= MAX_ENTRIES else _sample(problem, jacobian):
+        judge_entry(entry)
+    for seed, scale in enumerate(_scales(problem.x, finite) if size > MAX_ENTRIES else ()):
+        if failed:
+            break
+        direction = scale * random_weights(size, seed)
+        direction[[each.along for each in comparisons if each.is_entry]] = 0
+        found = estimate(problem.line(direction), problem.centre, 1.0)
+        judge(whole := Comparison(direction, finite @ direction, found, abs(finite * direction).max(axis=1)))
+        if np.any(found.kink | (abs(whole.claimed - found.slope) > found.bound)):
+            judge_entry(_bisect(problem, finite, whole))
+    return comparisons
 
 
 def _sample(problem: Claimed | Autodiff, jacobian: Array) -> list[int]:
-    """Some entries from each parameter, the largest, and the first whose claim is not finite."""
+    """Entries spread over the parameters, and the one with the largest claim (or one that is not finite)."""
     generator, parts = np.random.default_rng(0), [part for part in problem.inputs.slices if part.stop > part.start]
     chosen = np.resize(generator.permutation(len(parts)), SAMPLED_ENTRIES)
     picks = [generator.integers(parts[leaf].start, parts[leaf].stop) for leaf in chosen]
@@ -122,8 +125,8 @@ def _bisect(problem: Claimed | Autodiff, jacobian: Array, whole: Comparison) -> 
     steps = whole.found.step[output] * np.array([0.4, 1])
 
     def error(part: Array) -> Array:
-        direction = np.zeros_like(whole.direction)
-        direction[part] = whole.direction[part]
+        direction = np.zeros_like(whole.along)
+        direction[part] = whole.along[part]
         line = problem.line(direction)
         if whole.found.kink[output]:
             gaps = np.array([(line(step) + line(-step) - 2 * problem.centre)[output] for step in steps]) / steps
@@ -131,7 +134,7 @@ def _bisect(problem: Claimed | Autodiff, jacobian: Array, whole: Comparison) -> 
         slopes = np.array([numerical_diff(line, 0.0, step)[output] for step in steps])
         return abs(extrapolate(slopes, steps, 2)[0] - jacobian[output] @ direction)
 
-    suspects = np.flatnonzero(whole.direction)
+    suspects = np.flatnonzero(whole.along)
     while suspects.size > 1:
         suspects = max(np.array_split(suspects, 2), key=error)
     return int(suspects[0])
@@ -143,12 +146,12 @@ def _second_look(problem: Claimed | Autodiff, comparison: Comparison) -> tuple[A
     That shows its own rounding, and any detail too fine for differences of `f` to see. Neither is a mistake. The
     point x itself is left out, since a claim that is off only there is one.
     """
-    direction, found = comparison.direction, comparison.found
-    columns, weights = ([direction], [1]) if isinstance(direction, int) else (slice(None), direction)
+    direction, found = comparison.along, comparison.found
+    columns, weights = ([direction], [1]) if comparison.is_entry else (slice(None), direction)
     line = problem.line(direction, lambda x: problem.jacobian(x)[:, columns] @ weights)
-    places = np.array([-1, -0.71, -0.47, -0.19, -1e-10, 1e-12, 0.23, 0.43, 0.79, 1])
+    places = np.array([-1, -0.71, -0.47, -0.19, 1e-12, 0.23, 0.43, 0.79, 1])
     doubted = comparison.verdicts() != PASS
-    scatter, jitter = np.zeros((2, found.step.size))
+    scatter = np.zeros_like(found.step)
     for step in np.unique(found.step[doubted]):
         claims = np.array([line(place * step) for place in places])
         for output in np.flatnonzero(doubted & (found.step == step)):
@@ -156,5 +159,5 @@ def _second_look(problem: Claimed | Autodiff, comparison: Comparison) -> tuple[A
             if inside.sum() > 4:
                 at, values = places[inside], claims[inside, output]
                 scatter[output] = 5 * abs(np.polyval(np.polyfit(at, values, 3), at) - values).max()
-                jitter[output] = np.ptp(claims[4:6, output])
-    return scatter, jitter
+    nudge = 1e-14 * (max(abs(problem.x[direction]), 1) if comparison.is_entry else 1)
+    return scatter, np.fmax(np.ptp([line(times * nudge) for times in (-2, -1, 1, 2)], axis=0), 0)

@@ -109,7 +109,7 @@ def _climb(differences: Array, steps: Array, power: int, noise: Array, usable: A
 
 def _grows_without_end(differences: Array, steps: Array, noise: Array) -> Array:
     """Whether the differences go as a negative power of the step: -1 at a jump, and -1/2 for `sqrt` at 0."""
-    powers = np.diff(np.log(abs(differences[:4])), axis=0) / np.diff(np.log(steps[:4]), axis=0)
+    powers = np.diff(np.log(abs(differences[:8])), axis=0) / np.diff(np.log(steps[:8]), axis=0)
     root = (np.ptp(powers, axis=0) < 0.01) & (powers[0] > -0.95)
     return (powers < -0.01).all(axis=0) & (root | (abs(differences[0]) * steps[0] > 30 * noise))
 
@@ -142,7 +142,7 @@ def _read(table: Callable[[Array], Array], steps: Array, centre: Array, size: fl
         found = np.where(at_edge | endless, side, found)
 
     bends = np.maximum(changes.min(axis=0), -changes.max(axis=0)) - 4 * noise  # what both sides rise or fall by
-    curvature = np.fmax.reduce(np.where(steps <= size, bends / steps * (size / steps), 0))
+    curvature = np.fmax.reduce(np.where(steps <= size, bends / steps * (size / steps), 0), initial=0)
     steepest = np.fmax.reduce((abs(changes) - 4 * noise) / steps, axis=(0, 1), initial=0)
     slope, bound, step = found
     return Estimate(slope, bound, step, left[0], right[0], kink, noise[0], curvature, steepest, coarse[0], coarse[1])

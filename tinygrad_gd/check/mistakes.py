@@ -10,7 +10,7 @@ from .problem import BlackBox, spell
 
 def likely_mistake(problem: BlackBox, jacobian: Array, comparisons: list[Comparison]) -> str:
     """`comparisons` are along single entries, and at least one has failed."""
-    columns = [each.entry for each in comparisons]
+    columns = [each.along for each in comparisons]
     table = np.array([(each.found.slope, each.bound, each.verdicts()) for each in comparisons])
     numerical, bound, verdicts = table.transpose(1, 2, 0)
     claimed, wrong = jacobian[:, columns], verdicts == FAIL

@@ -32,8 +32,10 @@ def measure_noise(changes: Array, rough: Array, steps: Array, size: float) -> tu
     sides = _runs(rough, 3).max(axis=-1)
     level = np.fmin(*sides)
     growth = rough[:, 1:] / rough[:, :-1]  # 32 for a fourth power of the step, 75 for a fifth
-    straight = ~np.logical_or.accumulate(_runs((growth > 20) & (growth < 80), 3).all(axis=(0, -1)))
-    straight = np.concatenate([straight, straight[-1:]])
+    curved = _runs((growth > 20) & (growth < 80), 3).all(axis=(0, -1))
+    rougher = np.fmax(*rough)  # where the two powers cancel on one side, the growth shows only over a longer run
+    curved[:-3] |= _runs(rougher[1:] > 8 * rougher[:-1], 6).all(axis=-1)
+    straight = ~np.logical_or.accumulate(np.concatenate([curved, curved[-1:]]))
 
     now, later, last = level[:-6], level[3:-3], level[6:]
     steady = (later <= 4 * now) & (last <= 10 * now) & (now <= 10 * last) & straight[:-6]
