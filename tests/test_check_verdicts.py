@@ -219,3 +219,12 @@ def test_one_kink_among_many_and_many_outputs():
 def test_rounding_at_the_narrowest_steps_is_not_taken_for_a_cusp():
     points = np.random.default_rng(2).uniform(-26, 26, 300)
     assert {tg.gradcheck(lambda x: np.exp(-x * x), x, lambda x: 0).verdict for x in points} == {"fail"}
+
+
+def test_the_residue_of_terms_that_cancel_never_fails():
+    for seed in range(300):
+        random = np.random.default_rng(seed)
+        c = random.normal(size=100)
+        c -= c.mean()
+        d = random.normal(size=100) + 10 ** random.uniform(0, 3)
+        assert tg.gradcheck(lambda x, c=c, d=d: np.sum(d + c * x), random.normal()).verdict != "fail"

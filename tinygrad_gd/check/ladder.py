@@ -88,7 +88,10 @@ def estimate(line: Line, centre: Array, origin: float) -> Estimate:
             break
         latest = _read(table, steps := _steps(first, min(reach * size, 1e308), origin), centre, size)
         # From far enough away any bounded function looks level, so a slope of 0 is believed only of a constant.
-        believed = (abs(latest.slope) > 30 * latest.bound) | (latest.steepest == 0)
+        believed = abs(latest.slope) > 30 * latest.bound
+        # Nor is the residue of terms that cancel a slope: it is faint, and their rounding grows with the step.
+        believed &= (abs(latest.slope) * size > 10 * latest.noise) | (abs(latest.coarse) > 1000 * latest.coarse_bound)
+        believed |= latest.steepest == 0
         pairs = zip(latest, found._replace(steepest=latest.steepest), strict=True)
         found = Estimate(*(np.where(believed, new, old) for new, old in pairs))
     return found
