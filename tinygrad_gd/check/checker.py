@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.apply import apply
 from ..engine.graph import Node, history, replay
 from ..engine.op import Array
-from ..engine.value import apply
 from .compare import FAIL, INCONCLUSIVE, KINK, MAX_ENTRIES, PASS, Comparison, compare
 from .ladder import EPSILON
 from .mistakes import likely_mistake

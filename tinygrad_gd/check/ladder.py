@@ -147,5 +147,6 @@ def _read(table: Callable[[Array], Array], steps: Array, centre: Array, size: fl
     bends = np.maximum(changes.min(axis=0), -changes.max(axis=0)) - 4 * noise  # what both sides rise or fall by
     curvature = np.fmax.reduce(np.where(steps <= size, bends / steps * (size / steps), 0), initial=0)
     steepest = np.fmax.reduce((abs(changes) - 4 * noise) / steps, axis=(0, 1), initial=0)
+    curvature = np.minimum(curvature, 2 * steepest)  # a narrow dip does not go on steepening over the size of x
     slope, bound, step = found
     return Estimate(slope, bound, step, left[0], right[0], kink, noise[0], curvature, steepest, coarse[0], coarse[1])
