@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial, wraps
 from numbers import Integral
 from typing import Any
 
@@ -9,16 +11,16 @@ import numpy as np
 
 from ..engine.errors import warn
 from .curvature import FEW
-from .data import Batches, Chunks, source
-from .descent import descend, suggestion
-from .objective import Layout, Objective, quietly
+from .data import Chunks, source
+from .descent import descend
+from .objective import Layout, Objective, Uphill, quietly
 from .problem import Problem
 from .result import ConvergenceWarning, Result
 from .rules import RULES, USUAL_RATES, Rate, checked, checked_rate
 from .run import Checkpoint, Ending, Progress, Run, Stop
 from .search import search
 from .start import check_start
-from .stochastic import FixedRule, batch_suggestion, train
+from .stochastic import FixedRule, batch_suggestion, stalled, train
 from .tuned import SelfTuned
 
 Loss = Callable[..., Any]
@@ -53,49 +55,23 @@ def minimize(
     >>> round(minimize(lambda x: (x + 8) ** 2, -3).x, 9)
     -8.0
     """
-    return _optimize(1, loss, start, data, lr, method, tol, max_iters, callback, progress, backend, resume)
-
-
-def maximize(
-    loss: Loss,
-    start: Any,
-    data: Any = None,
-    lr: Rate | None = None,
-    method: str | None = None,
-    tol: float | None = None,
-    max_iters: int = 10_000,
-    callback: Callback | None = None,
-    progress: bool | None = None,
-    backend: str = "auto",
-    resume: Result | None = None,
-) -> Result:
-    """`minimize`, but uphill. The losses that it reports are the function's own values."""
-    return _optimize(-1, loss, start, data, lr, method, tol, max_iters, callback, progress, backend, resume)
-
-
-def _optimize(
-    sign: int,
-    loss: Loss,
-    start: Any,
-    data: Any,
-    lr: Rate | None,
-    method: str | None,
-    tol: float | None,
-    max_iters: int,
-    callback: Callback | None,
-    progress: bool | None,
-    backend: str,
-    resume: Result | None,
-) -> Result:
-    problem = _problem(loss, start, {} if data is None else data, sign, backend)
+    problem = _problem(loss, start, {} if data is None else data, backend)
     tol, max_iters = None if tol is None else checked("tol", tol), _count("max_iters", max_iters, 0)
-    method, lr = _chosen(problem, method, lr, None)
-    settings = {"method": method, "sign": sign}
+    callback = _outside(callback)
     with quietly():
+        method, lr = _chosen(problem, method, lr, None)
+        settings = {"method": method, "direction": "down" if problem.objective.sign > 0 else "up"}
+        saved = _checkpoint(problem, None, settings, max_iters, resume)
         if not problem.table.in_memory:
             problem.check_combines()
-        run = Run(problem, _checkpoint(problem, settings, resume), max_iters, "it", callback, progress, None, 0)
-        return _report(run, settings, lr, lambda rate: _whole(run, method, rate, max_iters, tol))
+        run = Run(problem, saved, max_iters, "it", callback, progress, None, 0)
+        return _report(run, settings, lr, lambda: _on_all_rows(run, method, lr, tol))
+
+
+@wraps(minimize, assigned=())
+def maximize(loss: Loss, *args: Any, **options: Any) -> Result:
+    """`minimize`, but uphill. The losses that it reports are the function's own values."""
+    return minimize(Uphill(loss), *args, **options)  # type: ignore[arg-type]
 
 
 def fit(
@@ -122,39 +98,42 @@ def fit(
     With `validation`, more data like `data`, the result is the epoch that did best on it, and the run ends after
     `patience` epochs that did no better. `callback` is shown each epoch. The rest is as for `minimize`.
     """
-    problem = _problem(loss, start, data, 1, backend)
+    problem = _problem(loss, start, data, backend)
+    held_out = None if validation is None else _problem(loss, start, validation, backend)
     table, epochs, patience = problem.table, _count("epochs", epochs, 0), _count("patience", patience, 1)
     table.check_rows()
-    size = None if batch_size is None else min(_count("batch_size", batch_size, 1), table.rows)
+    size = None if batch_size is None else table.batch_size(_count("batch_size", batch_size, 1))
     if size == table.rows and (lr is not None or method) and table.in_memory:
         size = None
-    if size and isinstance(table, Batches):
-        size = table.batch_size
-    method, lr = _chosen(problem, method, lr, size)
-    held_out = None if validation is None else _problem(loss, start, validation, 1, backend)
-    seed = int(np.random.default_rng(seed).integers(2**63)) if size else 0
-    settings = {"method": method, "sign": 1, "batch_size": size, "rows": table.rows}
 
-    def solve(rate: Rate | None) -> Ending:
+    def solve() -> Ending:
         if size:
-            stepper = SelfTuned(problem, size) if rate is None else FixedRule(problem, RULES[method], rate, size)
-            return train(run, stepper, size, epochs, seed)
-        ending = _whole(run, method, rate, epochs, 0 if rate else None)
-        return Ending("finished", f"All {epochs} epochs were run.") if ending.status == "max_iters" else ending
+            stepper = SelfTuned(problem, size) if rate is None else FixedRule(problem, RULES[name], rate, size)
+            ending = train(run, stepper, size, int(np.random.default_rng(seed).integers(2**63)))
+        elif (ending := _on_all_rows(run, name, rate, 0 if rate else None)).status == "max_iters":
+            ending = stalled(run, RULES[name], rate, None) if rate else None
+        return ending or Ending("finished", f"All {epochs} epochs were run.")
 
+    callback = _outside(callback)
     with quietly():
+        name, rate = _chosen(problem, method, lr, size)
+        settings = {"method": name, "batch_size": size, "rows": table.rows, "validation": bool(held_out)}
+        saved = _checkpoint(problem, held_out, settings, epochs, resume)
         if isinstance(table, Chunks) or not (size or table.in_memory):
             problem.check_combines()
-        if held_out:
-            check_start(held_out)
-        run = Run(
-            problem, _checkpoint(problem, settings, resume), epochs, "epoch", callback, progress, held_out, patience
-        )
-        return _report(run, settings, lr, solve)
+        run = Run(problem, saved, epochs, "epoch", callback, progress, held_out, patience)
+        return _report(run, settings, rate, solve)
 
 
-def _whole(run: Run, method: str, lr: Rate | None, max_iters: int, tol: float | None) -> Ending:
-    return search(run, method, max_iters, tol) if lr is None else descend(run, RULES[method], lr, max_iters, tol)
+def _on_all_rows(run: Run, method: str, lr: Rate | None, tol: float | None) -> Ending:
+    return search(run, method, tol) if lr is None else descend(run, RULES[method], lr, tol)
+
+
+def _outside(callback: Callback | None) -> Callback | None:
+    """The callback in its caller's context, where warnings are not silenced."""
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of one argument, got {type(callback).__name__}")
+    return None if callback is None else partial(copy_context().run, callback)
 
 
 def _count(name: str, number: Any, least: int) -> int:
@@ -164,9 +143,9 @@ def _count(name: str, number: Any, least: int) -> int:
     return int(number)
 
 
-def _problem(loss: Loss, start: Any, data: Any, sign: int, backend: str) -> Problem:
+def _problem(loss: Loss, start: Any, data: Any, backend: str) -> Problem:
     layout, table = Layout(start), source(data)
-    return Problem(Objective(loss, layout, table.names, sign), table, backend)
+    return Problem(Objective(loss, layout, table.names), table, backend)
 
 
 def _chosen(problem: Problem, method: str | None, lr: Any, batch_size: int | None) -> tuple[str, Rate | None]:
@@ -184,26 +163,29 @@ def _chosen(problem: Problem, method: str | None, lr: Any, batch_size: int | Non
     if method not in RULES:
         raise ValueError(f"unknown method {method!r}: choose from {', '.join([*RULES, *SEARCHES])}")
     if lr is None and not (lr := USUAL_RATES.get(method)):
-        rule, x = RULES[method], problem.layout.vector(problem.layout.start)
-        with quietly():
-            check_start(problem)
-            lr = (batch_suggestion(problem, rule, batch_size) if batch_size else suggestion(problem, rule, x)) or 0.01
+        check_start(problem)
+        lr = batch_suggestion(problem, RULES[method], batch_size) or 0.01
     return method, checked_rate(lr)
 
 
-def _checkpoint(problem: Problem, settings: dict[str, Any], resume: Result | None) -> Checkpoint:
+def _checkpoint(
+    problem: Problem, held_out: Problem | None, settings: dict[str, Any], total: int, resume: Result | None
+) -> Checkpoint:
     """Where the run begins. `settings` are those that a resumed run must share."""
-    loss, unused = check_start(problem)
-    layout = problem.layout
-    settings["parameters"] = {name: (x.shape, x.dtype.name) for name, x in zip(layout.names, layout.start, strict=True)}
+    layout, (loss, unused) = problem.layout, check_start(problem)
+    settings["start"] = [(name, x.shape, x.dtype.name) for name, x in zip(layout.names, layout.start, strict=True)]
     if resume is None:
-        return Checkpoint(loss, layout.start, unused)
+        return Checkpoint(loss, layout.start, unused, check_start(held_out)[0] if held_out else np.inf)
     if not isinstance(resume, Result):
         raise TypeError(f"resume takes the Result of an earlier run, got {type(resume).__name__}")
     if resume.status == "diverged":
         raise ValueError("a run that diverged cannot be resumed: start a new one from `result.x`")
+    if (done := resume._checkpoint.last.entry) > total - (resume.status != "interrupted"):
+        raise ValueError(
+            f"max_iters and epochs count from the first start, and {done} are done: ask for more than that"
+        )
     for name in {**settings, **resume._settings}:
-        if repr(now := settings.get(name)) != repr(before := resume._settings.get(name)):
+        if (now := settings.get(name)) != (before := resume._settings.get(name)):
             raise ValueError(
                 f"resume goes on with the same call, but {name} was {before} and is now {now}. "
                 "To change it, start a new run from `result.x`"
@@ -212,11 +194,11 @@ def _checkpoint(problem: Problem, settings: dict[str, Any], resume: Result | Non
     return copy.deepcopy(resume._checkpoint)
 
 
-def _report(run: Run, settings: dict[str, Any], lr: Rate | None, solve: Callable[[Rate | None], Ending]) -> Result:
+def _report(run: Run, settings: dict[str, Any], lr: Rate | None, solve: Callable[[], Ending]) -> Result:
     """Run `solve` until it ends or is stopped, and choose the point to return."""
     problem, saved, layout, sign = run.problem, run.saved, run.problem.layout, run.problem.objective.sign
     try:
-        status, message, suggested_lr = solve(lr)
+        status, message, suggested_lr = solve()
     except Stop as stop:
         status, message, suggested_lr = stop.args[0]
     except KeyboardInterrupt:
@@ -227,13 +209,13 @@ def _report(run: Run, settings: dict[str, Any], lr: Rate | None, solve: Callable
         run.close()
 
     success = status in ("converged", "finished")
-    marks = (
-        [saved.best_validated if run.validation else saved.last] if success else [saved.best, saved.last, saved.first]
-    )
-    points = [layout.rounded(mark.x) for mark in marks if np.isfinite(layout.vector(mark.x)).all()]
-    loss, x = min([(problem.loss(x), x) for x in points], key=lambda pair: pair[0] if np.isfinite(pair[0]) else np.inf)
-    if sign < 0:
-        message = " ".join(UPHILL.get(word, word) for word in message.split(" "))
+    if success:
+        points = [saved.best_validated.x if run.validation else saved.last.x]
+    else:
+        points = [saved.best_validated.x] if run.validation else [saved.best.x, saved.newest, saved.first.x]
+    loss, x = problem.lowest([layout.rounded(x) for x in {id(x): x for x in points}.values()])
+    if not problem.table.in_memory and problem.kind == "other":
+        message += " The loss is no sum or mean over rows, so `.loss` is only the mean over parts of the data."
     if idle := [layout.names[k] for k in saved.unused if np.array_equal(x[k], layout.start[k])]:
         message += f" The loss never uses {', '.join(idle)}: remove it from start, or use it."
     if idle or not success:
@@ -254,6 +236,3 @@ def _report(run: Run, settings: dict[str, Any], lr: Rate | None, solve: Callable
         _settings=settings,
         _problem=problem,
     )
-
-
-UPHILL = {"minimum": "maximum", "minimum.": "maximum.", "minimum:": "maximum:", "falls": "rises", "lowers": "raises"}

@@ -77,7 +77,7 @@ def steepest(problem: Problem, x: Array) -> float:
 
 
 def safe_rate(problem: Problem, x: Array, stiffness: float) -> float | None:
-    """A round rate, at most 1 / `stiffness`, at which a step from `x` gains at least half of what its slope promises."""
+    """A round rate, at most 1 / `stiffness`, at which a step from `x` gains half of what its slope promises."""
     loss, gradient = problem.slope(x)
     slope = float(gradient @ gradient)
     rate = 1 / stiffness if stiffness else (abs(loss) or 1) / slope / 10 if slope else math.inf

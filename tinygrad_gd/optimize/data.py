@@ -56,6 +56,7 @@ class Table:
     """Data in memory."""
 
     in_memory = True
+    pile_rows = SAMPLE_ROWS
 
     def __init__(self, data: Any) -> None:
         if not isinstance(data, Mapping) or not all(isinstance(name, str) for name in data):
@@ -91,6 +92,9 @@ class Table:
         if not self.rows:
             raise ValueError("data has no rows: pass arrays with one row for each example, as in `{'X': X, 'y': y}`")
 
+    def batch_size(self, wanted: int) -> int:
+        return min(wanted, self.rows)
+
     def parts(self) -> Iterator[Columns]:
         """All the rows, in order, in parts that fit in memory."""
         yield self.columns
@@ -105,7 +109,8 @@ class Table:
     @cached_property
     def sample(self) -> Columns:
         """Rows from all over the data, the same ones in every run."""
-        return self.read(np.sort(np.random.default_rng(0).choice(self.rows, min(self.rows, SAMPLE_ROWS), False)))
+        count = min(self.rows, SAMPLE_ROWS, max(self.pile_rows, 16))
+        return self.read(np.sort(np.random.default_rng(0).choice(self.rows, count, replace=False)))
 
     def piles(self, rng: Any, batch_size: int) -> Iterator[Columns]:
         """One epoch's rows, in parts that are shuffled one at a time. Only the last may end in a short batch."""
@@ -200,10 +205,10 @@ class Chunks(Blocks):
             yield cut(chunk, rng.permutation(row_count(chunk)))
 
 
-def _computed(lazy: Iterable[Any]) -> Any:
+def _computed(lazy: Iterable[Any]) -> Iterable[Any]:
     from dask.base import compute
 
-    return compute(*lazy)  # type: ignore[no-untyped-call]
+    return tuple(compute(*lazy))
 
 
 class Batches(Table):
@@ -213,16 +218,19 @@ class Batches(Table):
 
     def __init__(self, function: Callable[[], Iterable[Any]]) -> None:
         self.function, self.names, self.rows = function, (), 0
-        self.batch_size = 0
+        self.largest = 0
         rng, kept, keys = np.random.default_rng(0), [], []
         for batch in self.parts():
-            self.rows, self.batch_size = self.rows + row_count(batch), self.batch_size or row_count(batch)
+            self.rows, self.largest = self.rows + row_count(batch), max(self.largest, row_count(batch))
             kept.append(batch)
             keys += rng.random(row_count(batch)).tolist()
             if len(keys) > 2 * SAMPLE_ROWS:  # the rows with the lowest random keys are a fair sample of all so far
                 lowest = np.argsort(keys)[:SAMPLE_ROWS]
                 kept, keys = [cut(joined(kept), lowest)], [keys[k] for k in lowest]
         self.columns = self.sample = cut(joined(kept), np.argsort(keys)[:SAMPLE_ROWS])
+
+    def batch_size(self, wanted: int) -> int:
+        return self.largest
 
     def parts(self) -> Iterator[Columns]:
         table = None

@@ -53,7 +53,7 @@ def diverged(run: Run, lr: Rate, rate: float | None) -> Ending:
     """`rate` suits the start, but the trouble may have begun further on: never suggest the rate that just failed."""
     loss, failed = run.saved.last.loss, max(rate_at(lr, 0), rate_at(lr, max(run.iterations - 1, 0)))
     if loss == -np.inf:
-        return Ending("diverged", "The loss has no minimum: it falls for ever. Check its sign.")
+        return Ending("diverged", "The loss has no optimum: it improves for ever. Check its sign.")
     what = "The loss got worse" if np.isfinite(loss) else "The loss overflowed or left its domain"
     rate = rate if rate and rate < failed / 2 else float(f"{failed / 10:.0e}")
     return advised("diverged", f"{what}: the learning rate is too large.", rate)
@@ -64,7 +64,7 @@ def has_risen(run: Run, noisy: bool) -> bool:
     return not -np.inf < run.saved.last.loss <= first + abs(first) * (1 if noisy else 1e-6)
 
 
-def descend(run: Run, rule: Rule, lr: Rate, max_iters: int, tol: float | None) -> Ending:
+def descend(run: Run, rule: Rule, lr: Rate, tol: float | None) -> Ending:
     problem, tol = run.problem, TOLERANCE if tol is None else tol
     start, in_memory, count = problem.layout.start, problem.table.in_memory, len(problem.layout.start)
     objective, remembers = problem.objective, bool(rule.start(start[0]))
@@ -80,29 +80,26 @@ def descend(run: Run, rule: Rule, lr: Rate, max_iters: int, tol: float | None) -
             change = reduce(add, [abs(a - b).sum() if a.shape else abs(a - b) for a, b in zip(x, old, strict=True)])
             # Momentum passes through zero each time it turns round, so one short step proves nothing.
             short = (change <= tol) & (last_change <= tol) if remembers else change <= tol
-            stop = stop | (short & (rate > 0) if feed else short)
+            stop = stop | (short & (feed[0] > 0) if feed else short)
         return (change, *x, *gradients, *memory), (loss, *x), stop
 
     scan = Scan(step, problem.backend if in_memory else "eager", reads=objective.function)
     memory = [each for x in start for each in rule.start(x)]
-    state = run.state or (np.result_type(*start).type(np.inf), *start, *first_gradients, *memory)
+    state, stopped = run.state or ((np.result_type(*start).type(np.inf), *start, *first_gradients, *memory), False)
     most = 1 if run.callback or run.validation or not in_memory else max(LOG_NUMBERS // problem.layout.size, 1)
-    stopped = False
-    while not stopped and (left := max_iters - run.iterations) > 0:
+    while not stopped and (left := run.total - run.iterations) > 0:
         feeds, steps = rate_feed(lr, run.iterations, min(run.stretch(left), most))
         state, (losses, *points), steps, stopped = scan(state, feeds, problem.table.columns * in_memory, steps, left)
-        run.advance(state, steps, losses, tuple(points))
+        run.advance((state, stopped), steps, losses, points)
+    run.saved.state = state, False  # resuming from here, as with a smaller tol, takes more steps
     return _ending(run, rule, lr, tol, stopped, limit)
 
 
 def _ending(run: Run, rule: Rule, lr: Rate, tol: float, stopped: bool, limit: float) -> Ending:
     problem, saved = run.problem, run.saved
     start, x = problem.layout.vector(saved.first.x), problem.layout.vector(saved.last.x)
-    if (
-        not -np.inf < saved.last.loss < limit
-        or not np.isfinite(x).all()
-        or (has_risen(run, rule != Momentum()) and not stopped)
-    ):
+    sound = -np.inf < saved.last.loss < limit and np.isfinite(x).all()
+    if not sound or (not stopped and has_risen(run, noisy=rule != Momentum())):
         return diverged(run, lr, suggestion(problem, rule, start))
     if not stopped:
         message = f"The steps were still longer than tol={tol:g}: raise max_iters, and pass `resume=result`."
@@ -113,9 +110,9 @@ def _ending(run: Run, rule: Rule, lr: Rate, tol: float, stopped: bool, limit: fl
     # Short steps mean a minimum only if what is left of the way is short too.
     travelled = np.abs(x - start)
     reach = 0.01 * travelled + max(10 * tol, min(math.sqrt(tol), 100 * tol + travelled.sum()))
-    verdict = examine(problem, x, reach, saved.last.loss < saved.first.loss)
-    if verdict.finding == "minimum":
-        return Ending("converged", f"The steps became shorter than tol={tol:g}, at a minimum.{verdict.words}")
+    verdict = examine(problem, x, reach, saved.first.loss - saved.last.loss)
+    if verdict.finding in ("minimum", "kink"):
+        return Ending("converged", f"The steps became shorter than tol={tol:g}, at an optimum.{verdict.words}")
     if verdict.finding == "slope":
         message = f"The steps became shorter than tol={tol:g}, but {verdict.words}: the rate is too small for it."
         return advised("stalled", message, suggestion(problem, rule, x))

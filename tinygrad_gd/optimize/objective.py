@@ -1,14 +1,13 @@
 """The user's loss as a function to minimise, and its derivatives on one set of rows."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.errors import GradientWarning
+from ..engine.mode import QUIET, no_grad
 from ..engine.op import Array
 from ..engine.value import Value, as_value, constant
 from ..transforms import hessian, hvp, value_and_grad
@@ -19,8 +18,12 @@ from .rules import Arrays
 @contextmanager
 def quietly() -> Iterator[None]:
     """A trial point may overflow or leave the loss's domain. The search sees that itself, and the status reports it."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=GradientWarning):
-        yield
+    token = QUIET.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        QUIET.reset(token)
 
 
 class Layout:
@@ -73,10 +76,17 @@ class Layout:
         return self.names[k] + (str(list(map(int, index))) if index else "")
 
 
+class Uphill(NamedTuple):
+    """Marks a function as one to maximise."""
+
+    function: Callable[..., Any]
+
+
 class Objective:
     """Each method takes the data last, and returns a tuple of what can be added up over parts of the data."""
 
-    def __init__(self, function: Callable[..., Any], layout: Layout, names: tuple[str, ...], sign: int) -> None:
+    def __init__(self, loss: Callable[..., Any] | Uphill, layout: Layout, names: tuple[str, ...]) -> None:
+        function, sign = (loss.function, -1) if isinstance(loss, Uphill) else (loss, 1)
         if not callable(function):
             raise TypeError(f"the loss must be a function of the parameters, got {type(function).__name__}")
         if isinstance(layout.like, Mapping) and (both := set(layout.like) & set(names)):
@@ -103,7 +113,8 @@ class Objective:
         return (self(x, *columns).detach(),)
 
     def gradients(self, x: Arrays, *columns: Array) -> Arrays:
-        loss, gradients = value_and_grad(self)(x, *columns)
+        with no_grad():  # a Value that the loss closes over is a constant here
+            loss, gradients = value_and_grad(self)(x, *columns)
         return loss, *gradients
 
     def slope(self, vector: Array, *columns: Array) -> Arrays:

@@ -64,6 +64,7 @@ class Problem:
         self.objective, self.table, self.backend = objective, table, backend
         self.layout: Layout = objective.layout
         self.twice_differentiable = True
+        self.repeated: tuple[str, ...] = ()  # what a method needs at every step; the rest is not worth native code
         self.compiled: dict[str, Kernel] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,11 +107,17 @@ class Problem:
 
     def on(self, name: str, columns: Columns, *args: Any) -> Arrays:
         if name not in self.compiled:
-            self.compiled[name] = jit(getattr(self.objective, name), self.backend, _reads=self.objective.function)
+            backend = "auto" if self.backend == "numba" and name not in self.repeated else self.backend
+            self.compiled[name] = jit(getattr(self.objective, name), backend, _reads=self.objective.function)
         return _plain(self.compiled[name](*args, *columns))
 
     def loss(self, x: Arrays) -> float:
         return float(self.total("value", x)[0])
+
+    def lowest(self, points: list[Arrays]) -> tuple[float, Arrays]:
+        """The lowest finite loss among `points`, with its point."""
+        found = [(self.loss(x), x) for x in points if np.isfinite(self.layout.vector(x)).all()]
+        return min(found, key=lambda pair: pair[0] if np.isfinite(pair[0]) else np.inf)
 
     def loss_at(self, vector: Array) -> float:
         return self.loss(self.layout.split(vector))
@@ -140,6 +147,6 @@ class Problem:
                 self.twice_differentiable = False
         return None
 
-    def sampled(self) -> "Problem":
-        """The same loss on a sample of the rows."""
-        return Problem(self.objective, Table(dict(zip(self.table.names, self.table.sample, strict=True))), self.backend)
+    def restricted(self, columns: Columns) -> "Problem":
+        """The same loss on some of the rows."""
+        return Problem(self.objective, Table(dict(zip(self.table.names, columns, strict=True))), self.backend)

@@ -62,7 +62,7 @@ class Result:
         if self._problem is None:
             raise ValueError(
                 "this result was pickled without its loss (a lambda, a local function, or one of data that is not in "
-                "memory): pass it as `resume=` to the same call, and use the result of that"
+                "memory): call this before pickling, or on a new `minimize(loss, result.x)`"
             )
         return self._problem
 

@@ -99,7 +99,7 @@ def checked(name: str, number: Any, below: float = math.inf, positive: bool = Fa
 
 
 def checked_rate(lr: Any) -> Rate:
-    return lr if callable(lr) else checked("the learning rate lr", lr, positive=True)  # type: ignore[no-any-return]
+    return lr if callable(lr) else checked("the learning rate lr", lr, positive=True)
 
 
 def rate_at(lr: Rate, step: int) -> float:

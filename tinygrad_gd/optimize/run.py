@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,13 +44,14 @@ class Mark(NamedTuple):
 class Checkpoint:
     """All that a run needs in order to go on. It holds only numbers, so it can always be pickled."""
 
-    def __init__(self, loss: float, x: Arrays, unused: list[int]) -> None:
+    def __init__(self, loss: float, x: Arrays, unused: list[int], held_out: float) -> None:
         self.state: Any = None  # the method's own
         self.unused = unused
         self.iterations = 0
         self.first = self.best = self.last = Mark(loss, x)
-        self.best_validated = Mark(np.inf, x)
-        self.validation_losses: list[float] = []
+        self.newest = x  # ahead of `last` in the middle of an epoch
+        self.best_validated = Mark(held_out, x)
+        self.validation_losses = [held_out]
         self.recorder = Recorder(sum(leaf.size for leaf in x))
         self.recorder.add(tuple(np.array([each]) for each in (0, loss, *x)))
 
@@ -88,15 +89,16 @@ class Run:
         """How many steps to ask for at once. Few at first, because Ctrl-C loses the stretch under way."""
         return min(left, 1 + 4 * (self.iterations - self.began))
 
-    def advance(self, state: Any, steps: int, losses: Array, points: Arrays) -> None:
+    def advance(self, state: Any, steps: int, losses: Array, points: Sequence[Array]) -> None:
         """Note that `steps` more were taken, of which the last few make entries with these losses and points."""
         saved, count = self.saved, len(losses)
         saved.state, saved.iterations = state, saved.iterations + steps
         if count:
             seen = saved.recorder.seen
-            mark = lambda k: Mark(float(losses[k]), tuple([x[k].copy() for x in points]), seen + k)
+            mark: Callable[[int], Mark] = lambda k: Mark(float(losses[k]), tuple([x[k] for x in points]), seen + k)
             saved.recorder.add((np.arange(saved.iterations - count, saved.iterations) + 1, losses, *points))
             saved.last = mark(count - 1)
+            saved.newest = saved.last.x
             lowest = int(np.where(np.isfinite(losses), losses, np.inf).argmin()) if count > 1 else 0
             if -np.inf < losses[lowest] < saved.best.loss:
                 saved.best = saved.last if lowest == count - 1 else mark(lowest)
@@ -112,17 +114,16 @@ class Run:
             saved.validation_losses.append(held_out)
             if held_out < saved.best_validated.loss:
                 saved.best_validated = Mark(held_out, x, entry)
-        if self.callback:
-            epochs = entry if self.unit == "epoch" else 0
-            answer = self.callback(
-                Progress(self.problem.layout.tree(x), sign * loss, saved.iterations, epochs, held_out)
-            )
-            if isinstance(answer, bool | np.bool) and answer:
-                raise Stop(Ending("interrupted", "The callback stopped the run: `resume=result` goes on with it."))
-        if self.validation and entry - saved.best_validated.entry >= self.patience:
+        epochs, best = entry if self.unit == "epoch" else 0, saved.best_validated.entry
+        answer = self.callback and self.callback(
+            Progress(self.problem.layout.tree(x), sign * loss, saved.iterations, epochs, held_out)
+        )
+        if self.validation and entry - best >= self.patience:
             raise Stop(
-                Ending("finished", f"Stopped early: the validation loss did not fall in {self.patience} epochs.")
+                Ending("finished", f"Stopped early: no epoch after number {best} did better on the validation data.")
             )
+        if isinstance(answer, bool | np.bool) and answer:
+            raise Stop(Ending("interrupted", "The callback stopped the run: `resume=result` goes on with it."))
 
     def _show(self) -> None:
         loss, _, entry = self.saved.last

@@ -8,13 +8,13 @@ from ..engine.op import Array
 from .curvature import FEW, finite, taken_apart
 from .problem import Problem
 from .run import Ending, Run
-from .verdict import ROUNDING, examine
+from .verdict import examine
 
 TOLERANCE = 1e-10
 PAIRS = 12
 """How many steps L-BFGS remembers."""
 DENSE = 500
-"""Up to this many parameters, full BFGS takes over where another method is stuck."""
+"""Up to this many parameters, full BFGS takes over where another method is stuck or slow."""
 
 
 class Point(NamedTuple):
@@ -26,8 +26,8 @@ class Point(NamedTuple):
 
 def _gain(old: Point, new: Point) -> float:
     """How much lower `new` is. Where rounding hides that in the losses, the gradients still tell."""
-    gain = old.loss - new.loss
-    return gain if abs(gain) > ROUNDING * abs(old.loss) else -(old.gradient + new.gradient) @ (new.x - old.x) / 2
+    seen, by_slopes = old.loss - new.loss, -(old.gradient + new.gradient) @ (new.x - old.x) / 2
+    return float(by_slopes if not seen or abs(seen - by_slopes) <= 4e-15 * abs(old.loss) else seen)
 
 
 def _within(values: Array, slopes: Array, radius: float) -> Array:
@@ -49,18 +49,23 @@ def newton(problem: Problem, here: Point, scale: Array, tol: float) -> Point | N
     hessian = finite(problem.hessian(here.x))
     local = taken_apart(hessian, scale)
     full = local.newton_step(here.gradient)
-    distance = np.linalg.norm(full / scale)
+    distance = float(np.linalg.norm(full / scale))
     if distance <= tol * 1e-3:
         return None
+    convex = (local.flat() | (local.values > 0)).all()
+    if convex and distance < 1e-5:  # the loss's own rounding may hide so small a gain, so go by the next step's length
+        there = Point(here.x + full, *problem.slope(here.x + full), radius)
+        if there.loss < np.inf and np.linalg.norm(local.newton_step(there.gradient) / scale) < distance / 10:
+            return there
+    slopes = np.abs(here.gradient @ local.directions)
+    has_minimum = convex and (slopes[local.flat()].max(initial=0) <= 1e-3 * slopes.max() or distance < 1e-7)
     values, vectors = np.linalg.eigh(finite(hessian * scale * scale[:, None]))
-    slope_where_flat = np.abs(here.gradient @ local.directions[:, local.flat()]).max(initial=0)
-    trust_full = slope_where_flat <= 1e-3 * np.abs(here.gradient @ local.directions).max() or distance < 1e-7
     while radius > 1e-7 * min(distance, 1):  # a radius far short of the parabola's minimum means a kink
-        if trust_full and distance <= radius:
+        if has_minimum and distance <= radius:
             step = full
         else:
             step = scale * (vectors @ _within(np.abs(values), here.gradient * scale @ vectors, radius))
-        length = np.linalg.norm(step / scale)
+        length = float(np.linalg.norm(step / scale))
         there = Point(here.x + step, *problem.slope(here.x + step))
         ratio = _gain(here, there) / -(here.gradient @ step + step @ hessian @ step / 2)
         radius = max(radius, 2 * length) if ratio > 0.75 else radius if ratio > 0.25 else min(radius, length) / 4
@@ -137,51 +142,70 @@ def bfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | Non
 
 METHODS = {"newton": newton, "lbfgs": lbfgs, "bfgs": bfgs}
 ADVICE = {
-    "slope": "No step lowers the loss any further, though {}. It may be noisy, jump, or have a kink or the edge of its "
-    "domain here: try a smooth spelling, or a parameter such as `np.exp(t)` for one that must be positive.",
-    "plateau": "This is a plateau, not a minimum: {}. Start nearer the answer, or add a penalty if there is no minimum.",
+    "slope": "No step helps any more, though {}. It may jump, or have a kink or the edge of its domain here: try a "
+    "smooth spelling, or a parameter such as `np.exp(t)` for one that must be positive.",
+    "plateau": "This is a plateau: {}. Start nearer the answer, or add a penalty if the loss has no optimum.",
 }
 
 
 class State(NamedTuple):
     method: str
     point: Point
-    settled: float = np.inf
-    """The loss where a method last got stuck."""
+    stuck_at: float = np.inf
+    """The loss at which a method last got stuck."""
 
 
-def search(run: Run, method: str, max_iters: int, tol: float | None) -> Ending:
+def _way_on(problem: Problem, state: State, rescue: str, reach: Array, descent: float) -> State | Ending:
+    """When a method can go no further: a lower point, another method to try, or the end."""
+    here = state.point
+    if abs(problem.slope(here.x)[0] - here.loss) > 1e-6 * (abs(here.loss) + descent):
+        return Ending("stalled", "The loss differs from call to call: fix its random draws, or pass a rate `lr`.")
+    finding, words, lower = examine(problem, here.x, reach, descent)
+    unfinished = finding == "slope" or (finding == "kink" and state.method != rescue)
+    if unfinished and state.stuck_at - here.loss > 1e-10 * min(abs(here.loss), descent):
+        return State(rescue, here._replace(memory=None), here.loss)
+    if finding == "slope":  # rounding in the loss may blur its minimum
+        finding, words, lower = examine(problem, here.x, 100 * reach, descent)
+    if lower is not None:
+        return state._replace(point=Point(lower, *problem.slope(lower)))
+    if finding in ADVICE:
+        return Ending("stalled", ADVICE[finding].format(words))
+    return Ending("converged", f"An optimum was found.{words}")
+
+
+def search(run: Run, method: str, tol: float | None) -> Ending:
     """Step until no step is left. Then look around, and go on if that shows a way."""
     problem, tol = run.problem, TOLERANCE if tol is None else tol
     start = problem.layout.vector(problem.layout.start)
-    floor = np.where(start, 0.01 * np.abs(start), 1)
+    # Each parameter is measured against its own size, but not against less than this.
+    floor = np.where(start, np.minimum(0.01 * np.abs(start), 1), 1)
     if start.size > FEW:  # some of many random starts are near zero by chance
         floor = np.maximum(floor, floor.mean())
+    rescue = "bfgs" if start.size <= DENSE else method
+    patience = 1000 if method == "newton" else 200 + 2 * start.size
+    problem.repeated = ("slope", "hessian") if method == "newton" else ("slope",)
     origin = Point(start, *problem.slope(start))
     state: State = run.state or State(method, origin)
     while True:
         here = state.point
         scale, steepness = np.maximum(np.abs(here.x), floor), np.abs(here.gradient).max()
-        if here.loss < -1e150 * max(abs(origin.loss), 1) or (scale > 1e50 * np.maximum(floor, 1)).any():
-            far = problem.layout.name(int(np.argmax(scale / floor)))
-            return Ending("diverged", f"The loss has no minimum: it falls for ever along {far}. Check its sign.")
-        if 0 < steepness < 1e-100 * min(np.abs(origin.gradient).max(), 1) and (scale > floor).any():
-            far = problem.layout.name(int(np.argmax(scale / floor)))
-            return Ending("stalled", ADVICE["plateau"].format(f"the loss only levels off as {far} grows"))
-        if run.iterations >= max_iters:
-            return Ending("max_iters", "No minimum was reached yet: raise max_iters, and pass `resume=result`.")
+        unbounded = here.loss < -1e150 * max(abs(origin.loss), 1) or scale.max() > 1e50 * max(np.abs(start).max(), 1)
+        if unbounded or (0 < steepness < 1e-100 * min(np.abs(origin.gradient).max(), 1) and (scale > floor).any()):
+            far = problem.layout.name(int(np.argmax(np.abs(here.x - start))))
+            if unbounded:
+                return Ending("diverged", f"The loss has no optimum: it improves for ever along {far}. Check its sign.")
+            return Ending("stalled", ADVICE["plateau"].format(f"the loss only levels off as {far} runs away"))
+        if run.iterations >= run.total:
+            return Ending("max_iters", "No optimum was reached yet: raise max_iters, and pass `resume=result`.")
 
-        there = METHODS[state.method](problem, here, scale, tol) if steepness else None
-        if there is None:
-            verdict = examine(problem, here.x, max(1e-6, 100 * tol) * scale, here.loss < origin.loss)
-            if verdict.finding == "minimum":
-                return Ending("converged", f"A minimum was found.{verdict.words}")
-            gained = here.loss < state.settled - 1e-10 * abs(here.loss)
-            if verdict.finding == "slope" and gained:
-                state = State("bfgs" if start.size <= DENSE else method, here._replace(memory=None), here.loss)
-                continue
-            if verdict.lower is None:
-                return Ending("stalled", ADVICE[verdict.finding].format(verdict.words))
-            there = Point(verdict.lower, *problem.slope(verdict.lower))
-        state = state._replace(point=there)
-        run.advance(state, 1, np.array([there.loss]), tuple(x[None] for x in problem.layout.split(there.x)))
+        if state.method != rescue and run.iterations >= patience:
+            state = State(rescue, here._replace(memory=None))
+        if steepness and (there := METHODS[state.method](problem, state.point, scale, tol)):
+            state = state._replace(point=there)
+        else:
+            onward = _way_on(problem, state, rescue, max(1e-6, 100 * tol) * scale, origin.loss - here.loss)
+            if isinstance(onward, Ending):
+                return onward
+            state = onward
+        if state.point.x is not here.x:
+            run.advance(state, 1, np.array([state.point.loss]), [x[None] for x in problem.layout.split(state.point.x)])

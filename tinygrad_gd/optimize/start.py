@@ -1,30 +1,34 @@
 """Trying the loss at the start, so that a run that cannot work is refused with its cause."""
 
+from typing import Any
+
 import numpy as np
 
 from ..engine.blame import blame
-from ..engine.graph import history
 from ..engine.mode import using
+from ..engine.pullback import Pullback
 from ..engine.value import Value, constant
 from .data import Columns, row_count
 from .objective import Objective
 from .problem import Problem
 
 
-def _tried(objective: Objective, columns: Columns) -> tuple[list[Value], str]:
-    """The parameters after a backward pass, and what is to blame if the loss or its gradient is not finite."""
-    params = [Value(x) for x in objective.layout.start]
+def _tried(objective: Objective, columns: Columns) -> tuple[list[int], str]:
+    """The places of the parameters that the loss does not use, and the cause if it or its gradient is not finite."""
+    params = tuple(map(Value, objective.layout.start))
     with using(tracking=True):
-        loss = objective(tuple(params), *columns)
-    if loss._node is None:
+        loss = objective(params, *columns)
+    inputs: list[Any] = [param._node for param in params]
+    with using(tracking=False):
+        back = Pullback(loss, inputs)
+        victims = [node for node, g in zip(inputs, back(loud=False), strict=True) if not np.isfinite(g).all()]
+    if not back.nodes:
         raise ValueError("the loss does not depend on the parameters: compute it from its arguments, without `.data`")
-    loss.backward()
-    victims = [param._node for param in params if param.grad is not None and not np.isfinite(param.grad).all()]
     if np.isfinite(loss._data) and not victims:
-        return params, ""
-    cause = blame(history(loss._node), loss.dtype.type(1), None, (victims and victims[0]) or loss._node)[1]
+        return [place for place, node in enumerate(inputs) if node not in back.nodes], ""
+    cause = blame(back.nodes, loss.dtype.type(1), None, [*victims, *back.nodes][0])[1]
     what = "the gradient is not finite" if np.isfinite(loss._data) else f"the loss is {objective.sign * loss.item()}"
-    return params, f"{what} at the start: {cause}"
+    return [], f"{what} at the start: {cause}"
 
 
 def _missing_cell(objective: Objective, columns: Columns, first_row: int) -> str:
@@ -39,7 +43,7 @@ def _missing_cell(objective: Objective, columns: Columns, first_row: int) -> str
             place = f"row {first_row + row}" + "".join(f", column {each}" for each in rest)
             return (
                 f"the loss or its gradient is not finite at the start, because data[{name!r}] holds "
-                f"{np.atleast_1d(column._data)[row, *rest]} at {place} (counted from 0; {len(cells)} such cells found). "
+                f"{np.atleast_1d(column._data)[row, *rest]} at {place} (counted from 0; {len(cells)} such cells). "
                 "Drop or fill those rows, or mask them in the loss"
             )
     return ""
@@ -49,12 +53,12 @@ def check_start(problem: Problem) -> tuple[float, list[int]]:
     """The loss at the start, and the places of the parameters that it does not use."""
     objective, first_row, loss = problem.objective, 0, np.nan
     for part in problem.table.parts():
-        params, trouble = _tried(objective, part)
+        unused, trouble = _tried(objective, part)
         if trouble:
             raise ValueError(_missing_cell(objective, part, first_row) or trouble)
         if not first_row:
             loss = problem.loss(problem.layout.start)
         if np.isfinite(loss):  # otherwise a later part is at fault
-            return loss, [place for place, param in enumerate(params) if param.grad is None]
+            return loss, unused
         first_row += row_count(part)
     raise ValueError(f"the loss over all the data is {loss} at the start, though it is finite on each part")

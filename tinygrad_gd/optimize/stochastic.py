@@ -1,17 +1,18 @@
 """Gradient descent on a batch of rows at each step."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..compiler.scan import Scan
 from ..engine.op import Array
 from .curvature import steepest
-from .data import Columns, Table, cut, row_count
+from .data import Columns, cut, row_count
 from .descent import advised, ceiling, diverged, has_risen, rate_feed, suggestion
 from .problem import Problem
 from .rules import Arrays, Momentum, Rate, Rule, rate_at, update
 from .run import Ending, Run
+from .verdict import examine
 
 
 class State(NamedTuple):
@@ -24,6 +25,17 @@ class State(NamedTuple):
     rows: int = 0
     total: float = 0.0
     """The sum of those steps' losses, each times its number of rows."""
+
+
+class Stepper(Protocol):
+    first: Arrays
+    """`State.arrays` at the start."""
+
+    def __call__(self, state: State, done: int, pile: Columns, rows: Array, left: float) -> tuple[State, Array, bool]:
+        """Take some of the steps in `rows`. Return the new state, their losses, and whether the last blew up."""
+
+    def ending(self, run: Run, blew_up: bool) -> Ending | None:
+        """What went wrong, if anything did."""
 
 
 class FixedRule:
@@ -41,71 +53,84 @@ class FixedRule:
         def step(state: Arrays, feed: Arrays, fixed: Arrays) -> tuple[Arrays, Arrays, Any]:
             loss, *gradients = objective.gradients(state[:count], *cut(fixed, feed[0]))
             x, memory = update(rule, state[:count], tuple(gradients), state[count:], feed[1] if feed[1:] else lr)
-            return (*x, *memory), (loss,), ~(loss < limit)
+            return (*x, *memory), (loss,), ~((loss < limit) & (loss > -np.inf))
 
         self.scan = Scan(step, problem.backend, reads=objective.function)
 
     def __call__(self, state: State, done: int, pile: Columns, rows: Array, left: float) -> tuple[State, Array, bool]:
-        """Take some of the steps in `rows`. Return the new state, their losses, and whether the last blew up."""
         feeds, count = rate_feed(self.lr, done, len(rows))
         arrays, (losses,), _, stopped = self.scan(state.arrays, (rows, *feeds), pile, count, left)
         return state._replace(arrays=arrays), losses, stopped
 
     def ending(self, run: Run, blew_up: bool) -> Ending | None:
-        """What went wrong, if anything did."""
-        problem, (first, start, _), loss = self.problem, run.saved.first, run.saved.last.loss
-        x = problem.layout.vector(start)
         if blew_up or has_risen(run, noisy=True):
-            return diverged(run, self.lr, batch_suggestion(problem, self.rule, self.batch_size))
-        if abs(first - loss) < 0.01 * abs(first):  # either the start was good, or the rate is tiny
-            rate = batch_suggestion(problem, self.rule, self.batch_size)
-            steps = np.linspace(0, run.iterations - 1, 20).astype(int)
-            distance = run.iterations * np.mean([rate_at(self.lr, int(step)) for step in steps])
-            if not problem.slope(x)[1].any() or (rate and distance < 0.01 * rate):
-                return advised(
-                    "stalled", "The loss hardly moved: the rate is tiny, or the start is on a plateau.", rate
-                )
+            return diverged(run, self.lr, batch_suggestion(self.problem, self.rule, self.batch_size))
+        return stalled(run, self.rule, self.lr, self.batch_size)
+
+
+def batch_suggestion(problem: Problem, rule: Rule, batch_size: int | None) -> float | None:
+    """A rate that suits the stiffest of some batches at the start, or with no `batch_size` all the data."""
+    x = problem.layout.vector(problem.layout.start)
+    if batch_size is None or not isinstance(rule, Momentum):
+        return suggestion(problem, rule, x)
+    order = np.random.default_rng(0).permutation(row_count(problem.table.sample))
+    firsts = range(0, max(len(order) - batch_size, 0) + 1, batch_size)[: 8 + 64 // batch_size]
+    parts = [problem.restricted(cut(problem.table.sample, order[k : k + batch_size])) for k in firsts]
+    stiffness, stiffest = max([(steepest(part, x), part) for part in parts], key=lambda pair: pair[0])
+    return suggestion(stiffest, rule, x, 2 * stiffness)  # with a margin, for the batches that were not tried
+
+
+def stalled(run: Run, rule: Rule, lr: Rate, batch_size: int | None) -> Ending | None:
+    """A loss that hardly moved is fine if the start was good, but not if the steps could get nowhere."""
+    problem, first = run.problem, run.saved.first.loss
+    if not run.iterations or abs(first - run.saved.last.loss) > 0.01 * abs(first):
         return None
+    rate = batch_suggestion(problem, rule, batch_size)
+    total = run.iterations * np.mean([rate_at(lr, int(step)) for step in np.linspace(0, run.iterations - 1, 20)])
+    if rate and total < 0.01 * rate:
+        return advised("stalled", "The loss hardly moved: the learning rate is too small.", rate)
+    return unmoved(problem, run.saved.last.x)
 
 
-def batch_suggestion(problem: Problem, rule: Rule, batch_size: int) -> float | None:
-    """A rate that suits the stiffest of some batches."""
-    sample, x = problem.table.sample, problem.layout.vector(problem.layout.start)
-    order = np.random.default_rng(0).permutation(row_count(sample))
-    batches = [cut(sample, order[k : k + batch_size]) for k in range(0, len(order), batch_size)[:8]]
-    parts = [
-        Problem(problem.objective, Table(dict(zip(problem.table.names, b, strict=True))), "eager") for b in batches
-    ]
-    stiffness = max(steepest(part, x) for part in parts) if isinstance(rule, Momentum) else 0
-    return suggestion(parts[0], rule, x, 2 * stiffness)
+def unmoved(problem: Problem, x: Arrays) -> Ending | None:
+    """Ending exactly at the start is right only if that is a minimum."""
+    vector = problem.layout.vector(x)
+    if np.array_equal(vector, problem.layout.vector(problem.layout.start)):
+        finding = examine(problem, vector, 1e-6 * np.maximum(np.abs(vector), 1), 0).finding
+        if finding not in ("minimum", "kink"):
+            return Ending("stalled", f"Nothing moved, though the start is on a {finding}: try another start.")
+    return None
 
 
-def train(run: Run, stepper: Any, batch_size: int, epochs: int, seed: int) -> Ending:
-    """Every row once an epoch. Each epoch's order depends on the seed and its number alone, so a run can resume."""
+def train(run: Run, stepper: Stepper, batch_size: int, seed: int) -> Ending | None:
+    """Use every row once an epoch, and return what went wrong, if anything did.
+
+    An epoch's order depends only on the seed and its number, so a run can be resumed from any step.
+    """
     problem, count = run.problem, len(run.problem.layout.start)
     state: State = run.state or State(stepper.first, seed)
     no_entry, blew_up = np.empty(0), False
-    for epoch in range(run.saved.last.entry, epochs):
+    for epoch in range(run.saved.last.entry, run.total):
         passed = 0
         for pile, rows in problem.table.batches(np.random.default_rng([state.seed, epoch]), batch_size):
             passed += len(rows)
             while state.steps < passed and not blew_up:
-                left = (epochs - epoch) * -(-problem.table.rows // rows.shape[1]) - state.steps
+                left = (run.total - epoch) * -(-problem.table.rows // rows.shape[1]) - state.steps
                 waiting = rows[state.steps - passed :][: run.stretch(len(rows))]
                 state, losses, blew_up = stepper(state, run.iterations, pile, waiting, left)
                 # Added up in order, so that the sum does not depend on how many steps were taken at once.
                 total = np.append(state.total, losses * rows.shape[1]).cumsum()[-1]
                 steps, seen = state.steps + len(losses), state.rows + len(losses) * rows.shape[1]
                 state = State(state.arrays, state.seed, state.tuning, steps, seen, total)
+                run.saved.newest = state.arrays[:count]
                 run.advance(state, len(losses), no_entry, ())
             if blew_up:
                 break
+        # The batches' losses give an epoch's for nothing, but only if they are on the scale of the whole.
         x = state.arrays[:count]
-        loss = state.total / state.rows if problem.kind != "sum" or blew_up else problem.loss(x)
+        loss = state.total / state.rows if problem.kind == "mean" or blew_up else problem.loss(x)
         state = State(state.arrays, state.seed, state.tuning)
-        run.advance(state, 0, np.array([loss]), tuple([leaf[None] for leaf in x]))
+        run.advance(state, 0, np.array([loss]), [leaf[None] for leaf in x])
         if blew_up:
             break
-    if not blew_up:
-        run.saved.last = run.saved.last._replace(loss=problem.loss(run.saved.last.x))
-    return stepper.ending(run, blew_up) or Ending("finished", f"All {epochs} epochs were run.")
+    return stepper.ending(run, blew_up)

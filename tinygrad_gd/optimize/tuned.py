@@ -15,47 +15,47 @@ from ..engine.value import constant
 from .curvature import finite
 from .data import Columns, cut, row_count
 from .problem import Problem, penalty
-from .rules import Arrays, Moments
+from .rules import Arrays, Moments, Momentum, update
 from .run import Ending, Run
-from .stochastic import State
+from .stochastic import State, unmoved
 
 WHOLE_HESSIAN = 128
 """With more parameters than this, each is scaled on its own."""
 NEWTON_SHARE, SIZE_SHARE = 0.3, 0.05
-GROW, SHRINK, ROUND, CAP = 1.3, 0.4, 1.3, 3
+"""The two shares at the start. Both are multiplied by a round's `gain`."""
 
 
 class Round(NamedTuple):
     until: int
     gain: float
-    start: Array
+    start: Arrays
     loss: float
     noise: float
     """How much the loss differs from batch to batch."""
-    basis: Array
-    damping: Array
+    fixed: Arrays
 
 
 class SelfTuned:
     def __init__(self, problem: Problem, batch_size: int) -> None:
-        self.problem, self.batch_size, self.sample = problem, batch_size, problem.sampled()
+        self.problem, self.batch_size, self.sample = problem, batch_size, problem.restricted(problem.table.sample)
         layout, objective, rows = problem.layout, problem.objective, problem.table.rows
         self.first, count, summed = layout.start, len(layout.start), problem.kind == "sum"
         with_penalty = summed and problem.has_penalty()
 
         def step(state: Arrays, feed: Arrays, fixed: Arrays) -> tuple[Arrays, Arrays, Any]:
-            x, (basis, damping, *columns), size = state[:count], fixed, len(feed[0])
-            batch = cut(columns, feed[0])
+            x, (lag, *memory), (basis, damping, keep, *columns) = state[:count], state[count:], fixed
+            batch, size = cut(columns, feed[0]), len(feed[0])
             loss, gradient = objective.flat_gradient(x, *batch)
             if with_penalty:  # a batch holds its share of a sum, so it must hold only that share of the penalty
                 gradient = gradient - (1 - size / rows) * penalty(objective.flat_gradient, (x,), batch)[1]
             if size < batch_size and not summed:
                 gradient = gradient * (size / batch_size)
             along = gradient @ basis if basis.ndim == 2 else gradient * basis
-            direction, *memory = Moments(beta2=0.99, eps=damping)(along, *state[count:])
-            moves = layout.split(basis @ direction if basis.ndim == 2 else basis * direction)
-            x = tuple([(a - b).astype(a.dtype) if a.dtype != b.dtype else a - b for a, b in zip(x, moves, strict=True)])
-            return (*x, *memory), (loss,), ~(abs(loss) < np.inf)
+            direction, *memory = Moments(beta2=0.99, eps=damping)(along, *memory)
+            move = basis @ direction if basis.ndim == 2 else basis * direction
+            x = update(Momentum(), x, layout.split(move), (), 1.0)[0]
+            # x + lag is the recent average of x, in which the batches' noise has cancelled.
+            return (*x, keep * (lag + move), *memory), (loss,), ~(abs(loss) < np.inf)
 
         self.scan = Scan(step, problem.backend, reads=objective.function)
 
@@ -63,36 +63,30 @@ class SelfTuned:
         if state.tuning is None or done >= state.tuning.until:
             state = self._next_round(state, done)
         now: Round = state.tuning
-        fixed = (constant(now.basis), constant(now.damping), *pile)
-        arrays, (losses,), _, stopped = self.scan(state.arrays, (rows,), fixed, min(len(rows), now.until - done), left)
+        arrays, (losses,), _, stopped = self.scan(
+            state.arrays, (rows,), now.fixed + pile, min(len(rows), now.until - done), left
+        )
         state = state._replace(arrays=arrays)
         if stopped:
             state, losses[-1] = self._next_round(state, done + len(losses), failed=True), now.loss
         return state, losses, False
 
-    def _judged(self, x: Arrays, last: Round) -> tuple[Array, float, bool]:
-        """The point to go on from, its loss on the sample, and whether the round was undone."""
-        loss = self.sample.loss(x)
-        if -np.inf < loss <= last.loss + last.noise:
-            return self.problem.layout.vector(x), loss, False
-        return last.start, last.loss, True
-
     def _next_round(self, state: State, done: int, failed: bool = False) -> State:
-        layout, last = self.problem.layout, state.tuning
-        x = state.arrays[: len(layout.start)]
-        if last is None:
-            vector, loss, gain = layout.vector(x), self.sample.loss(x), 1.0
-        else:
-            vector, loss, undone = self._judged(x, last)
-            gain = min(last.gain * (0.25 if undone or failed else GROW if loss < last.loss else SHRINK), CAP)
-        x = layout.rounded(layout.split(vector))
-        scale = layout.vector(tuple(map(_size, x, layout.start)))
+        layout, last, count = self.problem.layout, state.tuning, len(self.first)
+        x, gain = state.arrays[:count], 1.0
+        loss, lag = self.sample.loss(x), state.arrays[count] if last else np.zeros(layout.size)
+        if last and (failed or not -np.inf < loss <= last.loss + last.noise):  # undo the round
+            x, loss, gain, lag = last.start, last.loss, last.gain / 4, np.zeros(layout.size)
+        elif last:
+            gain = min(last.gain * (1.3 if loss < last.loss else 0.4), 10)
+        vector, scale = layout.vector(x), layout.vector(tuple(map(_size, x, layout.start)))
         values, vectors, noise = self._curvature(vector, scale, np.random.default_rng([state.seed, done, 1]))
-        reach = gain * SIZE_SHARE
+        reach, share = gain * SIZE_SHARE, min(gain * NEWTON_SHARE, 1)
         basis = reach * (scale if vectors is None else scale[:, None] * vectors)
-        damping = reach**2 * np.maximum(values, 1e-14 * values.max()) / (gain * NEWTON_SHARE) + 1e-300
-        tuning = Round(int(done * ROUND) + 16, gain, vector, loss, noise, basis, damping)
-        return state._replace(arrays=(*x, *Moments().start(vector)), tuning=tuning)
+        damping = reach**2 * np.maximum(values, 1e-14 * values.max()) / share + 1e-300
+        length = 16 + int(0.3 * done)
+        tuning = Round(done + length, gain, x, loss, noise, tuple(map(constant, (basis, damping, 1 - 3 / length))))
+        return state._replace(arrays=(*x, lag, *Moments().start(vector)), tuning=tuning)
 
     def _curvature(self, x: Array, scale: Array, rng: Any) -> tuple[Array, Array, float]:
         """One batch's curvature in units of `scale`, as eigenvalues and eigenvectors, and the noise in its loss."""
@@ -113,15 +107,13 @@ class SelfTuned:
         return values, vectors, noise / share
 
     def ending(self, run: Run, blew_up: bool) -> Ending | None:
-        last, layout = run.saved.last, self.problem.layout
         if run.state is None:
             return None
-        vector, _, undone = self._judged(last.x, run.state.tuning)
-        if undone:
-            run.saved.last = last._replace(x=layout.rounded(layout.split(vector)))
-        if not self.sample.slope(vector)[1].any() and np.array_equal(vector, layout.vector(layout.start)):
-            return Ending("stalled", "The gradient is zero at the start, so nothing moved: try another start.")
-        return None
+        layout, last = self.problem.layout, run.saved.last
+        average = layout.rounded(layout.split(layout.vector(last.x) + run.state.arrays[len(last.x)]))
+        x = self.sample.lowest([average, last.x, run.state.tuning.start])[1]
+        run.saved.last = last._replace(x=x)
+        return unmoved(self.problem, x)
 
 
 def _size(x: Array, start: Array) -> Array:

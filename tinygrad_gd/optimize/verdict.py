@@ -15,11 +15,12 @@ NEARLY_FLAT = 1e-11
 
 
 class Verdict(NamedTuple):
-    """`finding` is "minimum", "plateau", "saddle" (with a `lower` point), or "slope" if the minimum is further on."""
+    """`finding` is "minimum", "kink" (a minimum too), "plateau", "saddle", or "slope" if the minimum is further on."""
 
     finding: str
     words: str = ""
     lower: Array = None
+    """A lower point, if one was seen."""
 
 
 def named(layout: Layout, direction: Array) -> str:
@@ -78,34 +79,41 @@ def _flat_note(layout: Layout, local: Curvature) -> str:
         return ""
     others = f" (one of {len(flat)} such directions)" if len(flat) > 1 else ""
     return (
-        f" The loss is flat along `{named(layout, local.directions[:, flat[0]])}`{others}, so other values fit as well:"
+        f" The loss is flat along `{named(layout, local.directions[:, flat[0]])}`{others}, which it hardly determines:"
         " remove a parameter, or add a penalty."
     )
 
 
-def examine(problem: Problem, x: Array, reach: Array, descended: bool) -> Verdict:
-    """Is there a minimum within `reach` of each element of `x`?"""
+def examine(problem: Problem, x: Array, reach: Array, descent: float) -> Verdict:
+    """Is there a minimum within `reach` of each element of `x`? The loss has come down by `descent` so far."""
     loss, gradient = problem.slope(x)
     local = curvature(problem, x, gradient, reach if x.size <= FEW else np.ones(x.size))
     step = local.newton_step(gradient)
-    smooth = bool((np.abs(step) <= reach).all())
-    if not smooth and not _slopes_cancel(problem, x, gradient, reach):
-        far = int(np.argmax(np.abs(step / reach)))
-        return Verdict("slope", f"the loss still falls along {problem.layout.name(far)}")
+    near = bool((np.abs(step) <= reach).all())
+    smooth = near and local.values[0] >= -1e-6 * local.values[-1]
+    level = smooth or _slopes_cancel(problem, x, gradient, reach)
+    further = Verdict(
+        "slope", f"the loss still improves along {problem.layout.name(int(np.abs(step / reach).argmax()))}"
+    )
+    if not near and not level:
+        return further
 
     # The curvature misses an inflection, a kink that points up and a loss that has levelled off. Walking does not.
-    directions = list(local.directions.T[: FEW if x.size <= FEW else 3])
-    if smooth and step.any():
-        directions.append(step)
-    open_sides, clear = [], np.maximum(reach, 30 * np.abs(step) * smooth)
+    directions = [*local.directions.T[: FEW if x.size <= FEW else 3], *[step] * bool(near and step.any())]
+    open_sides, first_stride = [], np.maximum(reach, 30 * np.abs(step) * near)
     for direction in directions:
-        walks = [_walk(problem, x, loss, side * direction, clear) for side in (1, -1)]
+        walks = [_walk(problem, x, loss, side * direction, first_stride) for side in (1, -1)]
         if lower := [point for _, point in walks if point is not None]:
-            return Verdict("saddle", f"the loss falls along `{named(problem.layout, direction)}`", lower[0])
+            return Verdict("saddle", f"the loss improves along `{named(problem.layout, direction)}`", lower[0])
         open_sides.append([outcome for outcome, _ in walks].count("level"))
+    if not level:
+        return further
     # Level on both sides is a parameter too many. On one side only, a parameter has run off to where it has no effect.
-    if (1 in open_sides or all(open_sides)) and not (descended and loss == 0 and not gradient.any()):
+    if (1 in open_sides or all(open_sides)) and not (descent > 0 and loss == 0 and not gradient.any()):
         direction = directions[open_sides.index(1) if 1 in open_sides else 0]
         return Verdict("plateau", f"the loss is level along `{named(problem.layout, direction)}`")
-    pinned = not smooth or (not local.values.any() and not any(open_sides))  # by a kink, where curvature says nothing
-    return Verdict("minimum", "" if pinned else _flat_note(problem.layout, local))
+    if not smooth or not (local.values.any() or any(open_sides)):
+        return Verdict("kink")
+    # A parameter may be so much smaller than `reach` supposes that even this short step matters.
+    worth_it = loss - problem.loss_at(x + step) > ROUNDING * (abs(loss) + descent)
+    return Verdict("minimum", _flat_note(problem.layout, local), x + step if worth_it else None)

@@ -1,0 +1,58 @@
+"""Time to the answer, with default settings, beside SciPy's BFGS and L-BFGS-B with autograd's gradients."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import duration, isolated, table
+
+
+def problems(xp: Any) -> dict[str, Any]:
+    """Each loss, written for the NumPy-like module `xp`, with its start."""
+    rng = np.random.default_rng(0)
+    t = np.linspace(0, 5, 250)
+    decay = 5 * np.exp(-1.3 * t) + 1 + 0.1 * rng.normal(size=250)
+    X = rng.normal(size=(20_000, 20))
+    signs = np.sign(X.sum(1) + 3 * rng.normal(size=20_000))
+    weights = np.logspace(0, 4, 10_000)
+    rosenbrock = lambda x: xp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+    return {
+        "Rosenbrock, 2 parameters": (rosenbrock, np.array([-1.2, 1])),
+        "Rosenbrock, 100": (rosenbrock, np.zeros(100)),
+        "decay curve, 3": (lambda p: xp.sum((p[0] * xp.exp(-p[1] * t) + p[2] - decay) ** 2), np.ones(3)),
+        "logistic loss, 20,000 x 20": (lambda w: xp.mean(xp.logaddexp(0, -signs * xp.dot(X, w))), np.zeros(20)),
+        "ill-conditioned quartic, 10,000": (lambda x: xp.sum(weights * (x - 1) ** 2 + (x - 1) ** 4), np.zeros(10_000)),
+    }
+
+
+def solve(contender: str, name: str) -> tuple[float, float]:
+    """The seconds that a first solution takes, imports aside, and the largest element of the gradient there."""
+    import autograd
+    import autograd.numpy
+    import scipy.optimize
+
+    from tinygrad_gd import minimize
+
+    loss, start = problems(np if contender == "ours" else autograd.numpy)[name]
+    began = time.perf_counter()
+    if contender == "ours":
+        result: Any = minimize(loss, start)
+    else:
+        method = "BFGS" if start.size <= 100 else "L-BFGS-B"
+        result = scipy.optimize.minimize(autograd.value_and_grad(loss), start, jac=True, method=method)
+    seconds = time.perf_counter() - began
+    return seconds, float(np.abs(autograd.grad(problems(autograd.numpy)[name][0])(result.x)).max())
+
+
+def main() -> None:
+    rows = []
+    for name in problems(np):
+        (ours, our_slope), (theirs, their_slope) = (isolated(solve, each, name) for each in ("ours", "scipy"))
+        rows.append([name, duration(ours), duration(theirs), f"{our_slope:.0e}", f"{their_slope:.0e}"])
+    header = ["Problem", "tinygrad_gd", "SciPy with autograd", "Gradient left, ours", "Gradient left, SciPy's"]
+    table("Time to the answer", header, rows)
+
+
+if __name__ == "__main__":
+    main()
