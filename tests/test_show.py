@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 import tinygrad_gd as tg
-from tinygrad_gd.engine.graph import SMALL
 from tinygrad_gd.engine.op import OPS, SUPPORTED
 from tinygrad_gd.show.text import summary, width
 
@@ -260,8 +259,8 @@ def test_a_wide_operation_is_cut():
 
 
 def test_large_arrays_that_the_graph_forgot_are_computed_again():
-    text = str(tg.explain(lambda x: (x + 1 + 2).sum(), np.arange(SMALL + 1) % 10))
-    assert "1 to 10" in text and "3 to 12" in text and f"shape ({SMALL + 1},)" in text
+    text = str(tg.explain(lambda x: (x + 1 + 2).sum(), np.arange(200_000) % 10))
+    assert "1 to 10" in text and "3 to 12" in text and "shape (200000,)" in text
 
 
 @pytest.mark.parametrize("show", [tg.draw, tg.explain])

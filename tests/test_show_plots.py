@@ -78,6 +78,13 @@ def test_results_are_compared_under_their_labels():
     assert [line.get_xdata()[-1] for line in ax.lines] == [run.iterations for run in runs]
 
 
+def test_fits_are_compared_by_epoch():
+    loss, data = lambda w, y: ((w - y) ** 2).mean(), {"y": np.arange(8.0)}
+    ax = tg.plot_results(tg.fit(loss, {"w": 20}, data, batch_size=size, epochs=4, lr=0.1, seed=0) for size in (2, 4))
+    assert ax.get_xlabel() == "epoch"
+    assert [line.get_xdata().tolist() for line in ax.lines] == [[0, 1, 2, 3, 4]] * 2
+
+
 def test_a_parameters_name_is_not_read_as_mathematics():
     ax = tg.minimize(lambda **point: parabola(point["$^$"]), {"$^$": 0.0}).plot()
     ax.figure.canvas.draw()

@@ -79,8 +79,10 @@ def plot_results(results: Mapping[Any, Result] | Iterable[Result], ax: "Axes | N
     labelled = list(results.items() if isinstance(results, Mapping) else ((_title(run), run) for run in results))
     if not labelled:
         raise ValueError("there are no results to plot: pass a list of them, or a dict of them by label")
-    ax = _axes(ax, "iteration", "loss")
-    lines = [ax.plot(run.history.iterations, run.history.loss)[0] for _, run in labelled]
+    by_epoch = all(run.epochs for _, run in labelled)  # the fair measure of work where batch sizes differ
+    ax, lines = _axes(ax, "epoch" if by_epoch else "iteration", "loss"), []
+    for _, run in labelled:
+        lines += ax.plot(run.history.iterations * (run.epochs / run.iterations if by_epoch else 1), run.history.loss)
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     losses = np.ma.masked_invalid(np.concatenate([run.history.loss for _, run in labelled]))
     if losses.min() >= 0 and losses.max() > 30 * losses.min():
@@ -122,7 +124,8 @@ def plot_result(result: Result, ax: "Axes | None" = None) -> "Axes":
     ax.plot(*path.T, ".-", color=PATH, linewidth=1, markersize=5, zorder=5)
     ax.plot(*path[0], "o", color=PATH, markerfacecolor="white", markersize=8, zorder=5)
     ax.plot(*path[-1], "*", color="black", markersize=11, zorder=5)
-    backing = {"color": "white", "pad": 1}
-    ax.annotate("start", tuple(path[0]), (0, 9), textcoords="offset points", ha="center", color=PATH, bbox=backing)
+    side = 1 if path[0, 0] >= path[-1, 0] else -1  # away from the path
+    look: dict[str, Any] = {"ha": "center", "va": "center", "color": PATH, "bbox": {"color": "white", "pad": 1}}
+    ax.annotate("start", tuple(path[0]), (22 * side, 0), textcoords="offset points", **look)
     ax.set_title(f"{_title(result)}: {result.status} after {result.iterations:,} iterations", fontsize="medium")
     return ax
