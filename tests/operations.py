@@ -116,8 +116,16 @@ for source in """x.sum(1); x.mean((0, 1)); x.prod(-1); x.max(); x.min(0); x.var(
     np.einsum('ij->j', x); np.einsum('ji', x); np.einsum('ii', x[:, 1:]); np.einsum('ii->i', x[:, 1:])
     """.strip().replace("\n", ";").split(";"):  # fmt: skip
     row(source.strip(), (3, 4))
-for source in ["np.moveaxis(x, 0, -1)", "np.moveaxis(x, (0, 1), (2, 0))", "np.transpose(x, (1, -1, 0))", "np.rollaxis(x, 2)",
-               "x[[0, 1], :, [1, 1]]", "np.einsum('iji->j', x)", "np.einsum('...i->...', x)", "np.trace(x, 0, 0, 2)"]:  # fmt: skip
+for source in [
+    "np.moveaxis(x, 0, -1)",
+    "np.moveaxis(x, (0, 1), (2, 0))",
+    "np.transpose(x, (1, -1, 0))",
+    "np.rollaxis(x, 2)",
+    "x[[0, 1], :, [1, 1]]",
+    "np.einsum('iji->j', x)",
+    "np.einsum('...i->...', x)",
+    "np.trace(x, 0, 0, 2)",
+]:
     row(source, (2, 3, 2))
 for source in """np.concatenate([x, y, x]); np.concatenate((x, y), -1); np.concatenate([x, y], None); np.stack([x, y])
     np.stack([x, y], -1); np.hstack([x, y]); np.vstack([x, y[0]]); np.dstack([x, y]); np.column_stack([x[:, 0], y])
@@ -139,8 +147,13 @@ for mode in ["full", "same", "valid"]:
     for shapes in [((5,), (2,)), ((3,), (6,)), ((3,), (3,))]:
         row(f"np.convolve(x, y, '{mode}')", *shapes)
 for shape in [(1, 1), (3, 3), (2, 2, 2)]:
-    for source in ["np.linalg.inv(positive(x) + x)", "np.linalg.det(x)", "np.linalg.slogdet(-positive(x) - x)[1]",
-                   "np.linalg.cholesky(positive(x) + x / 9)", "np.linalg.cholesky(positive(x), upper=True)"]:  # fmt: skip
+    for source in [
+        "np.linalg.inv(positive(x) + x)",
+        "np.linalg.det(x)",
+        "np.linalg.slogdet(-positive(x) - x)[1]",
+        "np.linalg.cholesky(positive(x) + x / 9)",
+        "np.linalg.cholesky(positive(x), upper=True)",
+    ]:
         row(source, shape)
 for shapes in [((3, 3), (3,)), ((3, 3), (3, 2)), ((2, 2, 2), (2,)), ((2, 2), (3, 2, 1))]:
     row("np.linalg.solve(positive(x) + x, y)", *shapes)
@@ -150,14 +163,16 @@ FIRST_ORDER_ONLY = {}
 for order in [2, -2, "nuc"]:
     FIRST_ORDER_ONLY[f"norm {order}"] = lambda x, order=order: np.linalg.norm(x, order), ((3, 2),)
 
-WITHOUT_GRADIENT = """x < y; x <= y; x > y; x >= y; x == y; x != y; x // y; np.sign(x - y); np.signbit(x - y); np.floor(3 * x)
+WITHOUT_GRADIENT = """x < y; x <= y; x > y; x >= y; x == y; x != y; x // y
+    np.sign(x - y); np.signbit(x - y); np.floor(3 * x)
     np.ceil(3 * x); np.trunc(3 * x); np.rint(3 * x); np.round(x, 1); np.around(x, 1); np.isfinite(x); np.isinf(x)
     np.isnan(x); np.isneginf(x); np.isposinf(x); np.logical_and(x, y); np.logical_or(x, y); np.logical_xor(x, y)
     np.logical_not(x); x.argmax(); np.argmin(x, 1); x.argsort(axis=0); np.argpartition(x, 1); np.nanargmax(x)
     np.nanargmin(x); x.any(); np.all(x, axis=0); np.count_nonzero(x); np.searchsorted([0.5], x); np.digitize(x, [0.5])
     np.isclose(x, y); np.isin(x, y); np.allclose(x, y); np.array_equal(x, x); np.nonzero(x); np.flatnonzero(x)
     np.argwhere(x); np.where(x); np.shape(x); np.ndim(x); np.size(x); np.iscomplexobj(x); np.isrealobj(x)
-    (3 * x).astype(int); np.empty_like(x).shape; np.linalg.slogdet(x @ y.T)[0]""".replace("\n", ";").split(";")  # fmt: skip
+    (3 * x).astype(int); np.empty_like(x).shape
+    np.linalg.slogdet(x @ y.T)[0]""".replace("\n", ";").split(";")  # fmt: skip
 
 
 def inputs(shapes, dtype=float):

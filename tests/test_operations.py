@@ -57,10 +57,21 @@ def test_value_and_two_derivatives(name, monkeypatch):
         return
     curvature = difference(lambda t: flat(tg.grad(loss)(moved(args, direction, t))), 1e-5)
     np.testing.assert_allclose(flat(tg.hvp(loss, args, direction)), curvature, rtol=1e-6, atol=1e-7)
+    hessian = np.block(
+        [
+            [block.reshape(a.size, -1) for block in blocks]
+            for a, blocks in zip(args, tg.hessian(loss)(args), strict=True)
+        ]
+    )
+    np.testing.assert_allclose(hessian @ flat(direction), curvature, rtol=1e-6, atol=1e-7)
+    jacobian = np.hstack([block.reshape(got.size, -1) for block in tg.jacobian(lambda args: function(*args))(args)])
+    pushed = difference(lambda t: np.ravel(function(*moved(args, direction, t))), 1e-5)
+    np.testing.assert_allclose(jacobian @ flat(direction), pushed, rtol=1e-6, atol=1e-7)
     assert tg.jvp(loss, args, direction) == pytest.approx(flat(gradient) @ flat(direction), rel=1e-9, abs=1e-12)
 
     # With every array taken for large, the graph keeps only what it believes the rules need.
-    monkeypatch.setattr(value, "SMALL", 0)
+    for op in OPS.values():
+        monkeypatch.setattr(op, "small", 0)
     np.testing.assert_array_equal(flat(tg.grad(loss)(args)), flat(gradient))
     np.testing.assert_allclose(flat(tg.hvp(loss, args, direction)), curvature, rtol=1e-6, atol=1e-7)
 
@@ -123,5 +134,5 @@ def test_every_operation_has_a_row(monkeypatch):
     assert [*(mask & mask), *(mask | mask), *(mask ^ mask), *~mask] == [1, 0, 1, 0, 0, 0, 0, 1]
     assert x.relu().shape == x.shape
 
-    internal = {OPS["input"], OPS["at_tie"], "digamma"}  # SciPy's name for digamma is psi
+    internal = {OPS["input"], OPS["at_tie"], "backward", "digamma"}  # SciPy's name for digamma is psi
     assert [getattr(key, "__name__", key) for key in {*SUPPORTED, *OPS.values()} - used - internal] == []

@@ -29,7 +29,7 @@ def _matched(prediction: Any, target: Any) -> tuple[Array, Array]:
 
 def _residual(prediction: Any, target: Any) -> Array:
     prediction, target = _matched(prediction, target)
-    return subtract(prediction if getattr(prediction, "dtype", None) == float else add(prediction, 0.0), target)
+    return subtract(prediction if getattr(prediction, "dtype", None) == np.float64 else add(prediction, 0.0), target)
 
 
 def mse(prediction: Any, target: Any) -> Array:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .batched import unit_passes
+from .engine.errors import GradientError
 from .engine.mode import MODE, using
 from .engine.op import Array
 from .engine.pullback import Pullback, start
@@ -41,7 +42,9 @@ class _Call:
         try:
             self.like = args[argnums] if isinstance(argnums, int) else tuple([args[place] for place in argnums])
         except IndexError:
-            raise TypeError(f"argnums={argnums}, but the function was given {len(args)} arguments by position") from None
+            raise TypeError(
+                f"argnums={argnums}, but the function was given {len(args)} arguments by position"
+            ) from None
         if isinstance(argnums, int):
             replaced[argnums] = tree_map(self._start, self.like)
         else:
@@ -142,10 +145,11 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
 def _blocks(call: _Call, output: Value) -> list[Array]:
     """The derivatives of `output` by each input."""
+    blocks = []
     if sum(math.prod(node.shape) for node in call.nodes) + 4 < output.size:  # forward mode costs four passes to set up
-        blocks = [unit_passes(push)[0] for push in call.forward_mode(output)]
-    else:
-        blocks = [np.moveaxis(block, -1, 0) for block in unit_passes(Pullback(output, call.nodes))]
+        with suppress(GradientError):  # from a user's rule that cannot take a Value, and so only goes backward
+            blocks = [unit_passes(push)[0] for push in call.forward_mode(output)]
+    blocks = blocks or [np.moveaxis(block, -1, 0) for block in unit_passes(Pullback(output, call.nodes))]
     pairs = zip(blocks, call.nodes, strict=True)
     return [_plain(block.reshape(output.shape + node.shape).astype(node.out.dtype)[()]) for block, node in pairs]
 
@@ -188,7 +192,9 @@ def jvp(f: Function, x: Any, v: Any) -> Any:
     call = _Call(f, 0, (x,), {})
     tangents = _matched(x, v, [node.shape for node in call.nodes])
     pushes = map(call.forward_mode, call.outputs())
-    return unflatten(call.result, [_total(push(v)[0] for push, v in zip(each, tangents, strict=True)) for each in pushes])
+    return unflatten(
+        call.result, [_total(push(v)[0] for push, v in zip(each, tangents, strict=True)) for each in pushes]
+    )
 
 
 def hvp(f: Function, x: Any, v: Any) -> Any:

@@ -50,28 +50,34 @@ def cast(text: str, source: Any, target: np.dtype[Any]) -> str:
     """`source` None stands for float64 arithmetic."""
     if target == (np.float64 if source is None else source):
         return text
-    return f"({text} != 0)" if target == bool else f"np.{target.name}({text})"
+    return f"({text} != 0)" if target == np.bool else f"np.{target.name}({text})"
+
+
+def operands(var: Var, dtype: np.dtype[Any]) -> list[str]:
+    """`{0}`, `{1}`, ... for the operands of `var`, each converted to `dtype`."""
+    return [cast(f"{{{place}}}", arg.dtype, dtype) for place, arg in enumerate(var.args)]
 
 
 def formula(var: Var) -> str | None:
     """The operation, with `{0}`, `{1}`, ... for its operands; None if Numba has to leave it to NumPy."""
     name, dtype = var.name, var.dtype
     common = np.result_type(*(arg.value if type(arg.value) in (int, float) else arg.dtype for arg in var.args))
-    operands = lambda dtype: [cast(f"{{{place}}}", arg.dtype, dtype) for place, arg in enumerate(var.args)]
     if name == "where":
-        return f"select({{0}}, {', '.join(operands(dtype)[1:])})"
-    if name == "astype" or (name == "truncate" and (dtype == bool or var.args[0].dtype.kind != "f")):
-        return operands(dtype)[0]
+        return f"select({{0}}, {', '.join(operands(var, dtype)[1:])})"
+    if name == "astype" or (name == "truncate" and (dtype == np.bool or var.args[0].dtype.kind != "f")):
+        return operands(var, dtype)[0]
     if name in _COMPARISONS:
-        return f" {INFIX[name]} ".join(operands(common))
+        return f" {INFIX[name]} ".join(operands(var, common))
     if name in _TESTS:
-        return _TESTS[name].format(*operands(np.dtype(float)))
+        return _TESTS[name].format(*operands(var, np.dtype(float)))
     if dtype.kind != "f":
-        text = (_ON_BOOLEANS if dtype == bool else _ON_INTEGERS if dtype == np.int64 else {}).get(name)
-        return text and text.format(*operands(dtype))
+        text = (_ON_BOOLEANS if dtype == np.bool else _ON_INTEGERS if dtype == np.int64 else {}).get(name)
+        return text and text.format(*operands(var, dtype))
     text = ON_FLOATS.get(name)
     if name == "power" and not var.args[1].shape and var.args[1].value in (0.5, *range(-1, 9)):
         exponent = var.args[1].value
         text = {0.5: "np.sqrt({0})", -1: "1.0 / {0}", 0: "1.0"}.get(exponent) or " * ".join(["{0}"] * int(exponent))
-    wide = [cast(operand, dtype, np.dtype(float)) for operand in operands(dtype)]  # float32 is rounded after each step
+    wide = [
+        cast(operand, dtype, np.dtype(float)) for operand in operands(var, dtype)
+    ]  # float32 is rounded after each step
     return text and cast(text.format(*wide, args=", ".join(wide)), None, dtype)

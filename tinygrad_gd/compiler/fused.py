@@ -168,7 +168,9 @@ def native_loop(program: Program, states: int, feeds: int) -> Callable[..., Any]
     kernel = Kernel(source, phases[0], {buffer for buffer in touched(phases[0]) if not buffer.writers}, False, results)
 
     logs = results[states:-1]
-    arrays = [kernel.arrays.get(buffer) or source.name("a", numbered=True) for buffer in [*given, *[None] * len(logs)]]
+    arrays = [kernel.arrays.get(buffer) or source.name("unread") for buffer in given] + [
+        source.name("logged") for _ in logs
+    ]
     parameters = {"count": numba.int64}
     for name, buffer in zip(arrays, [*given, *logs], strict=True):
         parameters[name] = _array_type((), buffer.dtype)

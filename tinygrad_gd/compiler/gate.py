@@ -41,7 +41,7 @@ class Gate:
             return False
         if self.backend != "auto" and self.attempts < MAX_RECORDINGS:
             return True
-        return self.spent > max(0.003, 10 * self.latest) * 2 ** max(0, min(self.attempts, 40) - 2)
+        return self.spent > max(0.003, 10 * self.latest) * 2.0 ** max(0, self.attempts - 2)
 
     def run(self, plain: Callable[[], Any], record: Callable[[], None], forget: Callable[[], None]) -> Any:
         """Return `plain()`. If it is due and safe, `record()` too, after `forget()` if older recordings are stale."""

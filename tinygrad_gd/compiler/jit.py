@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ class Jit:
             return self.__wrapped__(*args, **kwargs)
         self._example = None if self._entries else (args, kwargs)
         return self._gate.run(
-            lambda: _unwrapped(self.__wrapped__(*args, **kwargs)), lambda: self._record(args, kwargs), self._forget
+            lambda: _unwrapped(self.__wrapped__(*args, **kwargs)), partial(self._record, args, kwargs), self._forget
         )
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -85,7 +85,7 @@ class Jit:
         if self.mode == "eager" and self._gate.backend == "auto" and self._example:
             args, kwargs = self._example  # asking for the code is reason enough to write it
             if self._gate.watch(self._forget):
-                self._gate.attempt(lambda: self._record(args, kwargs))
+                self._gate.attempt(partial(self._record, args, kwargs))
         compiled = self._compiled()
         return compiled.writer.source.text if compiled else f"# Not compiled: {self.reason}.\n"
 
@@ -105,8 +105,9 @@ class Jit:
 
 def _unwrapped(result: Any) -> Any:
     """Constants as plain arrays, which is how compiled code returns them."""
-    plain = lambda leaf: leaf._frozen().copy() if type(leaf) is Value and not leaf._node else leaf
-    return tree_map(plain, result) if any(plain(leaf) is not leaf for leaf in leaves(result)) else result
+    if Value not in map(type, leaves(result)):
+        return result
+    return tree_map(lambda leaf: leaf._frozen().copy() if type(leaf) is Value and not leaf._node else leaf, result)
 
 
 class _Entry:
@@ -126,7 +127,8 @@ class _Entry:
 
         def call(*values: Value) -> list[Any]:
             before, results = [value._data for value in values], list[Any]()
-            self.packed = self._pack(f(*[fill(values) for fill in fill_args], **fill_kwargs(values)), results)
+            result = f(*[fill(values) for fill in fill_args], **fill_kwargs(values))
+            self.packed = self._pack(result, results)
             if any(value._data is not data for value, data in zip(values, before, strict=True)):
                 raise NotRecordable("it changes its arguments")
             return results

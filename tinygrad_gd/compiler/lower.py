@@ -13,6 +13,7 @@ import numpy as np
 from ..ops.indexing import Slot
 from ..ops.reductions import count, kept_shape
 from ..ops.shapes import along
+from . import formulas
 from .formulas import CHEAP, cast, formula, is_native
 from .program import GUARD, Var
 
@@ -54,7 +55,7 @@ class Access(NamedTuple):
         )
 
     def indexed(self, index: tuple[Any, ...], arrays: Sequence["Access"] = ()) -> "Access":
-        shape, strides, offset, lookups, front = list[int](), list[int](), self.offset, [], 0
+        shape, strides, offset, lookups, front = list[int](), list[int](), self.offset, list[Any](), 0
         axes = iter(zip(self.shape, self.strides, strict=True))
         for part in _spelled_out(index, len(self.shape)):
             length, stride = (1, 0) if part is None else next(axes)
@@ -155,6 +156,10 @@ def _lookups_adjoin(index: tuple[Any, ...]) -> bool:
     return not any(type(part) is Slot for part in index) or places[-1] - places[0] < len(places)
 
 
+def _suits_blas(matrix: Access) -> bool:
+    return any(matrix.strides[k] == 1 and matrix.strides[1 - k] >= matrix.shape[k] for k in (0, 1))
+
+
 def _multiply_adds(product: Var) -> int:
     return math.prod(product.shape) * product.args[0].shape[-1]
 
@@ -238,7 +243,7 @@ class Lowering:
         if var.op is GUARD:
             return self._require("{0} == {1}", args)
         out = self.access(var)
-        converted = [cast(f"{{{place}}}", arg.dtype, var.dtype) for place, arg in enumerate(var.args)]
+        converted = formulas.operands(var, var.dtype)
         if var.op.elementwise:
             self._emit(out, formula(var) or "", args)
         elif name == "getitem":
@@ -299,7 +304,7 @@ class Lowering:
         pieces = list(zip(indices, var.args[-len(indices) :], strict=True))
         spans = [range(var.shape[0])[at[0]] for at, _ in pieces if len(at) == 1 and type(at[0]) is slice]
         if len(spans) == len(pieces) <= 8 and out.buffer.size >= LONG and all(span.step == 1 for span in spans):
-            # Between any two ends the same pieces overlap. Working those out again, shifted, is cheaper than storing them.
+            # Between two ends the same pieces overlap. Computing those again, shifted, is cheaper than storing them.
             for start, stop in pairwise(
                 sorted({0, var.shape[0], *(end for span in spans for end in (span.start, span.stop))})
             ):
@@ -338,10 +343,9 @@ class Lowering:
             terms, output = var.params["terms"], var.params["output"]
         else:
             a, b = (len(arg.shape) for arg in args)
-            if a == b == 2 and min(*var.shape, args[0].shape[1]) > 1 and _multiply_adds(var) >= BLAS_FROM:
-                if all(arg.buffer.dtype == np.float64 for arg in args):
-                    fits = lambda m: any(m.strides[k] == 1 and m.strides[1 - k] >= m.shape[k] for k in (0, 1))
-                    return self._emit(out, "blas", [arg if fits(arg) else self._contiguous(arg) for arg in args])
+            matrices = a == b == 2 and min(*var.shape, args[0].shape[1]) > 1
+            if matrices and _multiply_adds(var) >= BLAS_FROM and all(arg.buffer.dtype == np.float64 for arg in args):
+                return self._emit(out, "blas", [arg if _suits_blas(arg) else self._contiguous(arg) for arg in args])
             terms = [(*range(2 - a, 0), *"ik"[a == 1 :]), (*range(2 - b, 0), *"kj"[: min(b, 2)])]
             output = (*range(2 - max(a, b), 0), *"i" * (a > 1), *"j" * (b > 1))
         lengths = _lengths(terms, args)

@@ -10,6 +10,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -38,7 +39,7 @@ IMMUTABLE = (NoneType, EllipsisType, bool, int, float, complex, str, bytes, rang
 _LIBRARIES = ("numpy", "math", "operator", "_operator", "itertools", "functools", "_functools", "scipy.special")
 _OURS = tuple(f"tinygrad_gd.{name}" for name in ("engine", "ops", "losses", "transforms", "batched", "tree"))
 _BUILTINS = """abs all any bool dict divmod enumerate filter float int len list map max min pow range reversed round
-    slice sorted str sum tuple zip super object NotImplementedError TypeError ValueError AssertionError"""
+    set frozenset slice sorted str sum tuple zip super object NotImplementedError TypeError ValueError AssertionError"""
 _OUTSIDE = """load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt tofile dump seterr
     geterr isscalar attrgetter methodcaller sample query eval plot hist to_csv ctypes datetime64"""
 _UNCALLED = """repr eq hash setattr delattr getstate setstate getnewargs replace dict weakref"""
@@ -90,7 +91,8 @@ class Watch:
         self.seen[id(thing)] = thing
         if len(self.seen) > MAX_OBJECTS:
             raise NotRecordable(f"it can reach more than {MAX_OBJECTS:,} objects")
-        kind, module = type(thing), getattr(thing, "__module__", None)
+        kind = type(thing)
+        module = thing.__globals__.get("__name__") if kind is FunctionType else getattr(thing, "__module__", None)
         if kind is np.ndarray and not thing.dtype.hasobject:
             self._array(thing, label)
         elif kind is Value:
@@ -115,12 +117,12 @@ class Watch:
             self.pending += [
                 (part and part.function, thing.name) for part in (thing.forward, *thing.rules) if thing.custom
             ]
-        elif kind is FunctionType and _within(module, _OURS):  # pure but for the user's functions that it closes over
-            self.pending += [(cell.cell_contents, label) for cell in thing.__closure__ or ()]
         elif _within(kind.__module__, ("tinygrad_gd.compiler",)):
             self.pending.append((thing.__wrapped__, label))
-        elif self._is_known_pure(thing, module):
-            pass
+        elif self._is_known_pure(thing, module):  # but for any functions of the user's that it closes over
+            self.pending += (
+                [(cell.cell_contents, label) for cell in thing.__closure__ or ()] if kind is FunctionType else []
+            )
         elif kind is FunctionType and not _within(module, _LIBRARIES):
             self._function(thing, label)
         elif isinstance(thing, ModuleType):
@@ -133,7 +135,7 @@ class Watch:
             return thing.__name__.isidentifier()  # `np.frompyfunc` makes ufuncs of any function, with other names
         if type(thing) is BuiltinFunctionType and not isinstance(thing.__self__, ModuleType | NoneType):
             return False
-        if not isinstance(thing, FunctionType | BuiltinFunctionType | type | type(np.sum)):  # type: ignore[misc]
+        if not isinstance(thing, FunctionType | BuiltinFunctionType | type | type(np.sum)):
             return False
         if module == "builtins":
             return thing.__name__ in _BUILTINS.split()
@@ -159,16 +161,18 @@ class Watch:
         codes = [function.__code__]
         for code in codes:
             codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-            for step in dis.get_instructions(code):
-                name = step.argval
-                if step.opname in (
+            for step, following in pairwise(dis.get_instructions(code)):
+                name, catches = step.argval, step.opname == "PUSH_EXC_INFO" and following.opname != "WITH_EXCEPT_START"
+                if catches or step.opname in (
                     "IMPORT_NAME",
-                    "CHECK_EXC_MATCH",
                     "STORE_GLOBAL",
                     "DELETE_GLOBAL",
                     "LOAD_BUILD_CLASS",
+                    "MATCH_CLASS",
                 ):
-                    raise NotRecordable(f"`{code.co_name}` imports, catches an error, defines a class or sets a global")
+                    raise NotRecordable(
+                        f"`{code.co_name}` imports, catches an error, deals in classes or sets a global"
+                    )
                 if step.opname == "LOAD_GLOBAL" and name in function.__globals__:
                     self._reference("{}[{}]", (function.__globals__, name), function.__globals__[name], name)
                 elif step.opname == "LOAD_GLOBAL":
@@ -194,6 +198,8 @@ class Watch:
                 self.holders.append((base, label, set()))
         if hasattr(thing, "__dict__"):  # a new attribute is a change too
             self._test("len(vars({})) == {}", thing, len(vars(thing)))
+            if any(_within(base.__module__, _LIBRARIES) for base in type(thing).__mro__):  # whose code we do not read
+                self.pending.append((vars(thing), label))
         self.holders.append((thing, label, set()))
 
     def _attribute(self, holder: Any, name: str, label: str) -> None:

@@ -1,4 +1,4 @@
-"""For a function that must run on every call: its backward pass is compiled, and found again by the graph's structure."""
+"""For a function that must run on every call: its backward pass, compiled and found again by its structure."""
 
 import copy
 from collections import Counter
@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.graph import SMALL, Forgotten, Node
-from ..engine.op import Array
+from ..engine.graph import Forgotten, Node
+from ..engine.op import SMALL, Array
 from ..engine.pullback import Pullback
 from ..engine.value import Value, wrap
 from .compiled import Compiled
@@ -38,7 +38,8 @@ class Retracer:
         if self.backend == "auto" and not any(node.shape and node.out.size > SMALL for node in nodes):
             return None  # on small arrays, reading the structure costs as much as the pass
         places: dict[Any, int] = {node: place for place, node in enumerate(nodes)}
-        saved, structure = [seed, pullback.output._data], [tuple((places.get(n), n.shape) for n in pullback.inputs)]
+        saved = [seed, pullback.output._data]
+        structure: list[Any] = [(places.get(node), node.shape, node.out.dtype) for node in pullback.inputs]
         for node in nodes:
             if node.op.custom:  # a user's rule may be impure too
                 return None
@@ -54,7 +55,7 @@ class Retracer:
             return None
         self.latest, used = self.compiled[key]
         gradients = self.latest.run(*[saved[place] for place in used])
-        return gradients and list(gradients)  # type: ignore[no-any-return]
+        return gradients and list(gradients)
 
     def _consider(self, key: Any, pullback: Pullback, saved: list[Array]) -> None:
         if len(self.sightings) > 100 * MAX_STRUCTURES:

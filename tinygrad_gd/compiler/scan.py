@@ -44,7 +44,7 @@ class Scan:
         `remaining` bounds the steps still to come in the whole run: compiling is pointless near the end.
         """
         shapes = tuple([(each.shape, each.dtype) for each in (*state, *[feed[0] for feed in feeds], *fixed)])
-        taken, outcome = self.taken.get(shapes, 0), None
+        taken, outcome, count = self.taken.get(shapes, 0), None, min([count, *map(len, feeds)])
         if shapes in self.loops and not MODE.get().tape and self.gate.unchanged():
             data = tuple([_data(each) for each in fixed])
             for loop in self.loops[shapes]:

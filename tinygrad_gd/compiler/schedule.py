@@ -1,7 +1,8 @@
 """Ordering statements into kernels, and fusing those of a kernel into as few loops as their dependencies allow.
 
 A statement's `phase` is its kernel. Odd phases hold large work, which threads share by rows and run block by block,
-so that a table is read from memory once. Within a phase, statements of one `level` and the same dimensions share a loop.
+so that a table is read from memory once. Within a phase, statements of one `level` and the same dimensions share a
+loop.
 """
 
 import math
@@ -16,7 +17,7 @@ Nest = list[Statement]
 
 
 def producer(access: Access) -> Statement | None:
-    """The statement that writes just these elements, point for point, so that one loop can pass them on in a variable."""
+    """The statement that writes just these elements, point for point, so that a loop can pass them in a variable."""
     pieces = access.buffer.writers if access.buffer.in_pieces else ()
     return next((writer for writer in pieces if writer.target == access), None)
 
@@ -29,8 +30,8 @@ def _same_rows(one: Access, other: Access) -> bool:
     """Whether row i of each stays within the same stretch of memory."""
     if one.lookups or other.lookups or (one.offset, one.strides[0]) != (other.offset, other.strides[0]):
         return False
-    reach = lambda access: sum((n - 1) * stride for n, stride in zip(access.shape[1:], access.strides[1:], strict=True))
-    return min(*one.strides, *other.strides) >= 0 and max(reach(one), reach(other)) < one.strides[0]
+    reaches = [sum((n - 1) * step for n, step in zip(a.shape[1:], a.strides[1:], strict=True)) for a in (one, other)]
+    return min(*one.strides, *other.strides) >= 0 and max(reaches) < one.strides[0]
 
 
 def _work(statement: Statement) -> int:

@@ -2,17 +2,18 @@
 
 import math
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..engine.graph import SMALL
 from ..ops.indexing import Slot
 from ..ops.reductions import count
 from .program import GUARD, Program, Var, root
 from .source import Source, indented, number
+
+REUSE_FROM = 2048
 
 INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**",
@@ -30,6 +31,7 @@ class Straight:
         self.lines: list[str] = []
         self.returned = {root(var) for var in program.outputs}
         self.last_use = {root(arg): var for var in program.body for arg in var.args}
+        self.uses = Counter([*program.outputs, *(arg for var in program.body for arg in var.args)])
         self.buffers: dict[Var, str] = {}
         self.spare: dict[Any, list[str]] = defaultdict(list)
         self.shares_memory = False
@@ -65,6 +67,13 @@ class Straight:
         args = [self.operand(arg, typed=not plain) for arg in var.args]
         if var.op is GUARD:
             seen = var.args[1]
+            if (
+                self.uses[var.args[0]] == 1
+                and self.lines
+                and self.lines[-1].startswith(f"{args[0]} = ")
+                and seen.dtype == bool
+            ):
+                args[0] = self.lines.pop().partition(" = ")[2]  # a test that is only looked at needs no name
             if seen.shape:
                 test = f"not np.array_equal({args[0]}, {args[1]})"
             else:
@@ -82,7 +91,7 @@ class Straight:
         self._release(done)
         if var.op and var.op.custom:
             self.lines += [f"if ({name}.shape, {name}.dtype) != ({var.shape}, {var.dtype.name!r}):", "    return None"]
-        large = [base for base in done if base.op and math.prod(base.shape) > 16 * SMALL and base in self.names]
+        large = [base for base in done if base.op and math.prod(base.shape) > 16 * REUSE_FROM and base in self.names]
         self.lines += [f"del {self.names[base]}" for base in large if base not in {*self.returned, *self.buffers}]
 
     def _release(self, variables: list[Var]) -> None:
@@ -100,7 +109,7 @@ class Straight:
         if (
             type(function) is not np.ufunc
             or function.signature
-            or math.prod(var.shape) <= SMALL
+            or math.prod(var.shape) <= REUSE_FROM
             or var in self.returned
             or not var.in_c_order  # another layout would change the order of a later sum
         ):
@@ -123,7 +132,7 @@ class Straight:
             total = f"{first}.sum({'' if params['axis'] is None else params['axis']})"
             return total if name == "sum" else f"{total} / {count(var.args[0].shape, params['axis'])}"
         if name == "getitem":
-            if params["index"] == (Slot(0),) and var.args[1].shape and var.args[1].dtype == np.intp:
+            if params["index"] == (Slot(0),) and var.args[1].shape and var.in_c_order and var.args[1].dtype == np.intp:
                 return f"{first}.take({args[1]}, axis=0)"
             return (
                 f"{first}[{_index(params['index'], args[1:])}]{'' if var.shape else '[()]' * (... in params['index'])}"

@@ -47,7 +47,7 @@ def float_type(data: Array) -> Any:
 
 def owned_copy(data: Any, keep_integers: bool = False) -> Array:
     """A private copy of `data`, as floats. A scalar comes as a NumPy scalar, which is fast and cannot change."""
-    if type(data) is float:
+    if type(data) is float or type(data) is np.float64:
         return np.float64(data)
     array = as_array(data)
     array = array.astype(array.dtype if keep_integers and array.dtype.kind != "f" else float_type(array), order="C")

@@ -11,9 +11,6 @@ import numpy as np
 
 from .op import Array, Op
 
-SMALL = 8192
-"""A node keeps arrays of up to this many elements, and larger ones only if a rule needs them."""
-
 numbers, _by_number = count(), attrgetter("number")
 START = Op("input", lambda x: x, lambda g, out, x: g, elementwise=True)
 
@@ -21,7 +18,21 @@ START = Op("input", lambda x: x, lambda g, out, x: g, elementwise=True)
 class Node:
     """`out = op(*args, **params)`. `parents[i]` is the node that made `args[i]`, or None for a constant."""
 
-    __slots__ = ("op", "parents", "args", "params", "out", "shape", "code", "offset", "number", "name", "grad", "arrived", "holder")
+    __slots__ = (
+        "op",
+        "parents",
+        "args",
+        "params",
+        "out",
+        "shape",
+        "code",
+        "offset",
+        "number",
+        "name",
+        "grad",
+        "arrived",
+        "holder",
+    )
 
     def __init__(
         self,

@@ -98,7 +98,6 @@ class NumPyAPI:
     __or__ = __ror__ = _plain_method("bitwise_or")
     __xor__ = __rxor__ = _plain_method("bitwise_xor")
     __invert__, __round__ = _plain_method("invert"), _plain_method(np.round)
-    __hash__ = object.__hash__
 
     exp, log, log1p, sqrt = _method("exp"), _method("log"), _method("log1p"), _method("sqrt")
     sin, cos, tanh, abs = _method("sin"), _method("cos"), _method("tanh"), _method("absolute")
@@ -141,6 +140,11 @@ class NumPyAPI:
 
     def tolist(self) -> Any:
         return self._read("`tolist()`", "`list(v)` for a list of Values, or `v.data.tolist()`").tolist()
+
+    def __hash__(self) -> int:
+        if not self._node and (tape := MODE.get().tape):  # it may stand in for a plain number, which hashes by value
+            tape.spoil("it uses a computed number as a key")
+        return object.__hash__(self)
 
     def __bool__(self) -> bool:
         truth: Any = self if self.dtype == bool else self != 0

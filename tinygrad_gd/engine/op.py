@@ -11,6 +11,9 @@ Array = Any
 
 Rule = Callable[..., Array]
 
+SMALL = 8192
+"""A graph keeps arrays of up to this many elements, and larger ones only if a rule needs them."""
+
 OPS: dict[str, "Op"] = {}
 """Every built-in operation, by name."""
 
@@ -52,11 +55,12 @@ class Op:
         tie: Rule | None = None,
         hint: str = "",
         custom: bool = False,
+        small: int = SMALL,
     ) -> None:
         self.name, self.forward, self.each = name, forward, each
         self.rules: tuple[Any, ...] = rules
         self.elementwise, self.drops, self.view, self.tie, self.hint = elementwise, drops, view, tie, hint
-        self.custom = custom
+        self.custom, self.small = custom, small
         self.differentiable = bool(rules or each)
         if not custom:
             OPS[name] = self

@@ -1,4 +1,4 @@
-"""Running the backward pass for a caller: bare first, with care if that is not finite, and loudly if it still is not."""
+"""Running the backward pass: bare first, with care if that is not finite, and loudly if it still is not."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .apply import apply
 from .backward import Pull, backward_pass, pull
 from .blame import blame
 from .careful import CarefulPull, Mask, revised
@@ -13,7 +14,7 @@ from .errors import GradientError, GradientWarning, warn
 from .graph import START, Forgotten, Node, history
 from .mode import MODE, QUIET, SHORTCUT
 from .op import SUPPORTED, Array, Op
-from .value import NO_PARAMS, Value, apply, as_value, constant, finished, wrap
+from .value import NO_PARAMS, Value, as_value, constant, finished, wrap
 
 _ZERO = np.float64(0)
 
@@ -62,6 +63,7 @@ def checked_seed(output: Value, seed: Any) -> Array:
 
 def start(x: Any) -> Value:
     """A fresh node for `x`, so that a transform differentiates only its own function's use of `x`."""
+    data: Array
     parent, labels = None, None
     if type(x) is np.ndarray and x.dtype == float and x.shape:
         data = x.copy()
@@ -106,10 +108,9 @@ class Pullback:
 
         found, wanted = {}, set(inputs)
         if nodes:
-            nested = self.nested or (type(seed) is Value and seed._node is not None)
-            if not nested and not tape and (shortcut := SHORTCUT.get()) and (gradients := shortcut(self, seed)):
+            view = _with_values if self.nested else with_constants if tape or type(seed) is Value else None
+            if not view and (shortcut := SHORTCUT.get()) and (gradients := shortcut(self, seed)):
                 return gradients
-            view = _with_values if nested else with_constants if tape else None
             found = _right_or_loud(run, nodes, seed, self.output, view, loud)
         return [finished(found.get(node, _ZERO), node) for node in inputs]
 
@@ -184,7 +185,7 @@ def _minding_ties(careful: CarefulPull) -> Pull:
             tied = original.op.tie(node.out, *node.args, **node.params)
             if np.any(tied if live is None or not node.op.elementwise else tied & live):
                 where = f"`{node.op.name}` at {node.site}"
-                return apply(_AT_TIE, (contribution, node.args[position]), {"where": where})
+                return apply(_AT_TIE, (contribution, wrap(_ZERO, node.parents[position])), {"where": where})
         return contribution
 
     return minding

@@ -1,20 +1,21 @@
-"""`Value`, the number or array that users compute with, and `apply`, which adds one operation to the graph."""
+"""`Value`, the number or array that users compute with, and the node that each tracked result gets."""
 
 import sys
 import weakref
 from collections.abc import Callable, Iterator
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from .backward import spread
-from .convert import Labels, as_array, labels_of, merge_labels, owned_copy
+from .convert import Labels, labels_of, owned_copy
 from .errors import OURS, GradientError
-from .graph import SMALL, Forgotten, Leaf, Node, history
+from .graph import Forgotten, Leaf, Node, history
 from .mode import MODE, ORDINARY
 from .numpy_api import NumPyAPI
 from .op import OPS, SUPPORTED, Array, Op
-from .views import Alias, Memory, refuse_write_through
+from .views import Alias, refuse_write_through
 
 NO_PARAMS: dict[str, Any] = {}
 _FLOAT, _mode, _frame, _new = np.float64, MODE.get, sys._getframe, object.__new__
@@ -27,15 +28,19 @@ def _arithmetic(name: str, reflected: bool = False) -> Callable[["Value", Any], 
     def operator(self: "Value", other: Any) -> Any:
         kind, x, mine = type(other), self._data, self._node
         if kind is Value:
-            y, theirs, special = other._data, other._node, other._special or (may_warn and other._data.ndim + x.ndim == 3)
+            y, theirs, special = (
+                other._data,
+                other._node,
+                other._special or (may_warn and other._data.ndim + x.ndim == 3),
+            )
         else:
             y, theirs, special = other, None, kind is not float and kind is not int and kind is not _FLOAT
         if special or self._special or not (mine or theirs) or _mode() is not ORDINARY:
             return SUPPORTED[name](other, self) if reflected else SUPPORTED[name](self, other)
         op = OPS[name]
         if reflected:
-            return _tracked(op, (theirs, mine), (y, x), NO_PARAMS, op.forward(y, x), _frame(1))
-        return _tracked(op, (mine, theirs), (x, y), NO_PARAMS, op.forward(x, y), _frame(1))
+            return tracked(op, (theirs, mine), (y, x), NO_PARAMS, op.forward(y, x), _frame(1))
+        return tracked(op, (mine, theirs), (x, y), NO_PARAMS, op.forward(x, y), _frame(1))
 
     return operator
 
@@ -92,7 +97,7 @@ class Value(NumPyAPI):
 
     def backward(self, seed: Any = None) -> None:
         """Give everything that this Value was computed from its `.grad`. An array needs a `seed` of its shape."""
-        pullback.fill_gradients(self, seed)
+        SUPPORTED["backward"](self, seed)
 
     @property
     def name(self) -> str | None:
@@ -141,10 +146,10 @@ class Value(NumPyAPI):
         if grad is not None:
             if self._node is None:
                 raise GradientError("a constant has no gradient: make it with `tg.Value(...)` instead")
-            grad = constant(grad)._data
-            if grad.shape not in ((), self.shape):
+            grad = _FLOAT(grad) if type(grad) in (int, float) else constant(grad)._data
+            if grad.shape and grad.shape != self.shape:
                 raise ValueError(f"a gradient of shape {grad.shape} does not fit a Value of shape {self.shape}")
-            grad = np.full(self.shape, grad, self.dtype)[()]
+            grad = finished(grad, self._node)
         if type(self._node) is Leaf:
             self._node.set_grad(grad)
         elif self._node:
@@ -176,11 +181,13 @@ class Value(NumPyAPI):
         self._become(SUPPORTED["setitem"](self, index, new))
 
     def __iter__(self) -> Iterator["Value"]:
-        for position in range(len(self)):
-            row = self[position]
-            if row._alias:
-                row._alias.from_loop = True
-            yield row
+        return map(self._row, range(len(self)))
+
+    def _row(self, position: int) -> "Value":
+        row = self[position]
+        if row._alias:
+            row._alias.from_loop = True
+        return row
 
     def _become(self, result: "Value") -> None:
         """Change this Value to `result`. Earlier uses keep the old node, and so the old numbers."""
@@ -200,6 +207,8 @@ class Value(NumPyAPI):
         elif type(self._node) is Leaf:
             self.data = result
         else:
+            if self._node and self._node.holder:
+                self._node.holder = NoneType  # which answers as a dead reference does
             self._data, self._node, self._lent = result._data, result._node, False
             self._labels, self._special = result._labels, self._special or result._special
             if self._node and self._node.holder:
@@ -277,69 +286,7 @@ def finished(g: Array, node: Node) -> Array:
     return g.astype(dtype, "C") if g.shape else np.full(node.shape, g, dtype)
 
 
-def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS) -> Any:
-    """Run `op`. If an operand is tracked, the result gets a node that holds what the backward pass will need."""
-    x = operands[0]
-    if len(operands) == 1 and type(x) is Value and x._node and not x._special and op.rules and _mode() is ORDINARY:
-        out = op.forward(x._data, **params) if params else op.forward(x._data)  # the usual case, done quickly
-        result = _tracked(op, (x._node,), (x._data,), params, out, _frame(2))
-    else:
-        result = _apply_with_care(op, operands, params)
-    if op.view and type(result) is Value and result._data.shape and type(x) is Value and len(operands) == 1:
-        _note_view(x, result)
-    return result
-
-
-def _apply_with_care(op: Op, operands: tuple[Any, ...], params: dict[str, Any]) -> Any:
-    args, parents = [], []
-    borrowed = []  # positions of arrays that the user can still change
-    labels, values, tracked = None, False, False
-    for operand in operands:
-        kind, parent = type(operand), None
-        if kind is not Value and kind is not float and kind is not int and kind is not _FLOAT:
-            if kind is np.ndarray and operand.dtype.kind in "fiub":
-                borrowed.append(len(args))
-            elif holds_values(operand):
-                operand, kind = as_value(operand), Value
-            else:
-                labels, operand = merge_labels(labels, labels_of(operand)), as_array(operand)
-                borrowed.append(len(args))
-        if kind is Value:
-            if operand._special:
-                if operand._labels:
-                    labels = merge_labels(labels, operand._labels)
-                if operand._alias:
-                    operand._alias.check()
-                if operand._lent:
-                    borrowed.append(len(args))
-            values, parent, operand = True, operand._node, operand._data
-            if parent:
-                tracked = True
-        args.append(operand)
-        parents.append(parent)
-
-    out = op.forward(*args, **params)
-    if type(out) is np.ndarray and not out.shape:
-        out = out[()]
-    tracking, tape = _mode()
-    if not values or not (op.differentiable or (tape and any(map(tape.knows, args)))):
-        return out
-    tracked = tracked and tracking and op.differentiable
-    if borrowed and (tracked or tape):
-        for position in borrowed:
-            if tape or args[position].size <= SMALL or position in _needed(op, parents):
-                args[position] = args[position].copy("K")
-    if op.view and 0 in borrowed and len(args) == 1 and out.shape:
-        out = out.copy("K")
-    if tape:
-        out = tape.record(op, tuple(args), params, out)
-    result = _tracked(op, tuple(parents), tuple(args), params, out, _frame(3)) if tracked else wrap(out)
-    if labels:
-        result._labels, result._special = labels, True
-    return result
-
-
-def _tracked(op: Op, parents: Any, args: tuple[Array, ...], params: dict[str, Any], out: Array, caller: Any) -> Value:
+def tracked(op: Op, parents: Any, args: tuple[Array, ...], params: dict[str, Any], out: Array, caller: Any) -> Value:
     """The Value for `out`, with a new node that notes the user's line."""
     while OURS[(code := caller.f_code).co_filename] and caller.f_back:
         caller = caller.f_back
@@ -349,12 +296,12 @@ def _tracked(op: Op, parents: Any, args: tuple[Array, ...], params: dict[str, An
     node = _new(Node)  # in two steps, which is much faster than `Node(...)`
     Node.__init__(node, op, parents, args, params, out, shape, code, caller.f_lasti)
     result = wrap(out, node)
-    if (shape and out.size > SMALL) or (not op.elementwise and parents[0] and parents[0].holder):
+    if (shape and out.size > op.small) or (not op.elementwise and parents[0] and parents[0].holder):
         _forget_what_is_not_needed(node, result)
     return result
 
 
-def _needed(op: Op, parents: Any) -> set[int]:
+def needed_by(op: Op, parents: Any) -> set[int]:
     return op.needs([position for position, parent in enumerate(parents) if parent], len(parents))
 
 
@@ -362,20 +309,9 @@ def _forget_what_is_not_needed(node: Node, result: Value) -> None:
     """Let go of the large arrays that no rule reads. `replay` can compute them again."""
     if _mode().tape:
         return
-    needed = _needed(node.op, node.parents)
+    needed = needed_by(node.op, node.parents)
     pairs = enumerate(zip(node.args, node.parents, strict=True))
     node.args = tuple([Forgotten(x) if parent and parent.holder and n not in needed else x for n, (x, parent) in pairs])
-    if result.size > SMALL:
+    if result.size > node.op.small:
         node.holder = weakref.ref(result)
         node.out = node.out if -1 in needed else Forgotten(node.out)
-
-
-def _note_view(source: Value, view: Value) -> None:
-    if not source._lent and view._data.base is None:  # NumPy made a copy too
-        return
-    if source._alias is None:
-        source._alias, source._special = Alias(Memory(weakref.ref(source))), True
-    view._alias, view._special = Alias(source._alias.memory), True
-
-
-from . import pullback  # noqa: E402  (it builds on all of the above)

@@ -5,10 +5,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..engine.apply import apply
 from ..engine.convert import as_array
 from ..engine.errors import GradientError
 from ..engine.op import SUPPORTED, Array, Op, Rule
-from ..engine.value import Value, apply, as_value, holds_values
+from ..engine.value import Value, as_value, holds_values
 
 Function = Callable[..., Array]
 F = TypeVar("F", bound=Function)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.apply import apply
 from ..engine.op import SUPPORTED, Array, Op
-from ..engine.value import Value, apply, as_value, wrap
+from ..engine.value import Value, as_value, wrap
 from .define import Function, implements, operation, ufunc
 
 for _name, _operator in [
@@ -34,6 +35,7 @@ def _on_plain_data(function: Any) -> Function:
     return lambda *args, **options: function(*(a._read() if type(a) is Value else a for a in args), **options)
 
 
+_function: Any
 for _function in (np.argmax, np.argmin, np.argsort, np.argpartition, np.nanargmax, np.nanargmin, np.any, np.all,
                   np.count_nonzero, np.round, np.around, np.isneginf, np.isposinf):  # fmt: skip
     SUPPORTED[_function] = _without_gradient(_function, 1)

@@ -77,7 +77,7 @@ _EXP_HINT = "Stable spellings: `tg.sigmoid(x)`, `np.logaddexp(0, x)` for log(1 +
 _LOG_HINT = "Stable spellings: `np.logaddexp`, `tg.log_softmax`, `tg.binary_cross_entropy`, `scipy.special.xlogy`."
 
 power = ufunc("power", _power_by_base, _power_by_exponent, forward=operator.pow, hint=_ROOT_HINT)
-SUPPORTED["float_power"] = lambda x, y: power(astype(arraylike(x), float), y)
+SUPPORTED["float_power"] = lambda x, y: power(arraylike(x).astype(float), y)
 ufunc("square", lambda g, out, x: g * 2 * x)
 ufunc("sqrt", lambda g, out, x: g / (2 * out), hint=_ROOT_HINT)
 ufunc("cbrt", lambda g, out, x: g / (3 * out * out))
@@ -100,7 +100,7 @@ def _gap(x: Array, y: Array) -> Array:
     return np.where(x == y, 0, x - y)
 
 
-_expit = ufunc("expit", lambda g, out, x: g * (out * _expit(-x)), forward=_sigmoid)
+_expit: Function = ufunc("expit", lambda g, out, x: g * (out * _expit(-x)), forward=_sigmoid)
 _equal_infinities_gap = _helper("gap", _gap, lambda g, out, x, y: g, lambda g, out, x, y: -g)
 
 
@@ -137,7 +137,9 @@ def _sech_squared(x: Array, tanh: Array) -> Array:
     return slope
 
 
-_tanh_slope = _helper("sech_squared", _sech_squared, lambda g, out, x, tanh: None, lambda g, out, x, tanh: g * -2 * tanh)
+_tanh_slope = _helper(
+    "sech_squared", _sech_squared, lambda g, out, x, tanh: None, lambda g, out, x, tanh: g * -2 * tanh
+)
 
 ufunc("sin", lambda g, out, x: g * np.cos(x))
 ufunc("cos", lambda g, out, x: -g * np.sin(x))
@@ -188,8 +190,8 @@ ufunc(
     tie=lambda out, x, y: out == 0,
 )
 SUPPORTED["copysign"] = lambda x, y: absolute(x) * np.where(np.signbit(y), np.float32(-1), np.float32(1))
-SUPPORTED["fmax"] = lambda x, y: where(np.isnan(y), x, where(np.isnan(x), y, maximum(x, y)))
-SUPPORTED["fmin"] = lambda x, y: where(np.isnan(y), x, where(np.isnan(x), y, minimum(x, y)))
+SUPPORTED["fmax"] = lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, maximum(x, y)))
+SUPPORTED["fmin"] = lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, minimum(x, y)))
 
 # For composed functions: the identity, with a note of where their slope jumps.
 mark_ties = _helper("corner", lambda x, tied: x.copy(), lambda g, out, x, tied: g, None, tie=lambda out, x, tied: tied)

@@ -1,23 +1,22 @@
 """Reading and writing by index. Index arrays are inputs like any other, so they are copied and recorded like any."""
 
 import operator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..engine.apply import apply
 from ..engine.mode import MODE
 from ..engine.op import Array, Op, Patch
-from ..engine.value import Value, apply, as_value
-from .define import arraylike, implements, operation
+from ..engine.value import Value, as_value
+from .define import Function, arraylike, implements, operation
 from .shapes import along, ravel
 
 _ARRAYS = {np.ndarray, Value}
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     """Stands in an index for the array at this position among the operation's index arrays."""
 
     position: int
@@ -127,12 +126,13 @@ def _stored_by_new(g: Array, out: Array, x: Array, new: Array, *arrays: Array, i
 
 
 _stays = operation("last_writes", _last_writes)
-_store = operation(
+_store: Function = operation(
     "setitem",
     _stored,
     lambda g, out, x, new, *arrays, index: _store(g, 0, *arrays, index=index),
     _stored_by_new,
     drops=True,
+    small=16,  # filling an array in a loop must not keep every version of it
 )
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..engine.apply import apply
 from ..engine.op import SUPPORTED, Array, Op
-from ..engine.value import apply, as_value
+from ..engine.value import as_value
 from .define import Function, arraylike, implements, operation
 from .elementwise import mark_ties, where
 from .shapes import diagonal, ravel, reshape
@@ -79,7 +80,7 @@ for _name in ("add", "subtract", "multiply", "divide", "power", "maximum", "mini
     SUPPORTED[f"{_name}.outer"] = _outer(_name)
 SUPPORTED[np.outer] = lambda a, b: ravel(as_value(a))[:, None] * ravel(as_value(b))
 SUPPORTED[np.vdot] = lambda a, b: ravel(as_value(a)) @ ravel(as_value(b))
-SUPPORTED["vecdot"] = lambda a, b: einsum("...i,...i->...", a, b)
+SUPPORTED["vecdot"] = lambda a, b: np.einsum("...i,...i->...", a, b)
 
 
 @implements(np.kron)

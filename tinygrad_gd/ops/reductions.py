@@ -183,6 +183,7 @@ def _prod_over(a: Array, axis: Axes) -> Array:
     return _prod(_in_front(a, axis))
 
 
+_functions: Any
 for _reduce, _functions, _ufunc in [
     (_sum, [np.sum], "add"),
     (_mean, [np.mean], ""),

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine.graph import SMALL
-from ..engine.op import SUPPORTED, Array
+from ..engine.op import SMALL, SUPPORTED, Array
 from ..engine.value import Value, as_value
 from .define import Function, arraylike, implements, on_purpose, operation
 from .elementwise import where
@@ -93,6 +92,7 @@ def _on_each(function: Function) -> Function:
     return lambda *arrays: function(arrays[0]) if len(arrays) == 1 else tuple(function(arraylike(a)) for a in arrays)
 
 
+_function: Any
 for _function in (np.squeeze, np.expand_dims):
     SUPPORTED[_function] = _reshaping(_function)
 for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
@@ -227,6 +227,10 @@ def diag(v: Array, k: int = 0) -> Array:
     return square
 
 
+def _lower(m: Array, k: int) -> Array:
+    return np.tri(m.shape[-2 if m.ndim > 1 else 0], m.shape[-1], k, bool)
+
+
 SUPPORTED[np.trace] = lambda a, offset=0, axis1=0, axis2=1: diagonal(a, offset, axis1, axis2).sum(-1)
-SUPPORTED[np.tril] = lambda m, k=0: where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, 0)
-SUPPORTED[np.triu] = lambda m, k=0: where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), 0, m)
+SUPPORTED[np.tril] = lambda m, k=0: where(_lower(m, k), m, 0)
+SUPPORTED[np.triu] = lambda m, k=0: where(_lower(m, k - 1), 0, m)

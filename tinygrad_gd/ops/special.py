@@ -18,7 +18,7 @@ def softplus(x: Array) -> Array:
 
 
 def _below_the_top(x: Array, axis: Any) -> tuple[Array, Array]:
-    """`x` less its maximum, whose exponentials cannot overflow, and that maximum. The shift cancels, so it is detached."""
+    """`x` less its maximum, so that exp cannot overflow, and that maximum. The shift cancels, so it is detached."""
     x = arraylike(x)
     top = detached(x).max(axis, keepdims=True)
     return gap(x, top), top
@@ -63,7 +63,7 @@ def _ratio(x: Array, y: Array) -> Array:
     return x / np.where((x == 0) & (y == 0), 1, y)  # 0 * log(y) is flat in y, even at 0
 
 
-_polygamma = operation(
+_polygamma: Function = operation(
     "polygamma",
     lambda x, order: _scipy("polygamma")(order, x).astype(x.dtype),
     lambda g, out, x, order: g * _polygamma(x, order=order + 1),
