@@ -93,9 +93,9 @@ def test_resuming_is_exact_between_epochs_and_within_one(options):
             raise KeyboardInterrupt
         return mse(**arguments)
 
-    run = lambda loss, **more: tg.fit(loss, START, DATA, 8, seed=3, backend="eager", **options, **more)
+    run = lambda loss, **more: tg.fit(loss, START, DATA, 2, seed=3, backend="eager", **options, **more)
     whole, shorter, broken = run(mse, epochs=5), run(mse, epochs=2), run(interrupted, epochs=5)
-    assert broken.status == "interrupted" and broken.iterations % 26
+    assert broken.status == "interrupted" and broken.iterations % 102
     for earlier in (shorter, broken):
         resumed = run(mse, epochs=5, resume=pickle.loads(pickle.dumps(earlier)))
         assert resumed.x["b"] == whole.x["b"] and list(resumed.history.loss) == list(whole.history.loss)

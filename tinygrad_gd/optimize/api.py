@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from contextvars import copy_context
-from functools import partial, wraps
+from functools import wraps
 from numbers import Integral
 from typing import Any
 
@@ -109,7 +109,7 @@ def fit(
     def solve() -> Ending:
         if size:
             stepper = SelfTuned(problem, size) if rate is None else FixedRule(problem, RULES[name], rate, size)
-            ending = train(run, stepper, size, int(np.random.default_rng(seed).integers(2**63)))
+            ending = train(run, stepper, size, np.random.default_rng(np.random.default_rng(seed).integers(2**63)))
         elif (ending := _on_all_rows(run, name, rate, 0 if rate else None)).status == "max_iters":
             ending = stalled(run, RULES[name], rate, None) if rate else None
         return ending or Ending("finished", f"All {epochs} epochs were run.")
@@ -133,7 +133,8 @@ def _outside(callback: Callback | None) -> Callback | None:
     """The callback in its caller's context, where warnings are not silenced."""
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of one argument, got {type(callback).__name__}")
-    return None if callback is None else partial(copy_context().run, callback)
+    context = copy_context()
+    return None if callback is None else lambda now: context.run(callback, now)
 
 
 def _count(name: str, number: Any, least: int) -> int:

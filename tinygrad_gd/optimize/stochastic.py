@@ -18,7 +18,8 @@ from .verdict import examine
 class State(NamedTuple):
     arrays: Arrays
     """The parameters, then the rule's memory."""
-    seed: int
+    shuffler: Any
+    """The state of the random generator when this epoch began."""
     tuning: Any = None
     steps: int = 0
     """How many steps of this epoch are done."""
@@ -102,26 +103,27 @@ def unmoved(problem: Problem, x: Arrays) -> Ending | None:
     return None
 
 
-def train(run: Run, stepper: Stepper, batch_size: int, seed: int) -> Ending | None:
+def train(run: Run, stepper: Stepper, batch_size: int, rng: Any) -> Ending | None:
     """Use every row once an epoch, and return what went wrong, if anything did.
 
-    An epoch's order depends only on the seed and its number, so a run can be resumed from any step.
+    A run that is resumed within an epoch shuffles it again as before, and skips the steps that are done.
     """
     problem, count = run.problem, len(run.problem.layout.start)
-    state: State = run.state or State(stepper.first, seed)
+    state: State = run.state or State(stepper.first, rng.bit_generator.state)
+    rng.bit_generator.state = state.shuffler
     no_entry, blew_up = np.empty(0), False
     for epoch in range(run.saved.last.entry, run.total):
         passed = 0
-        for pile, rows in problem.table.batches(np.random.default_rng([state.seed, epoch]), batch_size):
+        for pile, rows in problem.table.batches(rng, batch_size):
             passed += len(rows)
             while state.steps < passed and not blew_up:
                 left = (run.total - epoch) * -(-problem.table.rows // rows.shape[1]) - state.steps
                 waiting = rows[state.steps - passed :][: run.stretch(len(rows))]
                 state, losses, blew_up = stepper(state, run.iterations, pile, waiting, left)
                 # Added up in order, so that the sum does not depend on how many steps were taken at once.
-                total = np.append(state.total, losses * rows.shape[1]).cumsum()[-1]
+                total = np.concatenate(([state.total], losses * rows.shape[1])).cumsum()[-1]
                 steps, seen = state.steps + len(losses), state.rows + len(losses) * rows.shape[1]
-                state = State(state.arrays, state.seed, state.tuning, steps, seen, total)
+                state = State(state.arrays, state.shuffler, state.tuning, steps, seen, total)
                 run.saved.newest = state.arrays[:count]
                 run.advance(state, len(losses), no_entry, ())
             if blew_up:
@@ -129,7 +131,7 @@ def train(run: Run, stepper: Stepper, batch_size: int, seed: int) -> Ending | No
         # The batches' losses give an epoch's for nothing, but only if they are on the scale of the whole.
         x = state.arrays[:count]
         loss = state.total / state.rows if problem.kind == "mean" or blew_up else problem.loss(x)
-        state = State(state.arrays, state.seed, state.tuning)
+        state = State(state.arrays, rng.bit_generator.state, state.tuning)
         run.advance(state, 0, np.array([loss]), [leaf[None] for leaf in x])
         if blew_up:
             break

@@ -80,7 +80,7 @@ class SelfTuned:
         elif last:
             gain = min(last.gain * (1.3 if loss < last.loss else 0.4), 10)
         vector, scale = layout.vector(x), layout.vector(tuple(map(_size, x, layout.start)))
-        values, vectors, noise = self._curvature(vector, scale, np.random.default_rng([state.seed, done, 1]))
+        values, vectors, noise = self._curvature(vector, scale, np.random.default_rng(done))
         reach, share = gain * SIZE_SHARE, min(gain * NEWTON_SHARE, 1)
         basis = reach * (scale if vectors is None else scale[:, None] * vectors)
         damping = reach**2 * np.maximum(values, 1e-14 * values.max()) / share + 1e-300
