@@ -42,8 +42,8 @@ def minimize_on(workers: int) -> tuple[float, float]:
     options: Any = {"host": "127.0.0.1", "n_workers": workers, "threads_per_worker": 1, "dashboard_address": None}
     with LocalCluster(**options) as cluster, Client(cluster):
         rng = dask.array.random.default_rng(0)
-        X = rng.normal(size=(2_000_000, 10), chunks=(250_000, 10)).persist()
-        y = np.sign(X.sum(1) + 3 * rng.normal(size=2_000_000, chunks=250_000)).persist()
+        X = rng.normal(size=(1_000_000, 10), chunks=(250_000, 10)).persist()
+        y = np.sign(X.sum(1) + 3 * rng.normal(size=1_000_000, chunks=250_000)).persist()
         wait([X, y])
         began = time.perf_counter()
         result = tg.minimize(loss, np.zeros(10), {"X": X, "y": y})
@@ -56,7 +56,7 @@ def main() -> None:
         name = f"one epoch of a {path.stat().st_size >> 20} MB file, heap capped at {CAP >> 20} MB (best loss: 1)"
         results = {name: isolated(fit_under_cap, path)}
     for workers in (1, 2):
-        results[f"logistic regression on 2,000,000 x 10, Dask workers: {workers}"] = isolated(minimize_on, workers)
+        results[f"logistic regression on 1,000,000 x 10, Dask workers: {workers}"] = isolated(minimize_on, workers)
     rows = [[name, duration(seconds), f"{loss:.10f}"] for name, (seconds, loss) in results.items()]
     table("Data beyond memory", ["Job", "Time", "Loss"], rows)
 

@@ -244,3 +244,8 @@ def test_only_a_missing_cell_that_matters_is_blamed():
     X[17, 2] = np.nan
     with pytest.raises(ValueError, match=r"'X'.*row 17, column 2"):
         tg.minimize(loss, np.zeros(3), {"y": y, "X": X})
+
+
+def test_a_slow_valley_with_a_rate_is_no_saddle():
+    result = tg.minimize(rosenbrock, [-1.2, 1], lr=1e-3, max_iters=50_000, backend="numpy")
+    assert result.status == "converged" and result.x == pytest.approx([1, 1], abs=0.01)

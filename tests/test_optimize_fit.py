@@ -57,6 +57,7 @@ def test_the_seed_decides_the_shuffles():
 def test_no_rate_is_needed_on_unscaled_data(loss):
     result = tg.fit(loss, START, UNSCALED, seed=0)
     assert result.status == "finished" and result.loss < 1.02 * tg.minimize(loss, START, UNSCALED).loss
+    assert (type(result.x["w"]), type(result.x["b"])) == (np.ndarray, float)
 
 
 def test_no_rate_is_needed_for_a_network():
@@ -160,3 +161,9 @@ def test_optimizers_refuse_bad_input():
     for params, lr, words in [([w, w], 1, "twice"), ([], 1, "no param"), ([w + 1], 1, "leaves"), ([w], -1, "positive")]:
         with pytest.raises((TypeError, ValueError), match=words):
             tg.SGD(params, lr)
+
+
+@pytest.mark.parametrize("lr", [None, 0.01])
+def test_a_loss_of_the_wrong_sign_does_not_finish(lr):
+    with pytest.warns(tg.ConvergenceWarning, match="Check its sign"):
+        assert tg.fit(lambda **arguments: -mse(**arguments), START, DATA, lr=lr, seed=0).status == "diverged"

@@ -12,7 +12,7 @@ import numpy as np
 from ..engine.errors import warn
 from .curvature import FEW
 from .data import Chunks, source
-from .descent import descend
+from .descent import descend, unbounded
 from .objective import Layout, Objective, Uphill, quietly
 from .problem import Problem
 from .result import ConvergenceWarning, Result
@@ -112,7 +112,7 @@ def fit(
             ending = train(run, stepper, size, np.random.default_rng(np.random.default_rng(seed).integers(2**63)))
         elif (ending := _on_all_rows(run, name, rate, 0 if rate else None)).status == "max_iters":
             ending = stalled(run, RULES[name], rate, None) if rate else None
-        return ending or Ending("finished", f"All {epochs} epochs were run.")
+        return ending or unbounded(run) or Ending("finished", f"All {epochs} epochs were run.")
 
     callback = _outside(callback)
     with quietly():

@@ -20,6 +20,7 @@ BLOW_UP = 1e6
 """A loss that has risen by this many times its size is not coming back."""
 LOG_NUMBERS = 2**18
 SCHEDULE_AHEAD = 1024
+UNBOUNDED = Ending("diverged", "The loss has no optimum: it improves for ever. Check its sign.")
 
 
 def rate_feed(lr: Rate, first: int, count: int) -> tuple[Arrays, int]:
@@ -53,7 +54,7 @@ def diverged(run: Run, lr: Rate, rate: float | None) -> Ending:
     """`rate` suits the start, but the trouble may have begun further on: never suggest the rate that just failed."""
     loss, failed = run.saved.last.loss, max(rate_at(lr, 0), rate_at(lr, max(run.iterations - 1, 0)))
     if loss == -np.inf:
-        return Ending("diverged", "The loss has no optimum: it improves for ever. Check its sign.")
+        return UNBOUNDED
     what = "The loss got worse" if np.isfinite(loss) else "The loss overflowed or left its domain"
     rate = rate if rate and rate < failed / 2 else float(f"{failed / 10:.0e}")
     return advised("diverged", f"{what}: the learning rate is too large.", rate)
@@ -62,6 +63,15 @@ def diverged(run: Run, lr: Rate, rate: float | None) -> Ending:
 def has_risen(run: Run, noisy: bool) -> bool:
     first = run.saved.first.loss
     return not -np.inf < run.saved.last.loss <= first + abs(first) * (1 if noisy else 1e-6)
+
+
+def unbounded(run: Run) -> Ending | None:
+    """A loss that fell far below zero, and is lower yet a million times further on, has no minimum."""
+    first, last, problem = run.saved.first, run.saved.last, run.problem
+    if not last.loss < -1000 * abs(first.loss):
+        return None
+    start, x = problem.layout.vector(first.x), problem.layout.vector(last.x)
+    return UNBOUNDED if problem.loss_at(start + 1e6 * (x - start)) < 1000 * last.loss else None
 
 
 def descend(run: Run, rule: Rule, lr: Rate, tol: float | None) -> Ending:
@@ -108,7 +118,7 @@ def _ending(run: Run, rule: Rule, lr: Rate, tol: float, stopped: bool, limit: fl
         return advised("max_iters", message + " Another rate may be quicker.", suggestion(problem, rule, start))
 
     # Short steps mean a minimum only if what is left of the way is short too.
-    travelled = np.abs(x - start)
+    travelled = problem.layout.vector(saved.recorder.ranges())
     reach = 0.01 * travelled + max(10 * tol, min(math.sqrt(tol), 100 * tol + travelled.sum()))
     verdict = examine(problem, x, reach, saved.first.loss - saved.last.loss)
     if verdict.finding in ("minimum", "kink"):

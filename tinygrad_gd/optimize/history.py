@@ -55,6 +55,10 @@ class Recorder:
     def _joined(self, *more: Arrays) -> Arrays:
         return tuple(map(np.concatenate, zip(*self.pieces, *more, strict=True)))
 
+    def ranges(self) -> Arrays:
+        """How far apart each parameter's extremes on the path are."""
+        return tuple(np.ptp(x, 0) for x in self._joined(self.last)[2:])
+
     def history(self, layout: Layout, sign: int) -> History:
         iterations, loss, *x = self._joined(self.last) if (self.seen - 1) % self.stride else self._joined()
         return History(layout, iterations, sign * loss, *x)

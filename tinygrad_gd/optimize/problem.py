@@ -65,6 +65,7 @@ class Problem:
         self.layout: Layout = objective.layout
         self.twice_differentiable = True
         self.repeated: tuple[str, ...] = ()  # what a method needs at every step; the rest is not worth native code
+        self.last_hessian: tuple[Array, Array] = None, None
         self.compiled: dict[str, Kernel] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -134,9 +135,11 @@ class Problem:
         return (self.slope(vector + h * direction)[1] - self.slope(vector - h * direction)[1]) / (2 * h)
 
     def hessian(self, vector: Array) -> Array:
-        if (matrix := self._exactly("hessian", vector)) is None:
-            matrix = np.array([self.hvp(vector, unit) for unit in np.eye(vector.size)])
-        return (matrix + matrix.T) / 2
+        if vector is not self.last_hessian[0]:  # the verdict looks where Newton's method has just looked
+            if (matrix := self._exactly("hessian", vector)) is None:
+                matrix = np.array([self.hvp(vector, unit) for unit in np.eye(vector.size)])
+            self.last_hessian = vector, (matrix + matrix.T) / 2
+        return self.last_hessian[1]
 
     def _exactly(self, name: str, *args: Array) -> Array:
         """A second derivative, or None if the rule of a `tg.primitive` cannot be differentiated."""

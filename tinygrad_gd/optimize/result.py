@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,6 @@ def _if_it_pickles(item: Any) -> Any:
     return item
 
 
-@dataclass(eq=False, repr=False)
 class Result:
     """`x` has the structure of the start, and `loss` is the loss there, over all the data.
 
@@ -53,6 +51,9 @@ class Result:
     _checkpoint: Checkpoint
     _settings: dict[str, Any]
     _problem: Problem | None
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
 
     @property
     def success(self) -> bool:

@@ -60,6 +60,7 @@ def newton(problem: Problem, here: Point, scale: Array, tol: float) -> Point | N
     slopes = np.abs(here.gradient @ local.directions)
     has_minimum = convex and (slopes[local.flat()].max(initial=0) <= 1e-3 * slopes.max() or distance < 1e-7)
     values, vectors = np.linalg.eigh(finite(hessian * scale * scale[:, None]))
+    best = None
     while radius > 1e-7 * min(distance, 1):  # a radius far short of the parabola's minimum means a kink
         if has_minimum and distance <= radius:
             step = full
@@ -68,12 +69,16 @@ def newton(problem: Problem, here: Point, scale: Array, tol: float) -> Point | N
         length = float(np.linalg.norm(step / scale))
         there = Point(here.x + step, *problem.slope(here.x + step))
         ratio = _gain(here, there) / -(here.gradient @ step + step @ hessian @ step / 2)
+        if best and not (ratio > 0.75 and there.loss < best.loss):
+            break
+        held_back = has_minimum and distance > radius and length > radius / 2
         radius = max(radius, 2 * length) if ratio > 0.75 else radius if ratio > 0.25 else min(radius, length) / 4
         if ratio > 1e-4:
-            return there._replace(memory=radius)
-        if length <= tol:
+            best = there._replace(memory=radius)
+        # While the parabola is very good, a longer step is worth a try: that costs far less than another Hessian.
+        if length <= tol or (best and not (held_back and abs(ratio - 1) < 0.1)):
             break
-    return None
+    return best
 
 
 def _line_search(problem: Problem, here: Point, direction: Array) -> Point | None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from ..compiler.scan import Scan
 from ..engine.op import Array
-from ..engine.value import constant
 from .curvature import finite
 from .data import Columns, cut, row_count
 from .problem import Problem, penalty
@@ -85,7 +84,7 @@ class SelfTuned:
         basis = reach * (scale if vectors is None else scale[:, None] * vectors)
         damping = reach**2 * np.maximum(values, 1e-14 * values.max()) / share + 1e-300
         length = 16 + int(0.3 * done)
-        tuning = Round(done + length, gain, x, loss, noise, tuple(map(constant, (basis, damping, 1 - 3 / length))))
+        tuning = Round(done + length, gain, x, loss, noise, (basis, damping, np.float64(1 - 3 / length)))
         return state._replace(arrays=(*x, lag, *Moments().start(vector)), tuning=tuning)
 
     def _curvature(self, x: Array, scale: Array, rng: Any) -> tuple[Array, Array, float]:

@@ -104,7 +104,8 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float) -> Verdict
     for direction in directions:
         walks = [_walk(problem, x, loss, side * direction, first_stride) for side in (1, -1)]
         if lower := [point for _, point in walks if point is not None]:
-            return Verdict("saddle", f"the loss improves along `{named(problem.layout, direction)}`", lower[0])
+            words = f"the loss improves along `{named(problem.layout, direction)}`"
+            return Verdict("saddle" if near else "slope", words, lower[0])
         open_sides.append([outcome for outcome, _ in walks].count("level"))
     if not level:
         return further
