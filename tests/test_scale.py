@@ -102,12 +102,12 @@ def test_losing_a_worker_changes_nothing(chunked):
     options = {"host": "127.0.0.1", "n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         data = {name: array.persist() for name, array in chunked.items()}
-        unbroken, before = tg.minimize(loss, START, data), set(client.nthreads())
+        unbroken, before = tg.minimize(loss, START, data, method="lbfgs"), set(client.nthreads())
 
         def kill_one(now):
             if now.iterations == 2:
                 client.sync(cluster.workers[0].kill)
 
-        broken = tg.minimize(loss, START, data, callback=kill_one)
-        assert before - set(client.nthreads())
+        broken = tg.minimize(loss, START, data, method="lbfgs", callback=kill_one)
+        assert broken.iterations > 2 and before - set(client.nthreads())
     assert list(broken.x) == list(unbroken.x) == pytest.approx(ridge(0))
