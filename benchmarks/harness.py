@@ -31,7 +31,7 @@ def seconds_per_call(call: Callable[[], Any], budget: float = 0.7) -> float:
 
 
 def duration(seconds: float) -> str:
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    unit, scale = next((unit for unit in (("s", 1), ("ms", 1e3), ("µs", 1e6)) if seconds * unit[1] >= 1), ("ns", 1e9))
     return f"{seconds * scale:.{max(0, 2 - math.floor(math.log10(seconds * scale)))}f} {unit}"
 
 

@@ -89,6 +89,12 @@ LARGE = {
     "classes": (lambda W: tg.cross_entropy(np.tanh(TABLE @ W), LABELS), (5, 3)),
     "lookup": (lambda e: np.sum((e[LABELS] - COLUMN) ** 2), (3,)),
     "layers": (lambda W: np.sum(np.tanh(np.tanh(TABLE[:64, :1] * W[0] @ W.T) @ W[::-1]) ** 2), (40, 40)),
+    "image": (
+        lambda u: np.sum(np.hypot(u[1:, 1:] - u[1:, :-1], u[1:, 1:] - u[:-1, 1:] * u[0, 1:]) + u[:-1, 1:]),
+        (400, 300),
+    ),
+    "grid": (lambda u: np.sum(np.sqrt((u[1:, 1:] - u[1:, :-1]) ** 2 + (u[1:, 1:] * u[:-1, 1:]) ** 2)), (400, 300)),
+    "tall layers": (lambda W: np.mean((np.tanh(np.tanh(TABLE @ W[:5]) @ W.T) - 1) ** 2), (20, 20)),
     "through NumPy": (lambda x: np.sum(np.cumsum(np.sin(x))[::7] ** 2) + np.sum(np.sort(x * COLUMN)[:9]), (N,)),
 }
 
@@ -108,14 +114,16 @@ def test_a_hessian(compiler):
 def test_native_functions_are_accurate_everywhere():
     pytest.importorskip("numba")
     sizes = np.concatenate([10 ** np.random.default_rng(0).uniform(-323, 308, 4000), np.linspace(0, 750, 4001)])
-    x = np.concatenate([sizes, -sizes, 1 + sizes, [np.inf, -np.inf, np.nan, -1, 709.78]])
-    f = lambda x, y: [
-        *(
-            each(x)
-            for each in (np.exp, np.log, np.log1p, np.tanh, np.sign, np.sin, np.cos, tg.softplus, tg.sigmoid, tg.relu)
-        ),
-        *(each(x, y) for each in (np.logaddexp, np.maximum, np.minimum)),
-    ]
+    x = np.concatenate([sizes, -sizes, 1 + sizes, [np.inf, -np.inf, np.nan, -1, 709.78], np.pi / 2 * np.arange(99)])
+    unary = (np.exp, np.log, np.log1p, np.tanh, np.sign, tg.softplus, tg.sigmoid, tg.relu)
+
+    def f(x, y):
+        angle = np.clip(x, -1e14, 1e14)
+        binary = [each(x, y) for each in (np.logaddexp, np.maximum, np.minimum)]
+        return [*(each(x) for each in unary), *binary, np.sin(angle), np.cos(angle)]
+
+    sine = tg.jit(np.sin, backend="numba")
+    assert [sine(1.0), sine(1e300)] == [np.sin(1.0), np.sin(1e300)]
     compiled = tg.jit(f, backend="numba")
     for y in (np.roll(x, 1), np.roll(x, -1), x):
         compiled(x, y)

@@ -5,6 +5,7 @@ end, so the rules of elementwise operations and of indexing serve as they are. A
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -46,8 +47,10 @@ def _at_once(back: Pullback, seeds: Array) -> list[Array] | None:
         parents = tuple(map(twins.get, node.parents))
         twins[node] = Node(node.op, parents, (node,), {}, None, (*node.shape, count))
 
+    view = lru_cache(1)(with_constants)
+
     def pull_all(twin: Node, position: int, g: Array) -> Array:
-        return _pull_all(with_constants(twin.args[0]) if MODE.get().tape else twin.args[0], position, g, count)
+        return _pull_all(view(twin.args[0]) if MODE.get().tape else twin.args[0], position, g, count)
 
     wanted = {twins[node]: node for node in back.inputs if node in twins}
     passing = backward_pass(dict.fromkeys(reversed(twins.values())), seeds, pull_all)

@@ -21,10 +21,8 @@ _AS_IN_NUMPY = """sqrt cbrt exp2 expm1 log2 log10 tan arcsin arccos arctan arcta
 ON_FLOATS = {
     **_ON_INTEGERS,
     **{name: f"np.{name}({{args}})" for name in _AS_IN_NUMPY.split()},
-    **{name: f"{name}({{args}})" for name in ("exp", "log", "log1p", "tanh", "expit", "logaddexp")},
+    **{name: f"{name}({{args}})" for name in ("exp", "log", "log1p", "tanh", "sin", "cos", "expit", "logaddexp")},
     "sech_squared": "sech_squared({0})",
-    "sin": "np.sin({0})",
-    "cos": "np.cos({0})",
     "divide": "{0} / {1}",
     "power": "{0} ** {1}",
     "reciprocal": "1.0 / {0}",

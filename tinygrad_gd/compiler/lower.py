@@ -5,7 +5,7 @@ Slices, transposes, reshapes and broadcasts make no statement. They only change 
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +18,12 @@ from .formulas import CHEAP, cast, formula, is_native
 from .program import GUARD, Var
 
 Shape = tuple[int, ...]
+Box = tuple[range, ...]
 
+BLAS = "gemm"
+"""The text of a statement that is a product of two matrices, for BLAS."""
 BLAS_FROM, NUMPY_BLAS_FROM = 4_000, 4_000_000
-"""The multiply-adds from which a product of two matrices goes to BLAS, and from which NumPy makes that call."""
+"""The multiply-adds from which a product goes to BLAS, and from which it is left to NumPy unless it is `_is_tall`."""
 LONG = 30_000
 
 
@@ -99,19 +102,20 @@ class Statement:
     phase = level = 0
     at_once = False
     """A reduction that finishes each element of its target before the next, and so need not read it."""
+    flat = False
+    """Runs as one loop over all its elements, because its rows are too short to vectorise."""
 
     def __init__(self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None) -> None:
         self.text, self.combine = text, combine
-        if text == "blas":
-            self.dims, self.target, self.operands = (*target.shape, operands[0].shape[1]), target, list(operands)
-        else:
-            axes = [axis for axis, length in enumerate(target.shape) if length > 1]
-            if combine and operands:  # walk through the largest operand in the order of its memory
-                lead = max(operands, key=lambda operand: operand.buffer.size)
-                if all(lead.strides[axis] for axis in axes):
-                    axes.sort(key=lambda axis: -abs(lead.strides[axis]))
-            self.dims = tuple(target.shape[axis] for axis in axes)
-            self.target, *self.operands = (access.arranged(self.dims, axes) for access in (target, *operands))
+        axes = [axis for axis, length in enumerate(target.shape) if length > 1]
+        if text == BLAS:  # the longest first, to be cut into blocks
+            axes.sort(key=lambda axis: -target.shape[axis])
+        elif combine and operands:  # walk through the largest operand in the order of its memory
+            lead = max(operands, key=lambda operand: operand.buffer.size)
+            if all(lead.strides[axis] for axis in axes):
+                axes.sort(key=lambda axis: -abs(lead.strides[axis]))
+        self.dims = tuple(target.shape[axis] for axis in axes)
+        self.target, *self.operands = (access.arranged(self.dims, axes) for access in (target, *operands))
         moving = [axis for axis, stride in enumerate(self.target.strides) if stride or self.target.lookups]
         self.depth = moving[-1] + 1 if moving else 0
         """How many of the loops, from the outside, it takes to settle the target's element."""
@@ -140,7 +144,7 @@ def can_lower(var: Var) -> bool:
         simple = all(map(_lookups_adjoin, var.params.get("indices") or [var.params["index"]]))
         return simple and all(array.dtype.kind == "i" for array in arrays) and not (var.name == "setitem" and arrays)
     if var.name == "matmul":
-        return var.dtype.kind == "f" and (len(var.shape) < 2 or _multiply_adds(var) < NUMPY_BLAS_FROM)
+        return var.dtype.kind == "f" and (len(var.shape) < 2 or _multiply_adds(var) < NUMPY_BLAS_FROM or _is_tall(var))
     if var.name == "einsum":
         return var.dtype.kind == "f" and math.prod(_lengths(var.params["terms"], var.args).values()) < NUMPY_BLAS_FROM
     if var.name in ("any", "all"):
@@ -156,8 +160,25 @@ def _lookups_adjoin(index: tuple[Any, ...]) -> bool:
     return not any(type(part) is Slot for part in index) or places[-1] - places[0] < len(places)
 
 
+def _box(index: tuple[Any, ...], shape: Shape) -> Box:
+    """The range of each axis that an index of plain slices takes; empty for any other index."""
+    parts = _spelled_out(index, len(shape))
+    plain = all(type(part) is slice and part.step in (None, 1) for part in parts)
+    return tuple(range(n)[part] for part, n in zip(parts, shape, strict=True)) if plain else ()
+
+
+def _slices(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(span.start, span.stop) for span in box)
+
+
 def _suits_blas(matrix: Access) -> bool:
     return any(matrix.strides[k] == 1 and matrix.strides[1 - k] >= matrix.shape[k] for k in (0, 1))
+
+
+def _is_tall(product: Var) -> bool:
+    """A product of matrices with one long dimension, which can share its blocks with the loops around it."""
+    matrices = all(len(arg.shape) == 2 and arg.dtype == np.float64 for arg in product.args)
+    return matrices and _multiply_adds(product) // max(*product.shape, product.args[0].shape[1]) <= 128 * 128
 
 
 def _multiply_adds(product: Var) -> int:
@@ -181,7 +202,7 @@ class Lowering:
     def __init__(self, run: list[Var]) -> None:
         self.statements: list[Statement] = []
         self.accesses: dict[Var, Access] = {}
-        self.parts: dict[tuple[Var, int, int], Access] = {}
+        self.parts: dict[tuple[Var, Box], Access] = {}
         self.own = set(run)
         for var in run:
             self._lower(var)
@@ -215,11 +236,11 @@ class Lowering:
         return access if in_order else self._map(access.shape, access.buffer.dtype, "{0}", [access])
 
     def _emit(self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None) -> None:
-        stretched = operands if text == "blas" else [operand.broadcast(target.shape) for operand in operands]
+        stretched = [operand.broadcast(target.shape) for operand in operands]
         self.statements.append(Statement(target, text, stretched, combine))
         if target.buffer is not OK:
             target.buffer.writers.append(self.statements[-1])
-            target.buffer.in_pieces &= not combine and text != "blas"
+            target.buffer.in_pieces &= not combine
 
     def _map(self, shape: Shape, dtype: Any, text: str, operands: Sequence[Access]) -> Access:
         self._emit(target := whole(Buffer(shape, dtype)), text, operands)
@@ -231,7 +252,7 @@ class Lowering:
     def _reduce(self, out: Access, spread: Access, text: str, operands: Sequence[Access], combine: str) -> None:
         """`spread` is `out` as seen from the dimensions that the reduction runs over."""
         trial = Statement(spread, text, operands, combine)
-        at_once = trial.depth > 0 and all(trial.target.strides[: trial.depth])
+        at_once = trial.depth > 0 and all(trial.target.strides[: 1 if text == BLAS else trial.depth])
         if not at_once:
             self._emit(out, START[combine] if out.buffer.dtype.kind != "i" else "0", [])
         self._emit(spread, text, operands, combine)
@@ -244,6 +265,8 @@ class Lowering:
             return self._require("{0} == {1}", args)
         out = self.access(var)
         converted = formulas.operands(var, var.dtype)
+        if name in ("sin", "cos"):  # beyond this, our reduction of the angle is not exact
+            self._require("(abs({0}) > 1e14) ^ True", args)
         if var.op.elementwise:
             self._emit(out, formula(var) or "", args)
         elif name == "getitem":
@@ -302,41 +325,38 @@ class Lowering:
     def _scatter(self, var: Var, out: Access, args: list[Access]) -> None:
         indices = var.params["indices"]
         pieces = list(zip(indices, var.args[-len(indices) :], strict=True))
-        spans = [range(var.shape[0])[at[0]] for at, _ in pieces if len(at) == 1 and type(at[0]) is slice]
-        if len(spans) == len(pieces) <= 8 and out.buffer.size >= LONG and all(span.step == 1 for span in spans):
-            # Between two ends the same pieces overlap. Computing those again, shifted, is cheaper than storing them.
-            for start, stop in pairwise(
-                sorted({0, var.shape[0], *(end for span in spans for end in (span.start, span.stop))})
-            ):
-                parts = [
-                    self._part(piece, start - span.start, stop - start)
-                    for span, (_, piece) in zip(spans, pieces, strict=True)
-                    if start in span
-                ]
-                self._emit(
-                    out.indexed((slice(start, stop),)),
-                    " + ".join(f"{{{n}}}" for n in range(len(parts))) or "0.0",
-                    parts,
-                )
+        boxes = [_box(at, var.shape) for at, _ in pieces]
+        if out.buffer.size < LONG or len(var.shape) > 2 or len(pieces) > 8 or not all(boxes):
+            self._emit(out, "0.0", [])
+            for at, piece in pieces:
+                self._emit(self._indexed(out, at, args), "{0}", [self.access(piece)], "add")
             return
-        self._emit(out, "0.0", [])
-        for at, piece in pieces:
-            self._emit(self._indexed(out, at, args), "{0}", [self.access(piece)], "add")
+        # Between the slices' ends the same pieces overlap, so each such cell is a plain sum of parts of them.
+        ends = [{0, n, *(end for box in boxes for end in (box[k].start, box[k].stop))} for k, n in enumerate(var.shape)]
+        for cell in product(*([range(*pair) for pair in pairwise(sorted(each))] for each in ends)):
+            parts = [
+                self._part(
+                    piece, tuple(range(a.start - b.start, a.stop - b.start) for a, b in zip(cell, box, strict=True))
+                )
+                for box, (_, piece) in zip(boxes, pieces, strict=True)
+                if all(a.start in b for a, b in zip(cell, box, strict=True))
+            ]
+            self._emit(out.indexed(_slices(cell)), " + ".join(f"{{{n}}}" for n in range(len(parts))) or "0.0", parts)
 
-    def _part(self, var: Var, start: int, length: int, depth: int = 12) -> Access:
-        """The rows `start : start + length` of `var`, computed afresh from its operands' rows where that is cheap."""
-        if (var, start, length) not in self.parts:
-            part = self.access(var).indexed((slice(start, start + length),))
+    def _part(self, var: Var, box: Box, depth: int = 12) -> Access:
+        """A part of `var`. Where that is cheap, it is computed afresh from its operands' parts, to save storing it."""
+        if (var, box) not in self.parts:
+            part = self.access(var).indexed(_slices(box))
             if depth and var in self.own and var.name in CHEAP:
                 operands = [
-                    self._part(arg, start, length, depth - 1)
-                    if len(arg.shape) == len(var.shape) and arg.shape[0] == var.shape[0]
-                    else self.access(arg)
+                    self._part(arg, box, depth - 1)
+                    if arg.shape == var.shape
+                    else self.access(arg).broadcast(var.shape).indexed(_slices(box))
                     for arg in var.args
                 ]
                 part = self._map(part.shape, var.dtype, formula(var) or "", operands)
-            self.parts[var, start, length] = part
-        return self.parts[var, start, length]
+            self.parts[var, box] = part
+        return self.parts[var, box]
 
     def _contract(self, var: Var, out: Access, args: list[Access], text: str) -> None:
         if var.name == "einsum":
@@ -345,7 +365,7 @@ class Lowering:
             a, b = (len(arg.shape) for arg in args)
             matrices = a == b == 2 and min(*var.shape, args[0].shape[1]) > 1
             if matrices and _multiply_adds(var) >= BLAS_FROM and all(arg.buffer.dtype == np.float64 for arg in args):
-                return self._emit(out, "blas", [arg if _suits_blas(arg) else self._contiguous(arg) for arg in args])
+                text, args = BLAS, [arg if _suits_blas(arg) else self._contiguous(arg) for arg in args]
             terms = [(*range(2 - a, 0), *"ik"[a == 1 :]), (*range(2 - b, 0), *"kj"[: min(b, 2)])]
             output = (*range(2 - max(a, b), 0), *"i" * (a > 1), *"j" * (b > 1))
         lengths = _lengths(terms, args)

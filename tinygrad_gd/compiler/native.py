@@ -67,7 +67,7 @@ def add(typing: Any, total: Any, term: Any) -> Any:
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
-        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [ir.DoubleType()], kind), args)
+        return builder.call(builder.module.declare_intrinsic("llvm.fma", [ir.DoubleType()], kind), args)
 
     return DOUBLE(DOUBLE, DOUBLE, DOUBLE), generate
 
@@ -80,22 +80,21 @@ def bits(typing: Any, x: Any) -> Any:
 
 
 @intrinsic
-def gemm(
-    typing: Any, m: Any, n: Any, k: Any, a: Any, at: Any, lda: Any, ta: Any, b: Any, bt: Any, ldb: Any, tb: Any, c: Any
-) -> Any:
-    """BLAS's matrix product, into `c`. `at` and `bt` are offsets, and `ta` and `tb` the letters N or T."""
+def gemm(typing: Any, sizes: Any, a: Any, b: Any, c: Any) -> Any:
+    """BLAS's `c = a @ b`. Each matrix is (memory, leading dimension, flag): transposed, or for `c` to be added to."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        m, n, k, a, at, lda, ta, b, bt, ldb, tb, c = args
-        boxed = lambda value, width=32: cgutils.alloca_once_value(builder, builder.trunc(value, ir.IntType(width)))
-        one, zero = (cgutils.alloca_once_value(builder, ir.DoubleType()(value)) for value in (1, 0))
-        given = [boxed(ta, 8), boxed(tb, 8), boxed(m), boxed(n), boxed(k), one, builder.gep(a, [at]), boxed(lda)]
-        given += [builder.gep(b, [bt]), boxed(ldb), zero, c, boxed(m)]
+        (m, n, k), (a, lda, ta), (b, ldb, tb), (c, ldc, adds) = (cgutils.unpack_tuple(builder, each) for each in args)
+        letters = [builder.select(flag, ir.IntType(8)(ord("T")), ir.IntType(8)(ord("N"))) for flag in (ta, tb)]
+        m, n, k, lda, ldb, ldc = (builder.trunc(each, ir.IntType(32)) for each in (m, n, k, lda, ldb, ldc))
+        given = [*letters, m, n, k, ir.DoubleType()(1), a, lda, b, ldb, builder.uitofp(adds, ir.DoubleType()), c, ldc]
+        given = [each if each in (a, b, c) else cgutils.alloca_once_value(builder, each) for each in given]
         address = ir.IntType(64)(get_cython_function_address("scipy.linalg.cython_blas", "dgemm"))
         kind = ir.FunctionType(ir.VoidType(), [each.type for each in given])
         builder.call(builder.inttoptr(address, kind.as_pointer()), given)
 
-    return types.void(INT, INT, INT, a, INT, INT, INT, b, INT, INT, INT, c), generate
+    matrix = types.Tuple([types.CPointer(DOUBLE), INT, types.boolean])
+    return types.void(types.UniTuple(INT, 3), matrix, matrix, matrix), generate
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -176,3 +175,32 @@ def log1p(x: float) -> Any:
 def logaddexp(x: float, y: float) -> Any:
     larger = select(x > y, x, y)
     return select(abs(larger) == np.inf, select((x == x), larger, x), larger + log1p(exp(-abs(x - y))))
+
+
+HALF_PI = (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33)
+"""Their sum is right to 160 bits, which serves for angles up to 1e14."""
+
+
+@inlined
+def _sine(x: float, quarter_turns: int) -> Any:
+    """sin(x + quarter_turns * pi / 2)."""
+    rounded = fma(x, 1 / HALF_PI[0], ROUNDER)
+    k, turns = rounded - ROUNDER, bits(rounded) + quarter_turns
+    r = fma(k, -HALF_PI[2], fma(k, -HALF_PI[1], fma(k, -HALF_PI[0], x)))
+    z = r * r
+    odd = fma(fma(fma(1 / 355687428096000, z, -1 / 1307674368000), z, 1 / 6227020800), z, -1 / 39916800)
+    odd = fma(fma(fma(fma(odd, z, 1 / 362880), z, -1 / 5040), z, 1 / 120), z, -1 / 6)
+    even = fma(fma(fma(1 / 20922789888000, z, -1 / 87178291200), z, 1 / 479001600), z, -1 / 3628800)
+    even = fma(fma(fma(fma(even, z, 1 / 40320), z, -1 / 720), z, 1 / 24), z, -0.5)
+    size = select((turns & 1) == 0, r * fma(odd, z, 1.0), fma(even, z, 1.0))
+    return select((turns & 2) == 0, size, -size)
+
+
+@inlined
+def sin(x: float) -> Any:
+    return _sine(x, 0)
+
+
+@inlined
+def cos(x: float) -> Any:
+    return _sine(x, 1)

@@ -6,9 +6,9 @@ loop.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 
-from .lower import OK, Access, Buffer, Statement
+from .lower import BLAS, OK, Access, Buffer, Statement, whole
 
 THREADS_FROM = 600_000
 """The simple operations, over all statements with about as many rows, from which sharing them out pays."""
@@ -34,9 +34,20 @@ def _same_rows(one: Access, other: Access) -> bool:
     return min(*one.strides, *other.strides) >= 0 and max(reaches) < one.strides[0]
 
 
-def _work(statement: Statement) -> int:
-    slow = any(name in statement.text for name in ("exp", "log", "tanh", "sech", "sin", "cos", "**", "erf"))
-    return math.prod(statement.dims) * (12 if slow else 2 if statement.combine else 1)
+def _is_slow(statement: Statement) -> bool:
+    return any(name in statement.text for name in ("exp", "log", "tanh", "sech", "sin", "cos", "**", "erf"))
+
+
+def _work(statement: Statement) -> float:
+    each = 0.3 if statement.text == BLAS else 12 if _is_slow(statement) else 2 if statement.combine else 1
+    return math.prod(statement.dims) * each
+
+
+def _is_better_flat(statement: Statement) -> bool:
+    if statement.combine or len(statement.dims) < 2 or statement.dims[-1] >= 16 or not _is_slow(statement):
+        return False
+    in_order = whole(statement.target.buffer, statement.dims).strides
+    return all(each.strides == in_order or not any(each.strides) for each in (statement.target, *statement.operands))
 
 
 def _needed(statements: list[Statement], exported: set[Buffer]) -> list[Statement]:
@@ -51,9 +62,9 @@ def _needed(statements: list[Statement], exported: set[Buffer]) -> list[Statemen
 def schedule(statements: list[Statement], exported: set[Buffer]) -> dict[int, list[Nest]]:
     """Each phase's loops, in order."""
     statements = _needed(statements, exported)
-    work: Counter[int] = Counter()
+    work: dict[int, float] = defaultdict(float)
     for statement in statements:
-        if statement.dims and statement.dims[0] >= 64 and statement.text != "blas":
+        if statement.dims and statement.dims[0] >= 64:
             work[statement.dims[0]] += _work(statement)
     heavy = [rows for rows in work if work[rows] >= THREADS_FROM]
 
@@ -61,12 +72,14 @@ def schedule(statements: list[Statement], exported: set[Buffer]) -> dict[int, li
     for statement in statements:
         target = statement.target
         by_rows = bool(statement.dims) and any(abs(statement.dims[0] - rows) <= 16 for rows in heavy)
-        by_rows = by_rows and statement.text != "blas" and not target.lookups
+        by_rows, statement.flat = by_rows and not target.lookups, _is_better_flat(statement)
+        if statement.text == BLAS:  # whose threads, on a wide block, would get in the way of ours
+            by_rows = by_rows and math.prod(statement.dims[1:]) <= 128 * 128
         earlier = [] if target.buffer.in_pieces else target.buffer.writers[: target.buffer.writers.index(statement)]
         needs = [(writer, access) for access in statement.reads for writer in _sources(access)]
         statement.phase, statement.level = int(by_rows), 0 if statement.reads else -1
         for writer, access in [*needs, *((writer, target) for writer in earlier[-1:])]:
-            fused = statement.text != "blas" and writer is producer(access)
+            fused = statement.text != BLAS and writer is producer(access) and writer.flat == statement.flat
             readers[writer].append((statement, fused))
             together = writer.phase % 2 == by_rows and (not by_rows or fused or _same_rows(writer.target, access))
             statement.phase = max(
@@ -85,9 +98,9 @@ def schedule(statements: list[Statement], exported: set[Buffer]) -> dict[int, li
 
     nests: dict[tuple[int, int, tuple[int, ...], int], Nest] = defaultdict(list)
     for place, statement in enumerate(statements):
-        nests[statement.phase, statement.level, statement.dims, place if statement.text == "blas" else 0].append(
-            statement
-        )
+        nests[
+            statement.phase, statement.level, statement.dims, place + 2 if statement.text == BLAS else statement.flat
+        ].append(statement)
     phases: dict[int, list[Nest]] = defaultdict(list)
     for key in sorted(nests):
         phases[key[0]].append(nests[key])

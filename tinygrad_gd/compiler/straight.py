@@ -84,7 +84,8 @@ class Straight:
         done = [
             base for base in dict.fromkeys(map(root, var.args)) if self.last_use.get(base) is var and root(var) is var
         ]
-        early = [base for base in done if all(arg is base for arg in var.args if root(arg) is base)]
+        viewed = {root(arg) for arg in var.args if root(arg) is not arg}
+        early = [base for base in done if base not in viewed]
         self.names[var] = name = self.source.name("t", numbered=True)
         self._release(early)
         self.lines += f"{name} = {self._into_buffer(var, args) or self._expression(var, name, args)}".split("\n")
@@ -92,7 +93,9 @@ class Straight:
         if var.op and var.op.custom:
             self.lines += [f"if ({name}.shape, {name}.dtype) != ({var.shape}, {var.dtype.name!r}):", "    return None"]
         large = [base for base in done if base.op and math.prod(base.shape) > 16 * REUSE_FROM and base in self.names]
-        self.lines += [f"del {self.names[base]}" for base in large if base not in {*self.returned, *self.buffers}]
+        self.lines += [
+            f"del {self.names[base]}" for base in large if base not in self.returned and base not in self.buffers
+        ]
 
     def _release(self, variables: list[Var]) -> None:
         for var in variables:

@@ -1,7 +1,7 @@
 """Running the backward pass: bare first, with care if that is not finite, and loudly if it still is not."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -128,7 +128,7 @@ def _right_or_loud(
     all_finite, loss = SUPPORTED["all_finite"], output if view and MODE.get().tape else output._data
     # A gradient that will be differentiated must show what it dropped, even where it is finite itself.
     if view is not _with_values:
-        found = run(partial(_pull_through, view) if view else pull)
+        found = run(partial(_pull_through, lru_cache(1)(view)) if view else pull)
         if all(map(all_finite, found.values())) and (loss.shape or not loss != loss):  # noqa: SIM202 (NaN)
             return found
 

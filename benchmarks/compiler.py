@@ -1,0 +1,192 @@
+"""Compiled calls, loops and whole processes, beside JAX, PyTorch, autograd and scikit-learn."""
+
+import statistics
+import subprocess
+import sys
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .contenders import compare, jax_in_float64
+from .harness import duration, isolated, table
+from .workloads import LARGE, MORE_LARGE, MORE_SMALL, SMALL, WORKLOADS
+from .workloads import table as regression
+
+RATE = 1e-9
+"""Small enough that no workload diverges or arrives."""
+
+
+def _mean_row(ratios: list[float], blanks: int) -> list[str]:
+    return ["geometric mean", *[""] * blanks, f"{statistics.geometric_mean(ratios):.1f}×"]
+
+
+def calls(title: str, workloads: dict[str, Any], peers: list[str]) -> None:
+    rows, ratios = [], []
+    for name in workloads:
+        timings = compare(["numpy", "numba", *peers], name, memory=("numpy", "numba"))
+        ratios.append(min(timings[peer].seconds for peer in peers) / timings["numba"].seconds)
+        first = " / ".join(duration(timing.first_call) for timing in timings.values())
+        peak = " / ".join(f"{timings[each].peak_bytes / 1e6:.1f}" for each in ("numpy", "numba"))
+        rows.append(
+            [name, *(duration(timing.seconds) for timing in timings.values()), first, peak, f"{ratios[-1]:.1f}×"]
+        )
+    header = ["Work", "numpy", "numba", *peers, "First call, in that order", "Peak MB: numpy / numba", "numba's ratio"]
+    table(title, header, [*rows, _mean_row(ratios, len(header) - 2)])
+
+
+def _steady(run: Any, steps: int) -> tuple[float, Any]:
+    """Seconds a step, from the difference between a long and a short run, so that compiling cancels out."""
+    run(10)
+
+    def timed(count: int) -> float:
+        began = time.perf_counter()
+        run(count)
+        return time.perf_counter() - began
+
+    short = min(timed(10) for _ in range(2))
+    while (long := timed(steps)) < 4 * short + 0.5:
+        steps *= 4
+    return (min(long, timed(steps)) - short) / (steps - 10), run(100)
+
+
+def descent_step(contender: str, name: str) -> tuple[float, Any]:
+    work = WORKLOADS[name]()
+    if contender == "JAX":
+        jax = jax_in_float64()
+        gradient, data = jax.grad(lambda p, data: work.loss(jax.numpy, *p, *data)), jax.device_put(work.data)
+        step = lambda data, _, p: tuple(x - RATE * g for x, g in zip(p, gradient(p, data), strict=True))
+        loop = jax.jit(lambda p, data, count: jax.lax.fori_loop(0, count, partial(step, data), p))
+        return _steady(lambda count: np.hstack([*map(np.ravel, loop(work.parameters, data, count))]), 1000)
+    import warnings
+
+    import tinygrad_gd as tg
+
+    warnings.simplefilter("ignore", tg.ConvergenceWarning)
+    formula, data = work.loss, [*map(tg.constant, work.data)]
+    run = partial(tg.minimize, lambda p: formula(np, *p, *data), work.parameters, lr=RATE, tol=0, backend=contender)
+    return _steady(lambda count: np.hstack([*map(np.ravel, run(max_iters=count, progress=False).x)]), 1000)
+
+
+def stochastic_row(contender: str) -> tuple[float, Any]:
+    X, y = regression(100_000, 20)
+    if contender == "scikit-learn":
+        from sklearn.linear_model import SGDRegressor
+
+        # Its loss is half the squared error, so it gets twice the rate.
+        model = partial(SGDRegressor, penalty=None, learning_rate="constant", eta0=2e-4, tol=None, random_state=0)
+        run = lambda epochs: model(max_iter=epochs).fit(X, y).coef_
+    else:
+        import tinygrad_gd as tg
+
+        loss, start = lambda w, b, X, y: np.mean((X @ w + b - y) ** 2), {"w": np.zeros(20), "b": 0}
+        fit = partial(tg.fit, loss, start, {"X": X, "y": y}, batch_size=1, lr=1e-4, seed=0, progress=False)
+        run = lambda epochs: fit(epochs=epochs, backend=contender).x["w"]
+    seconds, weights = _steady(run, 160)
+    return seconds / len(y), weights
+
+
+_SETUP = """
+import numpy as np
+rng = np.random.default_rng(0)
+X = rng.normal(size=(32_000, 20))
+y = np.sign(X @ rng.normal(size=20) + rng.normal(size=32_000))
+loss = lambda w, b, X, y: xp.mean(xp.log1p(xp.exp(-y * (X @ w + b))))
+batches = (rows for _ in range(100) for rows in rng.permutation(32_000).reshape(-1, 32))
+w, b = np.zeros(20), np.float64(0)
+"""
+_REPORT = "\nprint(np.mean(np.logaddexp(0, -y * (X @ np.asarray(w) + float(b)))))"
+MINI_BATCH_PROGRAMS = {
+    "tinygrad_gd": """
+import tinygrad_gd as tg
+xp = np
+w, b = tg.fit(loss, {"w": w, "b": b}, {"X": X, "y": y}, batch_size=32, epochs=100, lr=0.1, seed=0).x.values()""",
+    "autograd": """
+import autograd, autograd.numpy as xp
+gradient = autograd.grad(loss, (0, 1))
+for rows in batches:
+    dw, db = gradient(w, b, X[rows], y[rows])
+    w, b = w - 0.1 * dw, b - 0.1 * db""",
+    "PyTorch": """
+import torch as xp
+w, b, A, t = xp.tensor(w, requires_grad=True), xp.tensor(b, requires_grad=True), xp.tensor(X), xp.tensor(y)
+for rows in map(xp.from_numpy, batches):
+    dw, db = xp.autograd.grad(loss(w, b, A[rows], t[rows]), (w, b))
+    with xp.no_grad():
+        w -= 0.1 * dw
+        b -= 0.1 * db
+w, b = w.detach(), b.detach()""",
+    "JAX, a jitted step": """
+import jax, jax.numpy as xp
+jax.config.update("jax_enable_x64", True)
+@jax.jit
+def step(w, b, X, y):
+    dw, db = jax.grad(loss, (0, 1))(w, b, X, y)
+    return w - 0.1 * dw, b - 0.1 * db
+for rows in batches:
+    w, b = step(w, b, X[rows], y[rows])""",
+    "JAX, `lax.scan`": """
+import jax, jax.numpy as xp
+jax.config.update("jax_enable_x64", True)
+@jax.jit
+def run(p, X, y, batches):
+    def step(p, rows):
+        dw, db = jax.grad(loss, (0, 1))(*p, X[rows], y[rows])
+        return (p[0] - 0.1 * dw, p[1] - 0.1 * db), None
+    return jax.lax.scan(step, p, batches)[0]
+w, b = run((w, b), X, y, np.array(list(batches)))""",
+}
+PARABOLA_PROGRAMS = {
+    "`import numpy`": "import numpy",
+    "tinygrad_gd": "import tinygrad_gd as tg; tg.minimize(lambda x: (x + 8) ** 2, -3, lr=0.01)",
+}
+
+
+def _process(code: str) -> tuple[float, str]:
+    began = time.perf_counter()
+    printed = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    return time.perf_counter() - began, printed
+
+
+def loops() -> None:
+    rows, ratios = [], []
+    for name in SMALL | LARGE:
+        timings = [isolated(descent_step, contender, name) for contender in ("numpy", "numba", "JAX")]
+        for _, point in timings:
+            np.testing.assert_allclose(point, timings[0][1], rtol=1e-8, atol=1e-14)
+        ratios.append(timings[2][0] / timings[1][0])
+        rows.append([name, *(duration(seconds) for seconds, _ in timings), f"{ratios[-1]:.1f}×"])
+    header = ["Work", "numpy", "numba", "JAX's `fori_loop`", "numba's ratio"]
+    table("A step of `minimize` with a rate", header, [*rows, _mean_row(ratios, 3)])
+
+    (ours, got), (theirs, want) = (isolated(stochastic_row, contender) for contender in ("numba", "scikit-learn"))
+    np.testing.assert_allclose(got, want, atol=0.1)  # the shuffles differ
+    row = ["MSE, 100,000×20", duration(ours), duration(theirs), f"{theirs / ours:.1f}×"]
+    table("A row of `fit` with `batch_size=1`", ["Work", "numba", "`SGDRegressor`", "Ratio"], [row])
+
+
+def processes() -> None:
+    runs = {
+        name: min(_process(_SETUP + code + _REPORT) for _ in range(2)) for name, code in MINI_BATCH_PROGRAMS.items()
+    }
+    ours, loss = runs["tinygrad_gd"]
+    np.testing.assert_allclose([float(printed) for _, printed in runs.values()], float(loss), rtol=0.02)
+    rows = [[name, duration(seconds), f"{seconds / ours:.1f}×"] for name, (seconds, _) in runs.items()]
+    table("A whole process: 100,000 mini-batch steps of logistic loss", ["Program", "Time", "Over ours"], rows)
+
+    rounds = [[_process(code)[0] for code in PARABOLA_PROGRAMS.values()] for _ in range(31)]
+    times = dict(zip(PARABOLA_PROGRAMS, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    rows = [[name, duration(seconds), f"{seconds / times['`import numpy`']:.2f}×"] for name, seconds in times.items()]
+    table("A whole process: the minimum of (x + 8)²", ["Program", "Time", "Over `import numpy`"], rows)
+
+
+def main() -> None:
+    calls("A compiled call, small", SMALL | MORE_SMALL, ["jax.jit"])
+    calls("A compiled call, large", LARGE | MORE_LARGE, ["jax.jit", "torch.compile"])
+    loops()
+    processes()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""The losses that are timed, each written once for any array library `xp`. All are float64."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Workload(NamedTuple):
+    loss: Callable[..., Any]
+    """(xp, *parameters, *data) -> scalar"""
+    parameters: tuple[Any, ...]
+    data: tuple[Any, ...] = ()
+
+
+def _rng() -> np.random.Generator:
+    return np.random.default_rng(0)
+
+
+def parabola() -> Workload:
+    return Workload(lambda xp, x: (x + 8) ** 2, (np.float64(-3),))
+
+
+def rosenbrock(n: int) -> Workload:
+    if n == 2:
+        return Workload(lambda xp, x: 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2, (np.array([-1.2, 1]),))
+    loss = lambda xp, x: xp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+    return Workload(loss, (_rng().uniform(-1, 1, n),))
+
+
+def table(rows: int, columns: int) -> tuple[Any, Any]:
+    rng = _rng()
+    X = rng.normal(size=(rows, columns))
+    return X, X @ rng.normal(size=columns) + rng.normal(size=rows)
+
+
+def mse(rows: int, columns: int) -> Workload:
+    loss = lambda xp, w, b, X, y: xp.mean((X @ w + b - y) ** 2)
+    return Workload(loss, (np.full(columns, 0.1), np.float64(0)), table(rows, columns))
+
+
+def logistic(rows: int, columns: int) -> Workload:
+    X, y = table(rows, columns)
+    loss = lambda xp, w, b, X, y: xp.mean(xp.log1p(xp.exp(-y * (X @ w + b))))
+    return Workload(loss, (np.full(columns, 0.1), np.float64(0)), (X, np.sign(y)))
+
+
+def peaks(points: int) -> Workload:
+    def model(xp: Any, b: Any, x: Any) -> Any:
+        first, second = b[2] * xp.exp(-((x - b[3]) ** 2) / b[4] ** 2), b[5] * xp.exp(-((x - b[6]) ** 2) / b[7] ** 2)
+        return b[0] * xp.exp(-b[1] * x) + first + second
+
+    x, truth = np.linspace(1, 250, points), np.array([100, 0.01, 100, 70, 20, 70, 180, 18])
+    y = model(np, truth, x) + _rng().normal(size=points)
+    return Workload(lambda xp, b, x, y: xp.sum((model(xp, b, x) - y) ** 2), (truth * 1.03,), (x, y))
+
+
+def network(rows: int) -> Workload:
+    rng = _rng()
+    loss = lambda xp, W1, b1, W2, b2, X, Y: xp.mean((xp.tanh(X @ W1 + b1) @ W2 + b2 - Y) ** 2)
+    parameters = rng.normal(size=(64, 64)) / 8, np.zeros(64), rng.normal(size=(64, 10)) / 8, np.zeros(10)
+    return Workload(loss, parameters, (rng.normal(size=(rows, 64)), rng.normal(size=(rows, 10))))
+
+
+def softmax_regression(rows: int) -> Workload:
+    def loss(xp: Any, W: Any, X: Any, Y: Any) -> Any:
+        scores = X @ W
+        return xp.mean(xp.log(xp.sum(xp.exp(scores), 1)) - xp.sum(scores * Y, 1))
+
+    rng = _rng()
+    return Workload(
+        loss, (rng.normal(size=(12, 5)) / 4,), (rng.normal(size=(rows, 12)), np.eye(5)[rng.integers(0, 5, rows)])
+    )
+
+
+def waves(points: int) -> Workload:
+    t = np.linspace(0, 20, points)
+    loss = lambda xp, p, t, y: xp.mean((p[0] * xp.exp(-p[1] * t) * xp.cos(p[2] * t + p[3]) - y) ** 2)
+    return Workload(loss, (np.array([1, 0.2, 2.9, 0.1]),), (t, np.exp(-t / 10) * np.cos(3 * t)))
+
+
+def smoothing(side: int) -> Workload:
+    def loss(xp: Any, u: Any, image: Any) -> Any:
+        across, down = u[1:, 1:] - u[1:, :-1], u[1:, 1:] - u[:-1, 1:]
+        return xp.sum((u - image) ** 2) + xp.sum(xp.sqrt(across**2 + down**2 + 0.01))
+
+    return Workload(loss, (_rng().normal(size=(side, side)),), (np.zeros((side, side)),))
+
+
+SMALL = {
+    "parabola": parabola,
+    "Rosenbrock, 2-D": lambda: rosenbrock(2),
+    "MSE, 1000×10": lambda: mse(1000, 10),
+    "logistic, 32×20": lambda: logistic(32, 20),
+    "peaks, 250 points": lambda: peaks(250),
+    "tanh network, 64 rows": lambda: network(64),
+}
+LARGE = {
+    "Rosenbrock, 10⁶-D": lambda: rosenbrock(10**6),
+    "peaks, 200,000 points": lambda: peaks(200_000),
+    "MSE, 200,000×50": lambda: mse(200_000, 50),
+}
+MORE_SMALL = {
+    "softmax, 150 rows": lambda: softmax_regression(150),
+    "damped wave, 400 points": lambda: waves(400),
+    "smoothing, 16×16": lambda: smoothing(16),
+}
+MORE_LARGE = {
+    "softmax, 100,000 rows": lambda: softmax_regression(100_000),
+    "damped wave, 500,000 points": lambda: waves(500_000),
+    "smoothing, 700×700": lambda: smoothing(700),
+    "tanh network, 8192 rows": lambda: network(8192),
+}
+WORKLOADS: dict[str, Callable[[], Workload]] = SMALL | LARGE | MORE_SMALL | MORE_LARGE
