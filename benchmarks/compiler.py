@@ -14,9 +14,6 @@ from .harness import duration, isolated, table
 from .workloads import LARGE, MORE_LARGE, MORE_SMALL, SMALL, WORKLOADS
 from .workloads import table as regression
 
-RATE = 1e-9
-"""Small enough that no workload diverges or arrives."""
-
 
 def _mean_row(ratios: list[float], blanks: int) -> list[str]:
     return ["geometric mean", *[""] * blanks, f"{statistics.geometric_mean(ratios):.1f}×"]
@@ -46,27 +43,28 @@ def _steady(run: Any, steps: int) -> tuple[float, Any]:
         return time.perf_counter() - began
 
     short = min(timed(10) for _ in range(2))
-    while (long := timed(steps)) < 4 * short + 0.5:
+    while (long := timed(steps)) < short + 1 and steps < 10**9:
         steps *= 4
     return (min(long, timed(steps)) - short) / (steps - 10), run(100)
 
 
 def descent_step(contender: str, name: str) -> tuple[float, Any]:
     work = WORKLOADS[name]()
+    rate = 1e-9 / (len(work.data[0]) if work.data else 1)  # so small that no workload diverges or arrives
     if contender == "JAX":
         jax = jax_in_float64()
         gradient, data = jax.grad(lambda p, data: work.loss(jax.numpy, *p, *data)), jax.device_put(work.data)
-        step = lambda data, _, p: tuple(x - RATE * g for x, g in zip(p, gradient(p, data), strict=True))
+        step = lambda data, _, p: tuple(x - rate * g for x, g in zip(p, gradient(p, data), strict=True))
         loop = jax.jit(lambda p, data, count: jax.lax.fori_loop(0, count, partial(step, data), p))
-        return _steady(lambda count: np.hstack([*map(np.ravel, loop(work.parameters, data, count))]), 1000)
+        return _steady(lambda count: np.hstack([*map(np.ravel, loop(work.parameters, data, count))]), 250)
     import warnings
 
     import tinygrad_gd as tg
 
     warnings.simplefilter("ignore", tg.ConvergenceWarning)
     formula, data = work.loss, [*map(tg.constant, work.data)]
-    run = partial(tg.minimize, lambda p: formula(np, *p, *data), work.parameters, lr=RATE, tol=0, backend=contender)
-    return _steady(lambda count: np.hstack([*map(np.ravel, run(max_iters=count, progress=False).x)]), 1000)
+    run = partial(tg.minimize, lambda p: formula(np, *p, *data), work.parameters, lr=rate, tol=0, backend=contender)
+    return _steady(lambda count: np.hstack([*map(np.ravel, run(max_iters=count, progress=False).x)]), 250)
 
 
 def stochastic_row(contender: str) -> tuple[float, Any]:
@@ -83,7 +81,7 @@ def stochastic_row(contender: str) -> tuple[float, Any]:
         loss, start = lambda w, b, X, y: np.mean((X @ w + b - y) ** 2), {"w": np.zeros(20), "b": 0}
         fit = partial(tg.fit, loss, start, {"X": X, "y": y}, batch_size=1, lr=1e-4, seed=0, progress=False)
         run = lambda epochs: fit(epochs=epochs, backend=contender).x["w"]
-    seconds, weights = _steady(run, 160)
+    seconds, weights = _steady(run, 60)
     return seconds / len(y), weights
 
 

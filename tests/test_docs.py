@@ -57,7 +57,7 @@ def test_the_list_of_operations_is_current():
 
 
 def test_docstrings():
-    optional = ("__main__", "native", "fused")
+    optional = ("__main__", "native", "fused", "loop")
     names = [
         each.name for each in pkgutil.walk_packages(tg.__path__, "tinygrad_gd.") if not each.name.endswith(optional)
     ]

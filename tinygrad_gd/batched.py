@@ -17,7 +17,7 @@ from .engine.op import SUPPORTED, Array, Patch
 from .engine.pullback import Pullback, with_constants
 from .engine.value import Value
 
-MAX_ELEMENTS = 2**17
+MAX_ELEMENTS = 2**19
 """Of one batch of gradients, so that it stays in the cache."""
 
 

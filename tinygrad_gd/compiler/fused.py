@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -13,12 +13,11 @@ import numba
 import numpy as np
 
 from . import native
-from .formulas import is_native
-from .kernel import INDICES, Kernel, by_value, loaded, touched
+from .kernel import INDICES, Kernel, by_value, touched
 from .lower import START, Buffer, Lowering, can_lower, is_view
 from .program import Program, Var
 from .schedule import schedule
-from .source import Source, indented
+from .source import Source
 from .straight import Straight
 
 _JOIN = {"add": np.add, "max": np.maximum, "min": np.minimum, "all": np.logical_and, "any": np.logical_or}
@@ -31,7 +30,7 @@ def _base(var: Var) -> Var:
     return var
 
 
-def _kernel_source() -> Source:
+def kernel_source() -> Source:
     source = Source()
     names = {name: each for name, each in vars(native).items() if name.islower() and callable(each)} | {"math": math}
     source.namespace.update(names)
@@ -39,24 +38,31 @@ def _kernel_source() -> Source:
     return source
 
 
-def _compiled(source: Source, wish: str, parameters: dict[str, Any], lines: list[str], nogil: bool = False) -> str:
-    """Define a kernel. We call its entry point, without Numba's dispatch: the types are settled by then."""
+def define_kernel(source: Source, wish: str, parameters: dict[str, Any], lines: list[str], nogil: bool = False) -> str:
+    """Add a kernel to `source`, and return its name."""
     name = source.name(wish)
-    function = numba.njit(
-        source.define(name, parameters, lines), error_model="numpy", nogil=nogil, no_cfunc_wrapper=True
-    )
+    source.define(name, parameters, lines)
+    function = _compiled(tuple(parameters.items()), tuple(lines), nogil)
     source.hold(function)  # which owns the machine code
-    source.namespace[name] = function.compile(tuple(parameters.values()))
+    source.namespace[name] = function.get_overload(function.signatures[0])  # no dispatch: the types are settled
     return name
 
 
-def _array_type(shape: tuple[int, ...], dtype: Any) -> Any:
+@lru_cache(64)
+def _compiled(parameters: tuple[tuple[str, Any], ...], lines: tuple[str, ...], nogil: bool) -> Any:
+    """Kept, because a second run, or the same loss on other data, has the same kernels."""
+    names, types = zip(*parameters, strict=True) if parameters else ((), ())
+    function = kernel_source().define("kernel", names, lines)
+    return numba.njit([types], error_model="numpy", nogil=nogil, no_cfunc_wrapper=True)(function)
+
+
+def array_type(shape: tuple[int, ...], dtype: Any) -> Any:
     return numba.types.Array(numba.from_dtype(dtype), max(len(shape), 1), "C")
 
 
 class Fused(Straight):
     def __init__(self, program: Program) -> None:
-        super().__init__(program, _kernel_source())
+        super().__init__(program, kernel_source())
         self.calls_numpy = False
         self.last_use = {}  # kernels hold on to their buffers, and NumPy's results are few
 
@@ -91,10 +97,10 @@ class Fused(Straight):
             for buffer, array in kernel.arrays.items():
                 memory[buffer] = memory.get(buffer) or self._memory(buffer)
                 parameters[array] = (
-                    numba.from_dtype(buffer.dtype) if by_value(buffer) else _array_type(buffer.shape, buffer.dtype)
+                    numba.from_dtype(buffer.dtype) if by_value(buffer) else array_type(buffer.shape, buffer.dtype)
                 )
             lines = [*kernel.setup, *kernel.loads, "ok = True", *kernel.body, *kernel.stores, "return ok"]
-            name = _compiled(self.source, "kernel", parameters, lines, nogil=kernel.by_rows)
+            name = define_kernel(self.source, "kernel", parameters, lines, nogil=kernel.by_rows)
             if kernel.by_rows:
                 sums = {list(kernel.arrays).index(buffer): combine for buffer, combine in kernel.sums.items()}
                 name = self.source.hold(_threaded(self.source.namespace[name], kernel.rows, sums), f"threaded_{name}")
@@ -146,56 +152,3 @@ def _threaded(kernel: Callable[..., bool], rows: int, sums: dict[int, Any]) -> C
         return ok
 
     return run
-
-
-def native_loop(program: Program, states: int, feeds: int) -> Callable[..., Any] | None:
-    """A whole `Scan` loop as one kernel, or None if a step needs NumPy or threads.
-
-    It takes `(count, *state, *feeds, *fixed, *logs)`, all as arrays, updates the state and logs in place, and returns
-    the steps taken and whether the last said stop. A step whose guard fails is not taken.
-    """
-    run = [var for var in program.body if not is_view(var)]
-    if not all(map(can_lower, run)) or not all(
-        is_native(var.dtype) and all(var.shape) for var in [*program.inputs, *program.outputs]
-    ):
-        return None
-    lowering, source = Lowering(run), _kernel_source()
-    results = [lowering.result(var) for var in program.outputs]
-    phases = schedule(lowering.statements, set(results))
-    if list(phases) != [0]:
-        return None
-    given = {lowering.access(var).buffer: place for place, var in enumerate(program.inputs)}
-    kernel = Kernel(source, phases[0], {buffer for buffer in touched(phases[0]) if not buffer.writers}, False, results)
-
-    logs = results[states:-1]
-    arrays = [kernel.arrays.get(buffer) or source.name("unread") for buffer in given] + [
-        source.name("logged") for _ in logs
-    ]
-    parameters = {"count": numba.int64}
-    for name, buffer in zip(arrays, [*given, *logs], strict=True):
-        parameters[name] = _array_type((), buffer.dtype)
-    extra = [buffer for buffer in kernel.arrays if buffer not in given]
-    parameters |= {kernel.arrays[buffer]: _array_type((), buffer.dtype) for buffer in extra}
-    held = [np.empty(buffer.size, buffer.dtype) if buffer.writers else np.ravel(buffer.var.value) for buffer in extra]  # type: ignore[union-attr]
-
-    setup, fetch, commit = kernel.setup, list[str](), list[str]()
-    for buffer, array in kernel.arrays.items():
-        fed = states <= given.get(buffer, -1) < states + feeds
-        if buffer.size == 1:
-            fetch.append(f"{kernel.names[buffer]} = " + loaded(f"pointer({array})[{'step' if fed else 0}]", buffer))
-        elif fed:
-            fetch.append(f"{kernel.names[buffer]} = shifted(pointer({array}), {buffer.size} * step)")
-    for array, buffer, logged in zip(
-        [*arrays[:states], *arrays[len(given) :]], results, [False] * states + [True] * len(logs), strict=False
-    ):
-        row, name = f"{buffer.size} * step" if logged else "0", kernel.names[buffer]
-        if buffer.size == 1:
-            commit.append(f"pointer({array})[{row}] = {name}")
-        else:
-            commit += [f"for i0 in range({buffer.size}):", f"    pointer({array})[{row} + i0] = {name}[i0]"]
-    step = [*fetch, "ok = True", *kernel.body, "if not ok:", "    return step, False", *commit]
-    step += [f"if {kernel.names[results[-1]]}:", "    return step + 1, True"]
-    name = _compiled(
-        source, "loop", parameters, [*setup, "for step in range(count):", *indented(step), "return count, False"]
-    )
-    return lambda count, *given: source.namespace[name](count, *map(np.ravel, given), *held)

@@ -37,6 +37,21 @@ def shifted(typing: Any, memory: Any, offset: Any) -> Any:
     return memory(memory, INT), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
 
 
+@intrinsic
+def prefetch(typing: Any, memory: Any) -> Any:
+    """A hint, which is harmless at any address."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = [
+            builder.bitcast(args[0], cgutils.voidptr_t),
+            *map(cgutils.int32_t, (0, 3, 1)),
+        ]  # read, keep, data
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in given])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), given)
+
+    return types.void(memory), generate
+
+
 @intrinsic(prefer_literal=True)
 def stack(typing: Any, size: Any, like: Any) -> Any:
     """Scratch memory, which the optimiser knows to overlap nothing else."""

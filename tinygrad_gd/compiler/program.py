@@ -38,6 +38,8 @@ class Program(NamedTuple):
     """Each input, with the user's name for it."""
     body: list[Var]
     outputs: list[Var]
+    private: bool = False
+    """No one will change the outputs, so they may share memory with the inputs and each other."""
 
 
 def record(

@@ -63,6 +63,7 @@ class Scan:
         for k in range(count):
             feed = tuple([each[k] for each in feeds])
             state, log, stop = self.gate.run(lambda: self.step(state, feed, fixed), compile_step, self.loops.clear)  # noqa: B023
+            state, log = tuple(map(_data, state)), tuple(map(_data, log))
             logs.append(log)
             if stop or perf_counter() - began > TURN or (shapes in self.loops and self.gate.unchanged()):
                 break
@@ -74,6 +75,8 @@ def _data(item: Array) -> Array:
 
 
 def _columns(logs: list[Arrays]) -> Arrays:
+    if len(logs) == 1:  # as for large steps, whose logs are worth not copying
+        return tuple([np.asarray(log)[None] for log in logs[0]])
     return tuple(map(np.array, zip(*logs, strict=True)))
 
 
@@ -92,7 +95,7 @@ class _Loop:
             (new.shape, new.dtype) != (old.shape, old.dtype) for new, old in zip(program.outputs, state, strict=False)
         ):
             raise NotRecordable("the state changes its shape or dtype")
-        self.compiled = Compiled(program, backend)
+        self.compiled = Compiled(program._replace(private=True), backend)
         self.native: Callable[..., Any] | None = None
         self.stride = 16
 
@@ -103,7 +106,7 @@ class _Loop:
         if taken < compiled.patience:
             count = int(min(count, compiled.patience - taken))
         elif remaining >= compiled.patience:
-            from .fused import native_loop  # imports Numba
+            from .loop import native_loop  # imports Numba
 
             self.native, compiled.patience = native_loop(compiled.program, self.states, self.feeds), math.inf
             if not self.native:

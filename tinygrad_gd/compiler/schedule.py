@@ -6,7 +6,7 @@ loop.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from .lower import BLAS, OK, Access, Buffer, Statement, whole
 
@@ -90,7 +90,11 @@ def schedule(statements: list[Statement], exported: set[Buffer]) -> dict[int, li
             statement.level = max(statement.level, writer.level + (not (fused or first or in_order)))
 
     # What only later loops read joins the first of them, and need not be stored in between.
+    # Slow functions of one operand stay together, because they often share their work.
+    slow = Counter(statement.operands[0] for statement in statements if _is_slow(statement))
     for statement in reversed(statements):
+        if _is_slow(statement) and slow[statement.operands[0]] > 1:
+            continue
         if statement.dims and readers[statement] and all(fused for _, fused in readers[statement]):
             phase, level = min((reader.phase, reader.level) for reader, _ in readers[statement])
             if phase % 2 == statement.phase % 2:

@@ -14,6 +14,7 @@ from .program import GUARD, Program, Var, root
 from .source import Source, indented, number
 
 REUSE_FROM = 2048
+_SUM = np.add.reduce
 
 INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**",
@@ -40,7 +41,7 @@ class Straight:
         self.write_body()
         results, fresh = [], set(self.program.body)
         for var in self.program.outputs:
-            copied = var.shape and (var not in fresh or root(var) is not var)
+            copied = var.shape and not self.program.private and (var not in fresh or root(var) is not var)
             results.append(self.operand(var, typed=True) + (".copy()" if copied else ""))
             fresh.discard(var)
         lines = [*self.lines, f"return ({', '.join(results)}{',' * (len(results) == 1)})"]
@@ -130,9 +131,14 @@ class Straight:
         if name == "negative":
             return f"-{first}"
         if name == "matmul":
-            return f"{first} @ {args[1]}"
+            quick = all(arg.in_c_order and len(arg.shape) <= 2 for arg in var.args)  # the same BLAS call, sooner
+            return f"{first}.dot({args[1]})" if quick else f"{first} @ {args[1]}"
+        if name == "all_finite" and not var.args[0].shape:
+            return f"{self.source.hold(math.isfinite, 'isfinite')}({first})"
+        if name == "invert" and not var.shape and var.dtype == np.bool:
+            return f"{first} ^ np.True_"
         if name in ("sum", "mean"):
-            total = f"{first}.sum({'' if params['axis'] is None else params['axis']})"
+            total = f"{self.source.hold(_SUM, 'add_up')}({first}, {params['axis']})"
             return total if name == "sum" else f"{total} / {count(var.args[0].shape, params['axis'])}"
         if name == "getitem":
             if params["index"] == (Slot(0),) and var.args[1].shape and var.in_c_order and var.args[1].dtype == np.intp:

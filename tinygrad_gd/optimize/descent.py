@@ -96,7 +96,7 @@ def descend(run: Run, rule: Rule, lr: Rate, tol: float | None) -> Ending:
     scan = Scan(step, problem.backend if in_memory else "eager", reads=objective.function)
     memory = [each for x in start for each in rule.start(x)]
     state, stopped = run.state or ((np.result_type(*start).type(np.inf), *start, *first_gradients, *memory), False)
-    most = 1 if run.callback or run.validation or not in_memory else max(LOG_NUMBERS // problem.layout.size, 1)
+    most = 1 if run.callback or run.validation or not in_memory else max(LOG_NUMBERS // (problem.layout.size + 8), 1)
     while not stopped and (left := run.total - run.iterations) > 0:
         feeds, steps = rate_feed(lr, run.iterations, min(run.stretch(left), most))
         state, (losses, *points), steps, stopped = scan(state, feeds, problem.table.columns * in_memory, steps, left)

@@ -96,10 +96,10 @@ class Run:
         if count:
             seen = saved.recorder.seen
             mark: Callable[[int], Mark] = lambda k: Mark(float(losses[k]), tuple([x[k] for x in points]), seen + k)
-            saved.recorder.add((np.arange(saved.iterations - count, saved.iterations) + 1, losses, *points))
+            saved.recorder.add((np.arange(saved.iterations - count + 1, saved.iterations + 1), losses, *points))
             saved.last = mark(count - 1)
             saved.newest = saved.last.x
-            lowest = int(np.where(np.isfinite(losses), losses, np.inf).argmin()) if count > 1 else 0
+            lowest = int(losses[: max(count - (not np.isfinite(losses[-1])), 1)].argmin())  # such a loss ends a stretch
             if -np.inf < losses[lowest] < saved.best.loss:
                 saved.best = saved.last if lowest == count - 1 else mark(lowest)
         self._show()
