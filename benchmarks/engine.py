@@ -36,7 +36,7 @@ def scalar_network(library: str) -> tuple[float, list[float]]:
         loss.backward()
         return [float(parameter.grad) for parameter in parameters]
 
-    return seconds_per_call(call, budget=3), call()
+    return seconds_per_call(call, round_seconds=2), call()
 
 
 def second_order(library: str, kind: str) -> tuple[float, Any]:

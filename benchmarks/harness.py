@@ -15,14 +15,14 @@ def isolated(function: Callable[..., Any], *args: Any) -> Any:
         return pool.submit(function, *args).result()
 
 
-def seconds_per_call(call: Callable[[], Any], budget: float = 0.7) -> float:
-    """The median over rounds of about 20 ms, after a warm-up."""
+def seconds_per_call(call: Callable[[], Any], round_seconds: float = 0.02) -> float:
+    """The median of rounds of calls, after a warm-up. A round must be long enough to hold its garbage collection."""
     for _ in range(3):
         began = time.perf_counter()
         call()
-    calls = max(1, int(0.02 / (time.perf_counter() - began)))
+    calls = max(1, int(round_seconds / (time.perf_counter() - began)))
     rounds: list[float] = []
-    while sum(rounds) < budget or len(rounds) < 7:
+    while sum(rounds) < 0.7 or len(rounds) < 7:
         began = time.perf_counter()
         for _ in range(calls):
             call()

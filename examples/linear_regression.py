@@ -1,5 +1,7 @@
 """Linear regression by batch, stochastic and mini-batch descent, with its gradient found three ways."""
 
+from importlib.util import find_spec
+
 import numpy as np
 
 import tinygrad_gd as tg
@@ -21,10 +23,15 @@ print("autodiff:      ", dw, db)
 print("by formula:    ", 2 / len(y) * X.T @ error, 2 / len(y) * error.sum())
 print("numerical_diff:", np.array(slopes), tg.numerical_diff(lambda b: loss(w, b, X, y), b))
 
+results = {}
 for name, batch_size, lr, epochs in [
     ("batch", None, 0.1, 100),
     ("stochastic", 1, 0.01, 5),
     ("mini-batch", 32, 0.05, 30),
 ]:
-    x = tg.fit(loss, {"w": w, "b": b}, {"X": X, "y": y}, batch_size, epochs, lr, seed=0).x
+    results[name] = tg.fit(loss, {"w": w, "b": b}, {"X": X, "y": y}, batch_size, epochs, lr, seed=0)
+    x = results[name].x
     print(f"{name:>10}: w = {x['w'].round(2)}, b = {x['b']:.2f}, RMSE = {tg.rmse(X @ x['w'] + x['b'], y):.4f}")
+
+if find_spec("matplotlib"):  # the `plot` extra
+    tg.plot_results(results).figure.savefig("linear_regression.png")

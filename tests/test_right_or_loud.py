@@ -182,7 +182,7 @@ TAILS = [
 
 @pytest.mark.parametrize("f, exact, x", [(f, exact, x) for f, exact, points in TAILS for x in points])
 def test_relative_accuracy_in_the_tails(f, exact, x):
-    with mpmath.workdps(700):
+    with mpmath.workdps(700 if f is not sp.gammaln else 150):
         first, second = (
             float(mpmath.diff(exact, mpmath.mpf(x), n, h=mpmath.mpf(x) * mpmath.mpf(10) ** -50)) for n in (1, 2)
         )

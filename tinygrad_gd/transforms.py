@@ -163,7 +163,7 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     return _derived(f, "hessian")(jacobian(grad(f, argnums), argnums))
 
 
-def _matched(like: Any, vector: Any, shapes: list[tuple[int, ...]]) -> list[Value]:
+def matched_leaves(like: Any, vector: Any, shapes: list[tuple[int, ...]]) -> list[Value]:
     """The leaves of `vector`, in the order of those of `like`, whose structure and shapes it must have."""
     paths, given = [path for path, _ in flatten(like)], {}
     with suppress(LookupError, TypeError):
@@ -182,7 +182,7 @@ def vjp(f: Function, x: Any, v: Any) -> Any:
     """`v` times the Jacobian of `f` at `x`, in one backward pass. `v` is shaped as `f(x)`, the result as `x`."""
     call = _Call(f, 0, (x,), {})
     outputs = call.outputs()
-    seeds = _matched(call.result, v, [output.shape for output in outputs])
+    seeds = matched_leaves(call.result, v, [output.shape for output in outputs])
     parts = [Pullback(output, call.nodes)(seed) for output, seed in zip(outputs, seeds, strict=True)]
     return unflatten(x, map(_total, zip(*parts, strict=True)))
 
@@ -190,7 +190,7 @@ def vjp(f: Function, x: Any, v: Any) -> Any:
 def jvp(f: Function, x: Any, v: Any) -> Any:
     """The Jacobian of `f` at `x` times `v`: the slope along `v`. `v` is shaped as `x`, the result as `f(x)`."""
     call = _Call(f, 0, (x,), {})
-    tangents = _matched(x, v, [node.shape for node in call.nodes])
+    tangents = matched_leaves(x, v, [node.shape for node in call.nodes])
     pushes = map(call.forward_mode, call.outputs())
     return unflatten(
         call.result, [_total(push(v)[0] for push, v in zip(each, tangents, strict=True)) for each in pushes]

@@ -47,8 +47,7 @@ def record(
 ) -> Program:
     """The program that computes the results of `function(*inputs)`, which is given its inputs as Values."""
     recorder = Recorder()
-    fresh = [np.asarray(data).view() for data in inputs]  # data is known by its identity, so each needs its own
-    fresh = [data if data.shape or data.dtype == bool else data[()] for data in fresh]
+    fresh = [*map(_distinct, inputs)]
     variables = [recorder.bind(data, Var(data)) for data in fresh]
     with using(tape=recorder), np.errstate(all="ignore"):
         results = list(function(*map(wrap, fresh)))
@@ -60,6 +59,12 @@ def record(
             live.update((var, *var.args))
     labelled = dict(zip(variables, names or ["x"] * len(variables), strict=True))
     return Program(name, labelled, [var for var in recorder.body if var in live], outputs)
+
+
+def _distinct(data: Array) -> Array:
+    """The same numbers as a new object, since data is known by its identity. NumPy has only one True and one False."""
+    data = np.asarray(data)[...]
+    return data if data.shape or data.dtype == np.bool else data[()]
 
 
 class Recorder:
@@ -92,8 +97,7 @@ class Recorder:
     def record(self, op: Op, args: tuple[Array, ...], params: dict[str, Any], out: Array) -> Array:
         if not any(map(self.knows, args)):
             return out
-        if type(out) is np.bool:  # NumPy has one True and one False, and each result needs an identity
-            out = np.array(out)
+        out = out if out.shape else _distinct(out)
         self.bind(out, self.make(out, op, [self.var(arg) for arg in args], params))
         return out
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.op import SUPPORTED
 from ..ops.indexing import Slot
 from ..ops.reductions import count
 from .program import GUARD, Program, Var, root
@@ -133,8 +134,8 @@ class Straight:
         if name == "matmul":
             quick = all(arg.in_c_order and len(arg.shape) <= 2 for arg in var.args)  # the same BLAS call, sooner
             return f"{first}.dot({args[1]})" if quick else f"{first} @ {args[1]}"
-        if name == "all_finite" and not var.args[0].shape:
-            return f"{self.source.hold(math.isfinite, 'isfinite')}({first})"
+        if name == "all_finite":
+            return f"{self.source.hold(SUPPORTED[name] if var.args[0].shape else math.isfinite, 'finite')}({first})"
         if name == "invert" and not var.shape and var.dtype == np.bool:
             return f"{first} ^ np.True_"
         if name in ("sum", "mean"):
@@ -161,7 +162,7 @@ class Straight:
         if var.op.custom:
             return f"{function}({', '.join(args)}{f', **{self.source.hold(params)}' if params else ''})"
         keywords = [f"{key}={self._literal(value, key)}" for key, value in params.items()]
-        scalar = not var.shape and not function.startswith("np.") and name != "all_finite" or name == "where"
+        scalar = not function.startswith("np.") or name == "where"  # these may give an array with no axes
         return f"{function}({', '.join([*args, *keywords])}){'[()]' if scalar and not var.shape else ''}"
 
     def _literal(self, value: Any, wish: str) -> str:

@@ -19,6 +19,8 @@ def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS)
     x = operands[0]
     if len(operands) == 1 and type(x) is Value and x._node and not x._special and op.rules and MODE.get() is ORDINARY:
         out = op.forward(x._data, **params) if params else op.forward(x._data)  # the usual case, done quickly
+        if type(out) is np.ndarray and not out.shape:
+            out = out[()]
         result = tracked(op, (x._node,), (x._data,), params, out, sys._getframe(2))
     else:
         result = _apply_with_care(op, operands, params)

@@ -14,19 +14,18 @@ Pull = Callable[[Node, int, Array], Array]
 def pull(node: Node, position: int, g: Array) -> Array:
     """One step of the chain rule: what the gradient `g` at `node` contributes to its input at `position`."""
     op, args = node.op, node.args
-    if node.params or len(args) > 2:
-        if op.each:
-            return op.each(position, g, node.out, args, **node.params)
+    if op.each:
+        return op.each(position, g, node.out, args, **node.params)
+    if node.params or len(args) > 1:
         return op.rules[position](g, node.out, *args, **node.params)
-    if len(args) == 2:  # spelled out, since Python makes such calls much faster
-        return op.rules[position](g, node.out, args[0], args[1])
-    return op.rules[0](g, node.out, args[0])
+    return op.rules[0](g, node.out, args[0])  # spelled out, since Python makes such a call much faster
 
 
-def backward_pass(nodes: dict[Node, None], seed: Array, pull: Pull = pull) -> Iterator[tuple[Node, Array]]:
+def backward_pass(nodes: dict[Node, None], seed: Array, step: Pull = pull) -> Iterator[tuple[Node, Array]]:
     """Yield each node with its finished gradient. `nodes` is a `history`, and `seed` the gradient of its first.
 
-    A gradient that is the same for every element, as the one behind a sum is, travels as one number; see `spread`.
+    `step` may replace `pull`, to watch it or to take more care. A gradient that is the same for every element, as the
+    one behind a sum is, travels as one number; see `spread`.
     """
     totals: dict[Any, Array] = {next(iter(nodes)): seed}
     patches: dict[Any, list[Patch]] = {}
@@ -38,17 +37,18 @@ def backward_pass(nodes: dict[Node, None], seed: Array, pull: Pull = pull) -> It
             g = SUPPORTED["assemble"](patches.pop(node), node.shape, g)
         if g is None:
             continue
-        shape = node.shape
+        shape, args = node.shape, node.args
         if shape and not node.op.elementwise:
             g = spread(g, shape)
         yield node, g
 
+        binary = step is pull and len(args) == 2 and not node.params  # most nodes are, so they skip a call
         position = -1
         for parent in node.parents:
             position += 1
             if parent not in nodes:  # a constant
                 continue
-            contribution = pull(node, position, g)
+            contribution = node.op.rules[position](g, node.out, args[0], args[1]) if binary else step(node, position, g)
             if contribution is None:
                 continue
             if type(contribution) is Patch:

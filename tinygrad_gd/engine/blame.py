@@ -14,6 +14,7 @@ def _finite(data: Array) -> bool:
     return data is None or bool(SUPPORTED["all_finite"](data.values if type(data) is Patch else data))
 
 
+@np.errstate(all="ignore")
 def blame(nodes: dict[Node, None], seed: Array, live: Mask, victim: Node) -> tuple[Node, str]:
     """The first operation at fault for the gradient at `victim` (or for a NaN output), and a message about it."""
     output = next(iter(nodes))
@@ -27,9 +28,8 @@ def blame(nodes: dict[Node, None], seed: Array, live: Mask, victim: Node) -> tup
             culprits.setdefault(node.parents[position], inherited or (node, contribution))
         return contribution
 
-    with np.errstate(all="ignore"):
-        for _ in backward_pass(nodes, seed, watched):
-            pass
+    for _ in backward_pass(nodes, seed, watched):
+        pass
     node, evidence = culprits.get(victim, (output, None))
 
     # A rule that was fed an infinity is not the first at fault: follow that back through the forward pass.

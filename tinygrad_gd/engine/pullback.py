@@ -11,7 +11,7 @@ from .backward import Pull, backward_pass, pull
 from .blame import blame
 from .careful import CarefulPull, Mask, revised
 from .errors import GradientError, GradientWarning, warn
-from .graph import START, Forgotten, Node, history
+from .graph import START, Forgotten, Leaf, Node, history
 from .mode import MODE, QUIET, SHORTCUT
 from .op import SUPPORTED, Array, Op
 from .value import NO_PARAMS, Value, as_value, constant, finished, wrap
@@ -31,7 +31,7 @@ def fill_gradients(output: Value, seed: Any) -> None:
     def run(pull: Pull) -> dict[Node, Array]:
         leaves: dict[Node, Array] = {}
         for node, g in backward_pass(nodes, seed, pull):
-            if not node.parents:
+            if type(node) is Leaf:
                 leaves[node] = g
             elif not node.shape or node.holder is None or node.holder() is not None:
                 node.arrived = g
@@ -65,15 +65,15 @@ def start(x: Any) -> Value:
     """A fresh node for `x`, so that a transform differentiates only its own function's use of `x`."""
     data: Array
     parent, labels = None, None
-    if type(x) is np.ndarray and x.dtype == float and x.shape:
-        data = x.copy()
+    if type(x) is np.ndarray and x.dtype.type is np.float64 and x.shape:
+        data = x.astype(np.float64, "C")
     elif isinstance(x, float):
-        data = np.float64(x)
+        data = x if type(x) is np.float64 else np.float64(x)
     else:
         x = as_value(x)
         x = x if x.dtype.kind == "f" else x.astype(float)
         data, parent, labels = x._frozen(), x._node if MODE.get().tracking else None, x._labels
-    value = wrap(data, Node(START, (parent,), (data,), NO_PARAMS, data, data.shape))
+    value = wrap(data, Node(START, (parent,) if parent else (), (data,) * bool(parent), NO_PARAMS, data, data.shape))
     if labels:
         value._labels, value._special = labels, True
     return value

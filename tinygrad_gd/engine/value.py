@@ -18,6 +18,7 @@ from .op import OPS, SUPPORTED, Array, Op
 from .views import Alias, refuse_write_through
 
 NO_PARAMS: dict[str, Any] = {}
+_NUMBERS = (float, int, np.float64)
 _FLOAT, _mode, _frame, _new = np.float64, MODE.get, sys._getframe, object.__new__
 
 
@@ -26,15 +27,13 @@ def _arithmetic(name: str, reflected: bool = False) -> Callable[["Value", Any], 
     may_warn = name == "subtract"
 
     def operator(self: "Value", other: Any) -> Any:
-        kind, x, mine = type(other), self._data, self._node
-        if kind is Value:
-            y, theirs, special = (
-                other._data,
-                other._node,
-                other._special or (may_warn and other._data.ndim + x.ndim == 3),
-            )
+        x, mine = self._data, self._node
+        if type(other) is Value:
+            y, theirs = other._data, other._node
+            special = other._special or (may_warn and x.ndim + y.ndim == 3)
         else:
-            y, theirs, special = other, None, kind is not float and kind is not int and kind is not _FLOAT
+            y, theirs = other, None
+            special = type(other) not in _NUMBERS
         if special or self._special or not (mine or theirs) or _mode() is not ORDINARY:
             return SUPPORTED[name](other, self) if reflected else SUPPORTED[name](self, other)
         op = OPS[name]
@@ -291,8 +290,6 @@ def tracked(op: Op, parents: Any, args: tuple[Array, ...], params: dict[str, Any
     while OURS[(code := caller.f_code).co_filename] and caller.f_back:
         caller = caller.f_back
     shape = out.shape
-    if not shape and type(out) is np.ndarray:
-        out = out[()]
     node = _new(Node)  # in two steps, which is much faster than `Node(...)`
     Node.__init__(node, op, parents, args, params, out, shape, code, caller.f_lasti)
     result = wrap(out, node)

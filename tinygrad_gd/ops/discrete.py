@@ -65,11 +65,11 @@ def full_like(a: Value, fill_value: Any, dtype: Any = None, shape: Any = None) -
 
 
 def _all_finite(x: Array) -> Any:
-    # A sum of squares is one fast pass, and is finite unless an element is not, or is huge.
-    if type(x) is not np.ndarray:
-        return np.bool(math.isfinite(x))
-    return np.bool(math.isfinite(np.vdot(x, x))) or np.isfinite(x).all()
+    if type(x) is np.ndarray:  # a sum of squares is one fast pass, and is finite unless an element is not, or is huge
+        flat = x if x.ndim == 1 else x.ravel("K")
+        return math.isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
+    return _recorded_all_finite(x) if type(x) is Value else math.isfinite(x)
 
 
-_recorded_all_finite = operation("all_finite", _all_finite)
-SUPPORTED["all_finite"] = lambda x: _recorded_all_finite(x) if type(x) is Value else _all_finite(x)
+SUPPORTED["all_finite"] = _all_finite  # for use where NumPy's warnings are off
+_recorded_all_finite: Function = operation("all_finite", lambda x: np.bool(_all_finite(x)))

@@ -11,6 +11,7 @@ from ..engine.op import SUPPORTED, Array
 from ..engine.value import Value
 from .define import Function, arraylike, implements, operation, ufunc
 
+_ZERO = np.float64(0)
 LOG_2, LOG_10 = math.log(2), math.log(10)
 
 
@@ -73,10 +74,11 @@ def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 
 _ROOT_HINT = "If this is a length or a spread, `np.linalg.norm`, `np.hypot` and `np.std` have slope 0 at their tip."
+_POWER_HINT = "A fractional power needs a positive base. For a length, `np.linalg.norm` has slope 0 at its tip."
 _EXP_HINT = "Stable spellings: `tg.sigmoid(x)`, `np.logaddexp(0, x)` for log(1 + exp(x)), `tg.softmax`, `tg.logsumexp`."
 _LOG_HINT = "Stable spellings: `np.logaddexp`, `tg.log_softmax`, `tg.binary_cross_entropy`, `scipy.special.xlogy`."
 
-power = ufunc("power", _power_by_base, _power_by_exponent, forward=operator.pow, hint=_ROOT_HINT)
+power = ufunc("power", _power_by_base, _power_by_exponent, forward=operator.pow, hint=_POWER_HINT)
 SUPPORTED["float_power"] = lambda x, y: power(arraylike(x).astype(float), y)
 ufunc("square", lambda g, out, x: g * 2 * x)
 ufunc("sqrt", lambda g, out, x: g / (2 * out), hint=_ROOT_HINT)
@@ -170,6 +172,10 @@ def _step(x: Array, y: Array) -> Array:
     return np.multiply(halves, 0.5, dtype=np.result_type(x, y, 0.5))
 
 
+def _rectified(x: Array) -> Array:
+    return np.maximum(x, 0) if type(x) is not np.float64 else _ZERO if x < 0 else x  # a ufunc is slow on one number
+
+
 def step(x: Array, y: Array) -> Array:
     return _recorded_step(x, y) if type(x) is Value or type(y) is Value else _step(x, y)
 
@@ -179,9 +185,7 @@ _TIE: dict[str, Any] = {"drops": True, "tie": lambda out, x, y: x == y}
 
 maximum = ufunc("maximum", lambda g, out, x, y: g * step(x, y), lambda g, out, x, y: g * step(y, x), **_TIE)
 minimum = ufunc("minimum", lambda g, out, x, y: g * step(y, x), lambda g, out, x, y: g * step(x, y), **_TIE)
-_relu = ufunc(
-    "relu", lambda g, out, x: g * step(x, 0), forward=lambda x: np.maximum(x, 0), drops=True, tie=lambda out, x: x == 0
-)
+_relu = ufunc("relu", lambda g, out, x: g * step(x, 0), forward=_rectified, drops=True, tie=lambda out, x: x == 0)
 SUPPORTED["fabs"] = absolute = ufunc("absolute", lambda g, out, x: g * np.sign(x), tie=lambda out, x: x == 0)
 ufunc(
     "hypot",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.value import as_value
-from ..transforms import _matched
+from ..transforms import matched_leaves
 from ..tree import flatten
 from .curvature import finite, taken_apart
 from .history import History
@@ -69,7 +69,7 @@ class Result:
 
     def _vector(self, x: Any) -> Any:
         layout = self._whole_problem().layout
-        parts = _matched(layout.like, x, [leaf.shape for leaf in layout.start])
+        parts = matched_leaves(layout.like, x, [leaf.shape for leaf in layout.start])
         return layout.vector(tuple(as_value(part)._data for part in parts))
 
     def loss_at(self, x: Any) -> float:
