@@ -359,3 +359,21 @@ def test_the_compiled_loop_follows_the_eager_one(compiler, options, batch_size):
 def test_the_compiled_loop_keeps_the_exact_digits(compiler):
     result = tg.minimize(lambda x: (x + 8) ** 2, -3, lr=0.01, tol=1e-6, backend=compiler)
     assert (result.iterations, result.x) == (571, -7.999951128099857)
+
+
+def test_a_resumed_run_has_the_digits_of_an_unbroken_one(compiler):
+    loss, data = lambda w, X, y: np.mean(np.logaddexp(0, -y * (X @ w))), {"X": TABLE[:96], "y": COLUMN[:96]}
+    run = functools.partial(tg.fit, loss, {"w": np.zeros(5)}, data, lr=0.1, method="adam", seed=0, backend=compiler)
+    assert list(run(epochs=9, resume=run(epochs=4)).x["w"]) == list(run(epochs=9).x["w"])
+
+
+def test_a_loop_sees_what_a_callback_changes(compiler):
+    target = np.array([1.0])
+    options = {"lr": 0.5, "tol": 0, "max_iters": 6, "callback": lambda now: target.fill(now.iterations // 3 * 5)}
+    with pytest.warns(tg.ConvergenceWarning):
+        result = tg.minimize(lambda x: (x - target[0]) ** 2, 0, backend=compiler, **options)
+    with pytest.warns(tg.ConvergenceWarning):
+        target.fill(1)
+        assert list(result.history.x) == list(
+            tg.minimize(lambda x: (x - target[0]) ** 2, 0, backend="eager", **options).history.x
+        )

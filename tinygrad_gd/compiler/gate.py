@@ -14,6 +14,13 @@ BACKENDS = ("auto", "eager", "numpy", "numba")
 MAX_RECORDINGS = 8
 
 
+def check_backend(backend: str) -> None:
+    if backend not in BACKENDS:
+        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
+    if backend == "numba" and not find_spec("numba"):
+        raise ImportError('backend="numba" needs the `fast` extra: `pip install ".[fast]"` in the project folder')
+
+
 class Gate:
     """Runs the Python function whenever no recording serves, and decides when to make one.
 
@@ -22,10 +29,7 @@ class Gate:
     """
 
     def __init__(self, reads: Any, backend: str) -> None:
-        if backend not in BACKENDS:
-            raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
-        if backend == "numba" and not find_spec("numba"):
-            raise ImportError('backend="numba" needs the `fast` extra: `pip install ".[fast]"` in the project folder')
+        check_backend(backend)
         self.reads, self.backend = reads, backend
         self.mode = "eager"
         self.reason = (

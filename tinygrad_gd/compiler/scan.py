@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -28,29 +29,37 @@ class Scan:
 
     `step` is plain NumPy, may call `value_and_grad`, and must be pure apart from `reads`, the user's function in it.
     `state` holds arrays and NumPy scalars that keep their shapes and dtypes, and `fixed` holds constants.
+    `taken` counts the steps by the shapes of their inputs, and alone decides when `auto` moves to Numba, so a run that
+    is resumed with it gives the digits of an unbroken one.
     """
 
-    def __init__(self, step: Step, backend: str = "auto", reads: Any = None) -> None:
-        self.step, self.gate = step, Gate(reads, backend)
+    def __init__(self, step: Step, backend: str, reads: Any, taken: dict[Any, int]) -> None:
+        self.step, self.gate, self.taken = step, Gate(reads, backend), taken
         self.loops: dict[Any, list[_Loop]] = {}
-        self.taken: dict[Any, int] = {}
-        """The steps so far, by the shapes of the inputs. It decides when `auto` moves to Numba."""
 
     def __call__(self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int, remaining: float = math.inf) -> Outcome:
         """Run at most `count` steps, the k-th with row k of each of `feeds`, and end after one that says `stop`.
 
         Returns the state, each log with a row for each step taken, the number taken, and whether the last said stop.
         At least one step is taken, and fewer than `count` if they are slow, so that the caller has its turn often.
-        `remaining` bounds the steps still to come in the whole run: compiling is pointless near the end.
+        `remaining` bounds the steps still to come in the whole run: a short run is not worth compiling.
         """
         shapes = tuple([(each.shape, each.dtype) for each in (*state, *[feed[0] for feed in feeds], *fixed)])
-        taken, outcome, count = self.taken.get(shapes, 0), None, min([count, *map(len, feeds)])
-        if shapes in self.loops and not MODE.get().tape and self.gate.unchanged():
-            data = tuple([_data(each) for each in fixed])
-            for loop in self.loops[shapes]:
-                if outcome := loop(state, feeds, data, count, taken, remaining):
-                    break
-        outcome = outcome or self._eagerly(state, feeds, fixed, count, shapes)
+        taken, count = self.taken.get(shapes, 0), min([count, *map(len, feeds)])
+
+        def compiled() -> Outcome | None:
+            if shapes not in self.loops or MODE.get().tape or not self.gate.unchanged():
+                return None
+            data = tuple(map(_data, fixed))
+            outcomes = (loop(state, feeds, data, count, taken, remaining) for loop in self.loops[shapes])
+            return next(filter(None, outcomes), None)
+
+        if not (outcome := compiled()):
+            if taken and not self.gate.attempts and not self.gate.latest:
+                self.gate.spent = math.inf  # resumed: the time was spent before
+            attempts, outcome = self.gate.attempts, self._eagerly(state, feeds, fixed, count, shapes)
+            if self.gate.attempts > attempts:  # just recorded, and pure: let each step have the same tier's digits
+                outcome = compiled() or outcome
         self.taken[shapes] = taken + outcome[2]
         return outcome
 
@@ -59,13 +68,15 @@ class Scan:
             loops = self.loops.setdefault(shapes, [])
             loops[:] = [_Loop(self.step, state, feed, fixed, self.gate.backend), *loops[: MAX_RECORDINGS - 1]]
 
-        logs, began = [], perf_counter()
+        logs, deadline = [], perf_counter() + TURN
         for k in range(count):
-            feed = tuple([each[k] for each in feeds])
-            state, log, stop = self.gate.run(lambda: self.step(state, feed, fixed), compile_step, self.loops.clear)  # noqa: B023
-            state, log = tuple(map(_data, state)), tuple(map(_data, log))
-            logs.append(log)
-            if stop or perf_counter() - began > TURN or (shapes in self.loops and self.gate.unchanged()):
+            feed, records = tuple([each[k] for each in feeds]), self.gate.due()
+            if records and logs:  # a step that is recorded has a turn of its own
+                break
+            state, log, stop = self.gate.run(partial(self.step, state, feed, fixed), compile_step, self.loops.clear)
+            state = tuple(map(_data, state))
+            logs.append(tuple(map(_data, log)))
+            if stop or records or shapes in self.loops or perf_counter() > deadline:
                 break
         return state, _columns(logs), len(logs), bool(stop)
 
@@ -105,7 +116,7 @@ class _Loop:
         compiled = self.compiled
         if taken < compiled.patience:
             count = int(min(count, compiled.patience - taken))
-        elif remaining >= compiled.patience:
+        elif taken + remaining >= 2 * compiled.patience:
             from .loop import native_loop  # imports Numba
 
             self.native, compiled.patience = native_loop(compiled.program, self.states, self.feeds), math.inf

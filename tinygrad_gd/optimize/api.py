@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler.gate import check_backend
 from ..engine.errors import warn
 from .curvature import FEW
 from .data import Chunks, source
@@ -145,6 +146,7 @@ def _count(name: str, number: Any, least: int) -> int:
 
 
 def _problem(loss: Loss, start: Any, data: Any, backend: str) -> Problem:
+    check_backend(backend)
     layout, table = Layout(start), source(data)
     return Problem(Objective(loss, layout, table.names), table, backend)
 

@@ -93,7 +93,7 @@ def descend(run: Run, rule: Rule, lr: Rate, tol: float | None) -> Ending:
             stop = stop | (short & (feed[0] > 0) if feed else short)
         return (change, *x, *gradients, *memory), (loss, *x), stop
 
-    scan = Scan(step, problem.backend if in_memory else "eager", reads=objective.function)
+    scan = Scan(step, problem.backend if in_memory else "eager", objective.function, problem.taken)
     memory = [each for x in start for each in rule.start(x)]
     state, stopped = run.state or ((np.result_type(*start).type(np.inf), *start, *first_gradients, *memory), False)
     most = 1 if run.callback or run.validation or not in_memory else max(LOG_NUMBERS // (problem.layout.size + 8), 1)

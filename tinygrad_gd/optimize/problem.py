@@ -67,6 +67,7 @@ class Problem:
         self.repeated: tuple[str, ...] = ()  # what a method needs at every step; the rest is not worth native code
         self.last_hessian: tuple[Array, Array] = None, None
         self.compiled: dict[str, Kernel] = {}
+        self.taken: dict[Any, int] = {}  # for `Scan`
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "compiled": {}}

@@ -47,6 +47,7 @@ class Checkpoint:
     def __init__(self, loss: float, x: Arrays, unused: list[int], held_out: float) -> None:
         self.state: Any = None  # the method's own
         self.unused = unused
+        self.taken: dict[Any, int] = {}
         self.iterations = 0
         self.first = self.best = self.last = Mark(loss, x)
         self.newest = x  # ahead of `last` in the middle of an epoch
@@ -71,6 +72,7 @@ class Run:
         patience: int,
     ) -> None:
         self.problem, self.saved, self.total, self.unit = problem, saved, total, unit
+        problem.taken = saved.taken
         self.callback, self.validation, self.patience = callback, validation, patience
         watched = progress is None and ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()))
         self.bar_due = 0 if progress else time.monotonic() + BAR_DELAY if watched else np.inf

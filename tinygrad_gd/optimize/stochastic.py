@@ -56,7 +56,7 @@ class FixedRule:
             x, memory = update(rule, state[:count], tuple(gradients), state[count:], feed[1] if feed[1:] else lr)
             return (*x, *memory), (loss,), ~((loss < limit) & (loss > -np.inf))
 
-        self.scan = Scan(step, problem.backend, reads=objective.function)
+        self.scan = Scan(step, problem.backend, objective.function, problem.taken)
 
     def __call__(self, state: State, done: int, pile: Columns, rows: Array, left: float) -> tuple[State, Array, bool]:
         feeds, count = rate_feed(self.lr, done, len(rows))

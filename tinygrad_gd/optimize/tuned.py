@@ -56,7 +56,7 @@ class SelfTuned:
             # x + lag is the recent average of x, in which the batches' noise has cancelled.
             return (*x, keep * (lag + move), *memory), (loss,), ~(abs(loss) < np.inf)
 
-        self.scan = Scan(step, problem.backend, reads=objective.function)
+        self.scan = Scan(step, problem.backend, objective.function, problem.taken)
 
     def __call__(self, state: State, done: int, pile: Columns, rows: Array, left: float) -> tuple[State, Array, bool]:
         if state.tuning is None or done >= state.tuning.until:
