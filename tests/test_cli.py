@@ -28,6 +28,7 @@ def run(capsys, tmp_path, monkeypatch):
         ("-x^2", -9),
         ("2^x^2", 512),
         ("x^-1", 1 / 3),
+        ("2×x·x \N{MINUS SIGN} 6÷x", 16),
         (" x ** 2\n", 9),
         ("1e2*x + 1.5E-1 + .5 + 1_000", 1300.65),
         ("x - 2 - 1", 0),
@@ -185,3 +186,8 @@ def test_bad_input_gets_one_line_with_the_cause_and_the_fix(run, tmp_path, line,
 
 def test_blame_names_the_operation_and_no_file(run):
     assert "`sqrt` has no finite slope at the input 0. " in run('explain "sqrt(x)" x=0')[1]
+
+
+def test_a_lone_variable_is_explained(run):
+    status, out, _ = run("explain x x=4")
+    assert status == 0 and "grad(x)  =  1" in out

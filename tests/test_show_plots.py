@@ -1,5 +1,6 @@
 """The plots, checked by what is on their axes."""
 
+import math
 import sys
 
 import numpy as np
@@ -44,6 +45,17 @@ def test_two_parameters_give_the_path_on_contours():
     np.testing.assert_allclose(a**2 + 4 * b**2, contours.levels[4], rtol=0.02)
 
 
+def test_contours_keep_their_level_in_a_narrow_valley():
+    loss = lambda a, b: 100 * (b - a**2) ** 2 + (1 - a) ** 2
+    [contours] = tg.minimize(loss, {"a": -1.2, "b": 1}).plot().collections
+    np.testing.assert_allclose(loss(*contours.get_paths()[0].vertices.T), contours.levels[0], rtol=0.1)
+
+
+def test_a_function_that_raises_outside_its_domain_leaves_a_gap():
+    x, heights = tg.plot_tangent(math.log, 1).lines[0].get_data()
+    np.testing.assert_allclose(np.ma.filled(heights, np.nan), [math.log(t) if t > 0 else np.nan for t in x])
+
+
 def test_more_parameters_give_the_loss_curve():
     result = tg.minimize(lambda w: (w**2).sum(), np.ones(3), lr=0.2)
     ax = result.plot()
@@ -71,6 +83,7 @@ def test_runs_that_stand_still_diverge_or_near_an_edge_can_be_plotted(loss, star
 def test_results_are_compared_under_their_labels():
     runs = [tg.minimize(parabola, -3.0, lr=lr) for lr in (0.1, 0.4)]
     assert legend(tg.plot_results(runs)) == ["gd, lr=0.1", "gd, lr=0.4"]
+    assert legend(tg.plot_results(runs[0])) == ["gd, lr=0.1"]
     labels = ["_first", r"$\broken^$"]
     ax = tg.plot_results(dict(zip(labels, runs, strict=True)))
     ax.figure.canvas.draw()

@@ -15,6 +15,8 @@ from .ops.special import softplus
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 
+TYPESET = str.maketrans({"\N{MINUS SIGN}": "-", "×": "*", "·": "*", "÷": "/"})
+"""The operators of a formula that was pasted from a book."""
 CONSTANTS = {"pi": math.pi, "e": math.e}
 OPERATORS: dict[type, Any] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,
@@ -36,7 +38,7 @@ def parse(text: str, variables: set[str]) -> tuple[Callable[..., Any], set[str]]
     if len(text) > MAX_LENGTH:
         raise ValueError(f"the expression has {len(text):,} characters, and the limit is {MAX_LENGTH:,}: use Python")
     # To Python `^` binds more loosely than `+`, so it must be a power before Python sees it.
-    source = " ".join(text.split()).replace("^", "**")
+    source = " ".join(text.split()).replace("^", "**").translate(TYPESET)
     if strange := re.search(r"[^\w .,()+*/-]", source):
         raise ValueError(f"{strange[0]!r} cannot be part of an expression: use numbers, names, + - * / ^ and ( )")
     if touching := re.search(r"(?<![\w.])((?>[\d.]+(?:[eE][-+]?\d+)?)) ?([^\W\d_]\w*|\()|(\)) ?([\w.]+|\()", source):

@@ -62,7 +62,7 @@ def _pattern(claimed: Array, numerical: Array, allowed: Array, x: Array) -> str:
     if not np.isfinite(claimed).all():
         return "the gradient is NaN or infinite where the function has a finite slope"
     if not claimed.any():
-        return "the gradient is all zeros: is it never filled in, or cut off from the loss?"
+        return "all zeros: never filled in, or cut off from the loss?"
     if np.all(abs(claimed + numerical) <= allowed):
         return "a flipped sign"
     if inverse := multiple_of(claimed, numerical):  # this way round, the bounds apply as they are

@@ -126,7 +126,7 @@ def _as_text(section: Section) -> str:
     def padded(cell: str, room: int, side: str) -> str:
         return f"{cell:{side}{room + len(cell) - width(cell)}}"
 
-    indent = " " * (widths[0] + 2) if section.alignment.startswith(">") else ""
+    indent = " " * (widths[0] + 2) if rows and section.alignment.startswith(">") else ""
     texts = [
         indent + cells
         if isinstance(cells, str)

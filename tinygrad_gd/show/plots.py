@@ -40,8 +40,25 @@ def _one_number(x: Any) -> float:
 
 def _heights(f: Callable[[Any], Any], points: Iterable[Any]) -> Array:
     """`f` at each point. A plot may stray outside the domain of `f`, and leaves a gap there."""
+
+    def height(point: Any) -> Any:
+        try:
+            found = f(point)
+        except (ValueError, ArithmeticError):  # as from `math.log` or `np.linalg.cholesky`
+            return np.nan
+        return np.asarray(found).item()
+
     with np.errstate(all="ignore"):
-        return np.ma.masked_invalid([np.asarray(f(point)).item() for point in points])
+        return np.ma.masked_invalid(list(map(height, points)))
+
+
+def _refined(heights: Array) -> Array:
+    """A row between each two, on the parabola through its neighbours: straight lines make a narrow valley jagged."""
+    bends = np.pad(np.diff(heights, 2, axis=0), [(1, 1), (0, 0)], "edge")
+    # The gentler of the two bends, so that a kink or a cliff sets off no ripples.
+    bend = np.median([bends[:-1], bends[1:], np.zeros_like(bends[1:])], axis=0)
+    middles = (heights[:-1] + heights[1:]) / 2 - np.nan_to_num(bend) / 8
+    return np.insert(heights, np.arange(1, len(heights)), middles, axis=0)
 
 
 def plot_tangent(f: Callable[[Any], Any], x: float, span: Any = None, ax: "Axes | None" = None) -> "Axes":
@@ -74,8 +91,9 @@ def plot_step_error(f: Callable[[Any], Any], x: float, ax: "Axes | None" = None)
     return ax
 
 
-def plot_results(results: Mapping[Any, Result] | Iterable[Result], ax: "Axes | None" = None) -> "Axes":
+def plot_results(results: Mapping[Any, Result] | Iterable[Result] | Result, ax: "Axes | None" = None) -> "Axes":
     """The loss curves of several runs. The keys of a dict are their labels."""
+    results = [results] if isinstance(results, Result) else results
     labelled = list(results.items() if isinstance(results, Mapping) else ((_title(run), run) for run in results))
     if not labelled:
         raise ValueError("there are no results to plot: pass a list of them, or a dict of them by label")
@@ -119,7 +137,12 @@ def plot_result(result: Result, ax: "Axes | None" = None) -> "Axes":
         heights = _heights(loss, np.stack(np.meshgrid(*grids), -1).reshape(-1, 2))
         # Levels at quantiles of the heights are spread over the picture, however steep the loss is.
         levels = np.unique(np.quantile(heights.compressed(), np.linspace(0.06, 0.98, 12) ** 1.5))
-        contours = ax.contour(*grids, heights.reshape(grids.shape[1], -1), levels, colors=CURVE, linewidths=0.6)
+        heights = heights.filled(np.nan).reshape(grids.shape[1], -1)
+        with np.errstate(all="ignore"):
+            for _ in range(4):  # twice along each axis
+                heights = _refined(heights).T
+        grids = np.linspace(grids[:, 0], grids[:, -1], len(heights)).T
+        contours = ax.contour(*grids, heights, levels, colors=CURVE, linewidths=0.6)
         ax.clabel(contours, levels[1:-1:2], fmt="%.3g", fontsize=8)
     ax.plot(*path.T, ".-", color=PATH, linewidth=1, markersize=5, zorder=5)
     ax.plot(*path[0], "o", color=PATH, markerfacecolor="white", markersize=8, zorder=5)
