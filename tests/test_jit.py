@@ -306,6 +306,17 @@ def test_a_function_that_can_tell_it_is_recorded_is_not_replayed():
     assert [compiled(x) for x in (1.0, 1.0, -1.0, -1.0, 1.0)] == [2, 2, 5, 5, 2]
 
 
+def test_masks_change_in_place_and_print_as_in_the_plain_call():
+    def f(x):
+        mask = alias = x > 1.5
+        mask &= x < 2.5
+        return np.sum(x * alias)
+
+    for function in (f, lambda x: x[0] * len(str(np.argmax(x)))):
+        compiled, x = tg.jit(tg.value_and_grad(function), backend="numpy"), np.array([1.0, 2.0, 3.0])
+        assert [compiled(x)[0] for _ in range(2)] == [function(x)] * 2
+
+
 def test_numbers_that_python_reads_are_guarded():
     compiled = tg.jit(tg.grad(lambda x, k: x * x.item() * math.sqrt(k)), backend="numpy")
     assert [compiled(*args) for args in [(1.0, 4.0), (2.0, 4.0), (2.0, 9.0), (1.0, 4.0)]] == [2, 4, 6, 2]

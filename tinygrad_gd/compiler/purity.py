@@ -8,6 +8,7 @@ is caught by comparing again after it has run.
 import dis
 import inspect
 import operator
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -35,14 +36,24 @@ from .source import Source
 MAX_OBJECTS = 5_000
 MAX_BYTES = 2**28
 
+
+def _names(text: str) -> set[str]:
+    return set(text.split())
+
+
 IMMUTABLE = (NoneType, EllipsisType, bool, int, float, complex, str, bytes, range, slice, np.number, np.bool, np.dtype)
 _LIBRARIES = ("numpy", "math", "operator", "_operator", "itertools", "functools", "_functools", "scipy.special")
 _OURS = tuple(f"tinygrad_gd.{name}" for name in ("engine", "ops", "losses", "transforms", "batched", "tree"))
-_BUILTINS = """abs all any bool dict divmod enumerate filter float int len list map max min pow range reversed round
-    set frozenset slice sorted str sum tuple zip super object NotImplementedError TypeError ValueError AssertionError"""
-_OUTSIDE = """load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt tofile dump seterr
-    geterr isscalar attrgetter methodcaller sample query eval plot hist to_csv ctypes datetime64"""
-_UNCALLED = """repr eq hash setattr delattr getstate setstate getnewargs replace dict weakref"""
+
+_BUILTINS = _names("""abs all any bool dict divmod enumerate filter float frozenset int len list map max min object pow
+    range reversed round set slice sorted str sum super tuple zip""")
+_IMPURE_FUNCTIONS = _names("""attrgetter datetime64 fromfile fromregex genfromtxt geterr isscalar load loadtxt memmap
+    methodcaller save savetxt savez savez_compressed seterr""")
+_IMPURE_ATTRIBUTES = _names("base ctypes dump format format_map tofile")
+_IMPURE_IN_PANDAS = _names("attrs eval hist plot query sample to_csv to_excel to_json to_parquet to_pickle to_sql")
+_IMPURE_STEPS = _names("IMPORT_NAME STORE_GLOBAL DELETE_GLOBAL LOAD_BUILD_CLASS MATCH_CLASS")
+_UNCALLED = _names("repr eq hash setattr delattr getstate setstate getnewargs replace dict weakref")
+_CONTAINERS = (list, set, dict, OrderedDict)
 _PLAIN_BASES = (object, tuple, SimpleNamespace)
 
 
@@ -102,12 +113,15 @@ class Watch:
             self.pending += [(thing._data, label)] * thing._lent
         elif is_pandas(thing):
             self._test("{}.equals({})", thing, thing.copy(deep=True))
-        elif kind in (list, set, dict, frozenset) or isinstance(thing, tuple):
-            for items in (thing, thing.values()) if kind is dict else (thing,):
-                if kind in (list, set, dict):
+            if thing.ndim == 1:
+                self._test("{}.name == {}", thing, thing.name)
+            self.holders.append((thing, label, set()))
+        elif kind in _CONTAINERS or isinstance(thing, tuple | frozenset):
+            for items in (thing, thing.values()) if isinstance(thing, dict) else (thing,):
+                if kind in _CONTAINERS:
                     self._test("{}({}, {})", same_items, items, tuple(items))
                 self.pending += [(item, label) for item in items if not isinstance(item, IMMUTABLE)]
-            if kind not in (list, set, dict, frozenset, tuple):
+            if kind not in (*_CONTAINERS, frozenset, tuple):
                 self._instance(thing, label)
         elif kind is MethodType:
             self.pending += [(thing.__func__, label), (thing.__self__, label)]
@@ -138,8 +152,8 @@ class Watch:
         if not isinstance(thing, FunctionType | BuiltinFunctionType | type | type(np.sum)):
             return False
         if module == "builtins":
-            return thing.__name__ in _BUILTINS.split()
-        return _within(module, _LIBRARIES + _OURS) and thing.__name__ not in _OUTSIDE.split()
+            return thing.__name__ in _BUILTINS or (isinstance(thing, type) and issubclass(thing, Exception))
+        return _within(module, _LIBRARIES + _OURS) and thing.__name__ not in _IMPURE_FUNCTIONS
 
     def _array(self, array: Any, label: str) -> None:
         if array.nbytes > MAX_BYTES:
@@ -150,10 +164,10 @@ class Watch:
         self._test("{} == {}" + ".tobytes()" * (not whole.flags.c_contiguous), bytearray(whole.tobytes()), whole)
 
     def _function(self, function: Any, label: str) -> None:
-        self._test(
-            "{0}.__code__ is {1} and {0}.__defaults__ is {2}", function, function.__code__, function.__defaults__
-        )
-        self.pending += [(function.__defaults__, label), (function.__kwdefaults__, label)]
+        self._test("{}.__code__ is {}", function, function.__code__)
+        for name in ("__defaults__", "__kwdefaults__"):
+            if defaults := getattr(function, name):
+                self._reference("{}." + name, (function,), defaults, label)
         self.holders.append((function, label, set()))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             if name != "__class__":  # the cell behind `super()`, whose classes are followed from the instance
@@ -163,13 +177,7 @@ class Watch:
             codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
             for step, following in pairwise(dis.get_instructions(code)):
                 name, catches = step.argval, step.opname == "PUSH_EXC_INFO" and following.opname != "WITH_EXCEPT_START"
-                if catches or step.opname in (
-                    "IMPORT_NAME",
-                    "STORE_GLOBAL",
-                    "DELETE_GLOBAL",
-                    "LOAD_BUILD_CLASS",
-                    "MATCH_CLASS",
-                ):
+                if catches or step.opname in _IMPURE_STEPS:
                     raise NotRecordable(
                         f"`{code.co_name}` imports, catches an error, deals in classes or sets a global"
                     )
@@ -179,21 +187,21 @@ class Watch:
                     self._test("{} not in {}", name, function.__globals__)
                     self.pending.append((function.__builtins__.get(name), name))
                 elif step.opname.endswith(("_ATTR", "_METHOD")):
-                    if name in _OUTSIDE.split() or (name.startswith("__") and name != "__init__"):
+                    if name in _IMPURE_ATTRIBUTES or (name.startswith("__") and name != "__init__"):
                         raise NotRecordable(f"`{code.co_name}` uses `.{name}`, which reaches beyond its inputs")
                     self.attributes.add(name)
 
     def _instance(self, thing: Any, label: str) -> None:
         """An object or a class that is written in Python: its operators, and the attributes that are mentioned."""
-        uncalled = _UNCALLED.split() + ([] if isinstance(thing, type) else ["new", "init", "post_init"])
+        uncalled = _UNCALLED | _names("" if isinstance(thing, type) else "new init post_init")
         for base in (thing if isinstance(thing, type) else type(thing)).__mro__:
             if base in _PLAIN_BASES:
                 continue
             if not {"__dict__", "__slots__", "__module__"} & vars(base).keys() or "__getattr__" in vars(base):
-                raise NotRecordable(f"it uses `{label}`, a {base.__name__}, which may give something new each time")
+                raise NotRecordable(f"it uses `{label}`, which we cannot show to be pure")
             for name, member in vars(base).items():
                 if name.startswith("__") and name.strip("_") not in uncalled and callable(member):
-                    self.pending.append((member, label))
+                    self._reference("vars({})[{}]", (base, name), member, label)
             if base is not thing and base is not type(thing):  # `super()` reaches what the subclass hides
                 self.holders.append((base, label, set()))
         if hasattr(thing, "__dict__"):  # a new attribute is a change too
@@ -204,7 +212,13 @@ class Watch:
 
     def _attribute(self, holder: Any, name: str, label: str) -> None:
         library = isinstance(holder, ModuleType) and _within(holder.__name__, (*_LIBRARIES, "tinygrad_gd"))
-        static = getattr(holder, name, self) if library else inspect.getattr_static(holder, name, self)
+        if is_pandas(holder):
+            if name in _IMPURE_IN_PANDAS:
+                raise NotRecordable(f"it may use `{label}`, which reaches beyond the table")
+            return
+        static = (
+            getattr(holder, name) if library and name in dir(holder) else inspect.getattr_static(holder, name, self)
+        )
         if static is self or name == "__init__":
             return
         if library:
@@ -215,7 +229,7 @@ class Watch:
         elif hasattr(type(static), "__get__") and not isinstance(
             static, FunctionType | staticmethod | classmethod | MemberDescriptorType | _FIELD | np.ufunc | type(np.sum)
         ):
-            raise NotRecordable(f"it uses `{label}`, which may give something new each time")
+            raise NotRecordable(f"it uses `{label}`, which we cannot show to be pure")
         else:
             self._reference("{}." + name, (holder,), getattr(holder, name), label)
 

@@ -68,7 +68,7 @@ class Scan:
             loops = self.loops.setdefault(shapes, [])
             loops[:] = [_Loop(self.step, state, feed, fixed, self.gate.backend), *loops[: MAX_RECORDINGS - 1]]
 
-        logs, deadline = [], perf_counter() + TURN
+        logs, deadline = list[Arrays](), perf_counter() + TURN
         for k in range(count):
             feed, records = tuple([each[k] for each in feeds]), self.gate.due()
             if records and logs:  # a step that is recorded has a turn of its own

@@ -109,7 +109,7 @@ class NumPyAPI:
     clip, copy, astype = _method(np.clip), _method(np.copy), _method("astype")
     argmax, argmin, argsort = _plain_method(np.argmax), _plain_method(np.argmin), _plain_method(np.argsort)
     any, all, nonzero = _plain_method(np.any), _plain_method(np.all), _plain_method(np.nonzero)
-    round = __round__
+    round, conjugate = __round__, conj
 
     @property
     def T(self) -> "Value":
@@ -142,9 +142,13 @@ class NumPyAPI:
         return self._read("`tolist()`", "`list(v)` for a list of Values, or `v.data.tolist()`").tolist()
 
     def __hash__(self) -> int:
-        if not self._node and (tape := MODE.get().tape):  # it may stand in for a plain number, which hashes by value
-            tape.spoil("it uses a computed number as a key")
+        self._only_as_a_value("it uses a computed number as a key")
         return object.__hash__(self)
+
+    def _only_as_a_value(self, reason: str) -> None:
+        """While recording, a constant may stand in for a plain number, which would answer differently."""
+        if not self._node and (tape := MODE.get().tape):
+            tape.spoil(reason)
 
     def __bool__(self) -> bool:
         truth: Any = self if self.dtype == bool else self != 0

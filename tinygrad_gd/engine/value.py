@@ -51,7 +51,7 @@ def _in_place(name: str) -> Callable[["Value", Any], "Value"]:
             return result
         if self._alias and self._alias.from_loop:
             raise refuse_write_through()
-        self._become(result)
+        self._become(as_value(result))
         return self
 
     return operator
@@ -93,6 +93,8 @@ class Value(NumPyAPI):
     __pow__, __rpow__, __ipow__ = _arithmetic("power"), _arithmetic("power", True), _in_place("power")
     __matmul__, __rmatmul__ = _arithmetic("matmul"), _arithmetic("matmul", True)
     __itruediv__, __imod__, __imatmul__ = _in_place("divide"), _in_place("remainder"), _in_place("matmul")
+    __iand__, __ior__, __ixor__ = _in_place("bitwise_and"), _in_place("bitwise_or"), _in_place("bitwise_xor")
+    __ifloordiv__ = _in_place("floor_divide")
 
     def backward(self, seed: Any = None) -> None:
         """Give everything that this Value was computed from its `.grad`. An array needs a `seed` of its shape."""
@@ -228,6 +230,7 @@ class Value(NumPyAPI):
             setattr(self, name, item)
 
     def __repr__(self) -> str:
+        self._only_as_a_value("it turns a computed number into text")
         data = np.array2string(self._data, separator=", ", prefix="Value(") if self.shape else self._data
         name = "" if self.name is None else f", name={self.name!r}"
         return f"{'Value' if self._node else 'constant'}({data}{name})"

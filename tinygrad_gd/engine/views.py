@@ -40,7 +40,7 @@ class Alias:
 
     def take_back(self, part: "Alias | None", index: Any) -> None:
         """If `part` is this array's `[index]`, updated in place and now being stored back, all is in step again."""
-        if part and part.memory is self.memory and part.index is index and part.seen == self.seen + 1:
+        if part and part.memory is self.memory and part.seen == self.seen + 1 and repr(part.index) == repr(index):
             self.seen = part.seen
 
 
