@@ -317,6 +317,12 @@ def test_masks_change_in_place_and_print_as_in_the_plain_call():
         assert [compiled(x)[0] for _ in range(2)] == [function(x)] * 2
 
 
+def test_a_float_argument_stays_a_python_float_where_that_shows():
+    single = np.ones(2, np.float32)
+    scale, count = (tg.jit(f, backend="numpy") for f in (lambda k: single * k, lambda k: (k > 0) + (k > 1)))
+    assert [(scale(0.1).dtype, count(2.0)) for _ in range(2)] == [(np.float32, 2)] * 2
+
+
 def test_numbers_that_python_reads_are_guarded():
     compiled = tg.jit(tg.grad(lambda x, k: x * x.item() * math.sqrt(k)), backend="numpy")
     assert [compiled(*args) for args in [(1.0, 4.0), (2.0, 4.0), (2.0, 9.0), (1.0, 4.0)]] == [2, 4, 6, 2]

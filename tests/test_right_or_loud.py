@@ -280,6 +280,28 @@ def test_an_array_leaf_changes_only_under_no_grad():
     assert list(w.data) == [1, 2]
 
 
+def test_no_write_reaches_an_older_graph_or_is_lost():
+    w = tg.Value([1.0, 2.0])
+    loss = w @ w
+    with tg.no_grad():
+        np.add.at(w, [0, 0], 1)
+        with pytest.raises(tg.GradientError, match="add.at"):
+            np.subtract.at(w, [0], 5)
+    loss.backward()
+    assert (list(w.data), list(w.grad)) == ([3, 2], [2, 4])
+    with pytest.raises(ValueError, match="read-only"):
+        w[:1].data[0] = 7
+
+
+def test_small_integers_do_not_overflow():
+    counts = np.array([200, 100], np.uint8)
+    assert np.average(tg.constant(counts), weights=counts).item() == pytest.approx(500 / 3)
+    assert tg.grad(lambda x: np.interp(x, [0, 1], counts))(0.5) == -100
+    assert np.mean(tg.constant([2**62] * 4)).item() == 2**62
+    assert list(tg.softmax(counts)) == pytest.approx([1, math.exp(-100)])
+    assert list(tg.grad(lambda x: sp.xlogy(x, counts).sum())([1, 1])) == pytest.approx(np.log([200, 100]), rel=1e-14)
+
+
 def test_constants_work_with_any_numpy_function():
     labels = tg.constant([2, 1, 2])
     assert (list(np.unique(labels)), float(labels[0]), list(np.eye(3)[labels][0])) == ([1, 2], 2, [0, 0, 1])

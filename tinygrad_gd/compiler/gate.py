@@ -77,7 +77,8 @@ class Gate:
             record()
             self.mode, self.reason = "replay", "it is pure, and all that it reads is checked on each call"
         except Exception as obstacle:  # it has run on arrays, so the fault lies with running it on Values
-            self.mode, self.reason = "retrace", str(obstacle)
+            if self.mode != "replay" or not self.unchanged():  # otherwise the earlier recordings still serve
+                self.mode, self.reason = "retrace", str(obstacle)
 
     def _timed(self, plain: Callable[[], Any]) -> Any:
         token = SHORTCUT.set(self.retracer if self.mode == "retrace" or self.attempts > MAX_RECORDINGS else None)

@@ -96,7 +96,10 @@ class Jit:
         self._entries = ()
 
     def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        entry = _Entry(self.__wrapped__, args, kwargs)
+        entry = _Entry(self.__wrapped__, args, kwargs, floats_vary=True)
+        # Beside float32, a Python float is not a float64, so it has to stay one.
+        if any(arg.dtype == np.float32 for var in entry.program.body for arg in var.args):
+            entry = _Entry(self.__wrapped__, args, kwargs, floats_vary=False)
         self._latest = Compiled(entry.program, self._gate.backend)
         if self._gate.backend == "numba" and self._latest.patience == 0:
             self._latest.go_native()
@@ -113,11 +116,10 @@ def _unwrapped(result: Any) -> Any:
 class _Entry:
     """Records one call, and writes the quick code that recognises calls like it and packs their results."""
 
-    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], floats_vary: bool) -> None:
         self.source, self.checks = Source(), list[str]()
         self.inputs: list[tuple[str, str, Any]] = []  # the code that fetches each, its name and its data
-        # Beside float32, a Python float is not a float64, so it has to stay one.
-        self.floats_vary = all(getattr(leaf, "dtype", None) != np.float32 for leaf in leaves((args, kwargs)))
+        self.floats_vary = floats_vary
         names = [f"x{place}" for place in range(len(args))]
         with suppress(TypeError, ValueError):
             names[:] = [*inspect.signature(f).parameters, *names][: len(args)]

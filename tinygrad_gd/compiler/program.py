@@ -110,6 +110,8 @@ class Recorder:
 
     def make(self, like: Array, op: Op, args: list[Var], params: dict[str, Any]) -> Var:
         var = Var(like, op, args, params)
+        if var.name == "add" and var.dtype == np.bool and not var.shape:  # Python's True + True is 2, and NumPy's True
+            raise NotRecordable("it adds truth values")
         simpler = self._simplified(var, like)
         if simpler and (simpler.shape, simpler.dtype) == (var.shape, var.dtype):
             return simpler

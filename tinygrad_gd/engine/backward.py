@@ -63,8 +63,8 @@ def backward_pass(nodes: dict[Node, None], seed: Array, step: Pull = pull) -> It
             elif parent in owned and type(contribution) is np.ndarray:
                 totals[parent] += contribution
             else:
-                totals[parent] = total = totals[parent] + contribution
-                if type(total) is np.ndarray:
+                totals[parent] = totals[parent] + contribution
+                if type(totals[parent]) is np.ndarray:
                     owned.add(parent)
 
 

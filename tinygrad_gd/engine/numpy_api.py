@@ -83,6 +83,10 @@ class NumPyAPI:
             if not kwargs and (ours := SUPPORTED.get(ufunc.__name__)):
                 return ours(*inputs)
             return _dispatch(ufunc.__name__, inputs, kwargs, ufunc)
+        if (
+            method == "at" and ufunc is not np.add and isinstance(inputs[0], NumPyAPI)
+        ):  # it would write to shared memory
+            raise GradientError(f"`{ufunc.__name__}.at` is not supported: use `np.add.at`, or `a[i] = ...`")
         return _dispatch(f"{ufunc.__name__}.{method}", inputs, kwargs, getattr(ufunc, method))
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

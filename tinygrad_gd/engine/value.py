@@ -117,6 +117,7 @@ class Value(NumPyAPI):
         data = self._read()
         if data.shape and not self._lent:
             self._data = data = data.copy()  # graphs keep the original
+            data.flags.writeable = not (self._alias and self._alias.is_view_of_another(self))
             self._lent = self._special = True
             if type(self._node) is Leaf:
                 self._node.out, self._node.lent = data, True
@@ -176,7 +177,7 @@ class Value(NumPyAPI):
 
     def __setitem__(self, index: Any, new: Any) -> None:
         if self._alias:
-            if self._alias.memory.owner() is not self and self._alias.memory.owner() is not None:
+            if self._alias.is_view_of_another(self):
                 raise refuse_write_through()
             self._alias.take_back(new._alias if type(new) is Value else None, index)
         self._become(SUPPORTED["setitem"](self, index, new))
@@ -202,7 +203,7 @@ class Value(NumPyAPI):
             raise ValueError(f"a result of shape {result.shape} cannot be stored in place in shape {self.shape}")
         if result.dtype != self.dtype:
             result = result.astype(self.dtype, casting="same_kind")
-        if self._lent and not result._node and not MODE.get().tape:
+        if self._lent and self._data.flags.writeable and not result._node and not MODE.get().tape:
             self._data[...] = result._data
             self.data = self._data
         elif type(self._node) is Leaf:

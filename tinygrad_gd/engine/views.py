@@ -27,6 +27,10 @@ class Alias:
         self.memory = memory
         self.seen = memory.writes
 
+    def is_view_of_another(self, value: object) -> bool:
+        owner = self.memory.owner()
+        return owner is not None and owner is not value
+
     def check(self) -> None:
         if self.seen != self.memory.writes:
             raise GradientError(

@@ -43,6 +43,11 @@ def arraylike(data: Any) -> Array:
     return as_value(data) if holds_values(data) else as_array(data)
 
 
+def floating(x: Array) -> Array:
+    """Small integers would overflow, or be promoted only to float16."""
+    return x if type(x) in (int, float) or x.dtype.kind == "f" else x.astype(float)
+
+
 def detached(x: Array) -> Array:
     return x.detach() if type(x) is Value else x
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..engine.errors import BroadcastWarning, warn
 from ..engine.op import SUPPORTED, Array
 from ..engine.value import Value
-from .define import Function, arraylike, implements, operation, ufunc
+from .define import Function, arraylike, floating, implements, operation, ufunc
 
 _ZERO = np.float64(0)
 LOG_2, LOG_10 = math.log(2), math.log(10)
@@ -28,7 +28,7 @@ ufunc("multiply", lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, forwar
 ufunc(
     "divide",
     lambda g, out, x, y: g / y,
-    lambda g, out, x, y: -g * (out / y),  # x / y**2 would overflow far sooner
+    lambda g, out, x, y: -(g * (out / y)),  # x / y**2 would overflow far sooner
     forward=operator.truediv,
     hint="If this is a sigmoid or a softmax, `tg.sigmoid` and `tg.softmax` are stable.",
 )
@@ -65,7 +65,7 @@ def subtract(x: Array, y: Array) -> Array:
 def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     if type(y) in (int, float):
         return None if y == 0 else g * y * (x if y == 2 else x ** (y - 1))
-    y = y * 1.0
+    y = floating(y)
     return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1)  # x**0 is flat even at 0
 
 
@@ -260,7 +260,10 @@ _to_float = _helper("astype", lambda x, dtype: x.astype(dtype), lambda g, out, x
 _to_whole = _helper("truncate", lambda x, dtype: x.astype(dtype))
 
 
-@implements(np.copy, np.real)
+SUPPORTED[np.real] = lambda val: val
+
+
+@implements(np.copy)
 def copy(a: Array, order: str = "K") -> Array:
     return _copy(arraylike(a))
 
@@ -272,4 +275,6 @@ def astype(x: Array, dtype: Any, *, copy: bool = True, casting: Any = "unsafe") 
         raise TypeError(f"a Value holds real numbers, and cannot be converted to {dtype}")
     if not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(f"an array of {dtype} cannot hold {x.dtype} results: convert it with `.astype(float)` first")
+    if not copy and dtype == x.dtype:
+        return x
     return (_to_float if dtype.kind == "f" else _to_whole)(x, dtype=dtype.name)

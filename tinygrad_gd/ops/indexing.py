@@ -104,6 +104,8 @@ def assemble(patches: list[Patch], shape: tuple[int, ...], rest: Array = None) -
         total = _scatter(*arrays, *[values for _, values in patches], shape=shape, indices=indices)
     else:
         total = _added_up(patches, shape)
+        if type(rest) is np.ndarray and rest.dtype == total.dtype:
+            return np.add(total, rest, out=total)
     return total if rest is None else total + rest
 
 
@@ -145,6 +147,15 @@ def setitem(x: Value, index: Any, new: Any) -> Array:
     arrays: list[Array] = []
     index = split_index(index, arrays)
     return _store(x, new, *arrays, index=index)
+
+
+@implements("add.at")
+def add_at(a: Array, indices: Any, b: Array) -> None:
+    if type(a) is not Value:
+        raise NotImplementedError("a plain array to add to (make it with `np.zeros_like(v)`)")
+    arrays: list[Array] = []
+    index = join_index(split_index(indices, arrays), tuple(map(as_value, arrays)))
+    a[...] = a + assemble([Patch(index, np.broadcast_to(as_value(b), a[index].shape).astype(a.dtype))], a.shape)
 
 
 @implements(np.take)

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..engine.apply import apply
 from ..engine.op import SUPPORTED, Array, Op
 from ..engine.value import as_value
-from .define import Function, arraylike, implements, operation
+from .define import Function, arraylike, floating, implements, operation
 from .elementwise import mark_ties, where
 from .shapes import diagonal, ravel, reshape
 
@@ -168,7 +168,7 @@ def linspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True) ->
 
 @implements(np.interp)
 def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
-    x, xp, fp = as_value(x), as_value(xp), as_value(fp)
+    x, xp, fp = (floating(as_value(each)) for each in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"xp and fp must be vectors of one length, not of shapes {xp.shape} and {fp.shape}")
 

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..engine.op import SUPPORTED, Array, Patch
 from ..engine.value import as_value
-from .define import Function, arraylike, detached, implements, on_purpose, operation
+from .define import Function, arraylike, detached, floating, implements, on_purpose, operation
 from .elementwise import nonzero, where
 from .indexing import assemble
 from .shapes import along, broadcast_to, concatenate, ravel, reshape
@@ -83,7 +83,7 @@ _length = operation(
 
 def length(x: Array, axis: Axes) -> Array:
     """The Euclidean length, with slope 0 at its tip, even where the squares overflow or vanish."""
-    x = x if x.dtype.kind == "f" else x * 1.0
+    x = floating(x)
     with np.errstate(over="ignore", under="ignore"):
         plain = _length(x, axis=axis)
     safe = float(np.finfo(x.dtype).max) ** 0.4
@@ -150,7 +150,7 @@ def _in_front(a: Array, axis: Axes) -> Array:
 def _quantile(a: Array, q: float, axis: Axes) -> Array:
     if not 0 <= q <= 1:
         raise ValueError(f"a quantile lies between 0 and 1 (a percentile between 0 and 100), not at {q}")
-    ordered = np.sort(_in_front(a, axis), 0)
+    ordered = np.sort(_in_front(floating(a), axis), 0)
     below, weight = divmod(q * (len(ordered) - 1), 1)
     result = ordered[int(below)] * (1 - weight) + ordered[int(below) + 1] * weight if weight else ordered[int(below)]
     return where(np.isnan(ordered[-1]), ordered[-1], result)
@@ -186,7 +186,7 @@ def _prod_over(a: Array, axis: Axes) -> Array:
 _functions: Any
 for _reduce, _functions, _ufunc in [
     (_sum, [np.sum], "add"),
-    (_mean, [np.mean], ""),
+    (lambda a, axis: _mean(floating(a), axis=axis), [np.mean], ""),
     (_max, [np.max, np.amax], "maximum"),
     (_min, [np.min, np.amin], "minimum"),
     (_prod_over, [np.prod], "multiply"),
@@ -217,7 +217,7 @@ def _spread(skip_nan: bool, root: bool) -> Function:
             freedom = np.maximum(_present(a, axis) - ddof, 0)
         else:
             # Shifting by the first element changes nothing, except that equal elements centre to exactly 0.
-            shifted = a * 1.0 - detached(a)[tuple(map(slice, kept_shape(a.shape, axis)))]
+            shifted = floating(a) - detached(a)[tuple(map(slice, kept_shape(a.shape, axis)))]
             centred = shifted - _kept(_mean(shifted, axis=axis), a.shape, axis)
             freedom = max(count(a.shape, axis) - ddof, 0)
         return length(centred, axis) / freedom**0.5 if root else _sum(centred**2, axis=axis) / freedom
@@ -236,7 +236,7 @@ SUPPORTED[np.nanvar], SUPPORTED[np.nanstd] = _spread(True, False), _spread(True,
 def average(
     a: Array, axis: Any = None, weights: Array = None, returned: bool = False, *, keepdims: bool = False
 ) -> Array:
-    a, axis = as_value(a), axes_of(arraylike(a), axis)
+    a, axis = floating(as_value(a)), axes_of(arraylike(a), axis)
     weights = np.ones_like(a) if weights is None else as_value(weights)
     if weights.shape != a.shape:
         if axis is None or weights.shape != tuple(a.shape[each] for each in axis):

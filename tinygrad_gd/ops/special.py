@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.op import SUPPORTED, Array
-from .define import Function, arraylike, detached, operation, ufunc
+from .define import Function, arraylike, detached, floating, operation, ufunc
 from .elementwise import gap, logaddexp
 from .reductions import reduction
 
@@ -19,7 +19,7 @@ def softplus(x: Array) -> Array:
 
 def _below_the_top(x: Array, axis: Any) -> tuple[Array, Array]:
     """`x` less its maximum, so that exp cannot overflow, and that maximum. The shift cancels, so it is detached."""
-    x = arraylike(x)
+    x = floating(arraylike(x))
     top = detached(x).max(axis, keepdims=True)
     return gap(x, top), top
 
@@ -76,5 +76,5 @@ _special("logit", lambda g, out, x: g / (x * (1 - x)))
 _special("erf", lambda g, out, x: g * (2 / math.sqrt(math.pi)) * np.exp(-x * x))
 _special("erfc", lambda g, out, x: g * (-2 / math.sqrt(math.pi)) * np.exp(-x * x))
 _special("ndtr", lambda g, out, x: g / math.sqrt(2 * math.pi) * np.exp(-x * x / 2))
-_special("xlogy", lambda g, out, x, y: g * np.log(y), lambda g, out, x, y: g * _ratio(x, y))
-_special("xlog1py", lambda g, out, x, y: g * np.log1p(y), lambda g, out, x, y: g * _ratio(x, 1 + y))
+_special("xlogy", lambda g, out, x, y: g * np.log(floating(y)), lambda g, out, x, y: g * _ratio(x, y))
+_special("xlog1py", lambda g, out, x, y: g * np.log1p(floating(y)), lambda g, out, x, y: g * _ratio(x, 1.0 + y))
