@@ -3,8 +3,8 @@
 gate, purity      when a recording is worth making, and whether it is still valid
 program           the recording
 straight          the `numpy` back end
-fused             the `numba` back end, through lower, formulas, schedule, kernel and native
-jit, scan         a compiled function, and a compiled loop
+fused             the `numba` back end, through lower, statements, formulas, schedule, kernel, native and loop
+jit, scan         a compiled function (with its entry), and a compiled loop
 retrace           what can be done for a function that is not pure
 """
 

@@ -14,10 +14,11 @@ import numpy as np
 
 from . import native
 from .kernel import INDICES, Kernel, by_value, touched
-from .lower import START, Buffer, Lowering, can_lower, is_view
+from .lower import Lowering, can_lower, is_view
 from .program import Program, Var
 from .schedule import schedule
 from .source import Source
+from .statements import START, Buffer
 from .straight import Straight
 
 _JOIN = {"add": np.add, "max": np.maximum, "min": np.minimum, "all": np.logical_and, "any": np.logical_or}

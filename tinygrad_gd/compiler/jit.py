@@ -1,8 +1,6 @@
 """`jit`: a function that gives what the plain call gives, by compiled code wherever that can be shown to hold."""
 
-import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial, update_wrapper
 from typing import Any
 
@@ -12,12 +10,8 @@ from ..engine.mode import MODE
 from ..engine.value import Value
 from ..tree import leaves, tree_map
 from .compiled import Compiled
+from .entry import Entry
 from .gate import MAX_RECORDINGS, Gate
-from .program import NotRecordable, record
-from .purity import IMMUTABLE
-from .source import Source
-
-MAX_INPUTS = 1_000
 
 
 def jit(f: Callable[..., Any], backend: str = "auto", *, _reads: Any = None) -> "Jit":
@@ -96,10 +90,10 @@ class Jit:
         self._entries = ()
 
     def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        entry = _Entry(self.__wrapped__, args, kwargs, floats_vary=True)
+        entry = Entry(self.__wrapped__, args, kwargs, floats_vary=True)
         # Beside float32, a Python float is not a float64, so it has to stay one.
         if any(arg.dtype == np.float32 for var in entry.program.body for arg in var.args):
-            entry = _Entry(self.__wrapped__, args, kwargs, floats_vary=False)
+            entry = Entry(self.__wrapped__, args, kwargs, floats_vary=False)
         self._latest = Compiled(entry.program, self._gate.backend)
         if self._gate.backend == "numba" and self._latest.patience == 0:
             self._latest.go_native()
@@ -111,82 +105,3 @@ def _unwrapped(result: Any) -> Any:
     if Value not in map(type, leaves(result)):
         return result
     return tree_map(lambda leaf: leaf._frozen().copy() if type(leaf) is Value and not leaf._node else leaf, result)
-
-
-class _Entry:
-    """Records one call, and writes the quick code that recognises calls like it and packs their results."""
-
-    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], floats_vary: bool) -> None:
-        self.source, self.checks = Source(), list[str]()
-        self.inputs: list[tuple[str, str, Any]] = []  # the code that fetches each, its name and its data
-        self.floats_vary = floats_vary
-        names = [f"x{place}" for place in range(len(args))]
-        with suppress(TypeError, ValueError):
-            names[:] = [*inspect.signature(f).parameters, *names][: len(args)]
-        self.checks.append(f"if len(args) != {len(args)}: return None")
-        fill_args = [self._unpack(arg, f"args[{place}]", names[place]) for place, arg in enumerate(args)]
-        fill_kwargs = self._unpack(kwargs, "kwargs", "")
-
-        def call(*values: Value) -> list[Any]:
-            before, results = [value._data for value in values], list[Any]()
-            result = f(*[fill(values) for fill in fill_args], **fill_kwargs(values))
-            self.packed = self._pack(result, results)
-            if any(value._data is not data for value, data in zip(values, before, strict=True)):
-                raise NotRecordable("it changes its arguments")
-            return results
-
-        data, labels = [data for _, _, data in self.inputs], [name for _, name, _ in self.inputs]
-        self.program = record(getattr(f, "__name__", "f"), call, data, labels)
-
-    def _unpack(self, item: Any, code: str, name: str) -> Callable[[tuple[Value, ...]], Any]:
-        """Write the checks for one argument. Return a function that builds it again from the recorded inputs."""
-        kind, hold, local = type(item), self.source.hold, self.source.name("item")
-        self.checks += [f"{local} = {code}", f"if type({local}) is not {hold(kind)}: return None"]
-        if len(self.checks) > 3 * MAX_INPUTS:
-            raise NotRecordable(f"it has more than {MAX_INPUTS:,} arguments")
-        if kind is dict:
-            self.checks.append(f"if {f'tuple({local}) != {hold(tuple(item))}' if item else local}: return None")
-            parts = {key: self._unpack(item[key], f"{local}[{hold(key)}]", str(key)) for key in item}
-            return lambda values: {key: fill(values) for key, fill in parts.items()}
-        if kind is list or isinstance(item, tuple):
-            self.checks.append(f"if len({local}) != {len(item)}: return None")
-            fills = [self._unpack(each, f"{local}[{n}]", f"{name}_{n}") for n, each in enumerate(item)]
-            return lambda values: getattr(kind, "_make", kind)([fill(values) for fill in fills])
-        if kind is Value:
-            self.checks.append(f"if {local}._node: return None")
-            return self._unpack(item._read(), f"{local}._read() if {local}._special else {local}._data", name)
-        if (kind is np.ndarray or isinstance(item, np.generic)) and item.dtype.kind in "fiub":
-            if kind is np.ndarray:
-                self.checks.append(
-                    f"if {local}.shape != {item.shape} or {local}.dtype != {hold(item.dtype)}: return None"
-                )
-        elif kind is float and self.floats_vary:
-            local = f"{hold(np.float64)}({local})"
-        elif isinstance(item, IMMUTABLE):
-            self.checks.append(f"if {local} != {hold(item)}: return None")
-            return lambda values: item
-        else:
-            raise NotRecordable(f"its argument `{name}` is a {kind.__name__}, not a number, array or `tg.constant`")
-        self.inputs.append((local, name, item))
-        place = len(self.inputs) - 1
-        return lambda values: values[place]
-
-    def _pack(self, result: Any, outputs: list[Any]) -> str:
-        """The code that builds `result` from the program's outputs."""
-        kind, hold = type(result), self.source.hold
-        if kind is dict:
-            return "{" + "".join(f"{hold(key)}: {self._pack(result[key], outputs)}, " for key in result) + "}"
-        if kind is list or isinstance(result, tuple):
-            items = "".join(f"{self._pack(each, outputs)}, " for each in result)
-            return f"[{items}]" if kind is list else f"({items})" if kind is tuple else f"{hold(kind)}({items})"
-        if isinstance(result, IMMUTABLE):
-            return hold(result)
-        if not (kind is Value and not result._node) and not (kind is np.ndarray and result.dtype.kind in "fiub"):
-            raise NotRecordable(f"it returns a {'tracked Value' if kind is Value else kind.__name__}")
-        outputs.append(result if kind is Value else result.copy())
-        return f"out[{len(outputs) - 1}]"
-
-    def build(self, compiled: Compiled) -> Callable[..., Any]:
-        run = f"{self.source.hold(compiled)}.run({', '.join(code for code, _, _ in self.inputs)})"
-        lines = [*self.checks, f"out = {run}", f"return out is not None and ({self.packed},)"]
-        return self.source.define("entry", ["args", "kwargs"], lines)  # type: ignore[no-any-return]

@@ -7,9 +7,9 @@ from collections.abc import Collection
 import numpy as np
 
 from .formulas import ON_FLOATS, cast
-from .lower import BLAS, OK, START, Access, Buffer, Statement
 from .schedule import Nest, producer
 from .source import Source, indented, number
+from .statements import BLAS, OK, START, Access, Buffer, Statement
 
 STACK_BYTES = 2**18
 BLOCK_ELEMENTS = 2**13

@@ -1,4 +1,4 @@
-"""Lowering operations to statements: "for each point of these dimensions, target[...] = formula(operands[...])".
+"""Lowering operations to statements.
 
 Slices, transposes, reshapes and broadcasts make no statement. They only change the offset and strides of an access.
 """
@@ -6,7 +6,7 @@ Slices, transposes, reshapes and broadcasts make no statement. They only change 
 import math
 from collections.abc import Sequence
 from itertools import pairwise, product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,113 +16,13 @@ from ..ops.shapes import along
 from . import formulas
 from .formulas import CHEAP, cast, formula, is_native
 from .program import GUARD, Var
+from .statements import BLAS, OK, START, Access, Buffer, Shape, Statement, spelled_out, whole
 
-Shape = tuple[int, ...]
 Box = tuple[range, ...]
 
-BLAS = "gemm"
-"""The text of a statement that is a product of two matrices, for BLAS."""
 BLAS_FROM, NUMPY_BLAS_FROM = 4_000, 4_000_000
 """The multiply-adds from which a product goes to BLAS, and from which it is left to NumPy unless it is `_is_tall`."""
 LONG = 30_000
-
-
-class Buffer:
-    """Contiguous memory. One that holds a single number becomes a local variable."""
-
-    def __init__(self, shape: Shape, dtype: Any, var: Var | None = None) -> None:
-        self.shape, self.size, self.dtype, self.var = shape, math.prod(shape), np.dtype(dtype), var
-        self.writers: list[Statement] = []
-        self.in_pieces = True
-        """No element is written twice."""
-
-
-class Access(NamedTuple):
-    """The element at `offset + strides · point`, moved on by `stride * index[point]` for each of `lookups`."""
-
-    buffer: Buffer
-    shape: Shape
-    strides: Shape
-    offset: int = 0
-    lookups: tuple[tuple["Access", int], ...] = ()
-
-    def arranged(self, shape: Shape, axes: Sequence[int | None]) -> "Access":
-        """Seen from `shape`, whose dimensions run along these axes of ours, or along none."""
-        strides = tuple(0 if axis is None or self.shape[axis] == 1 else self.strides[axis] for axis in axes)
-        lookups = tuple((index.arranged(shape, axes), stride) for index, stride in self.lookups)
-        return Access(self.buffer, shape, strides, self.offset, lookups)
-
-    def broadcast(self, shape: Shape) -> "Access":
-        return self.arranged(
-            shape, [axis if axis >= 0 else None for axis in range(len(self.shape) - len(shape), len(self.shape))]
-        )
-
-    def indexed(self, index: tuple[Any, ...], arrays: Sequence["Access"] = ()) -> "Access":
-        shape, strides, offset, lookups, front = list[int](), list[int](), self.offset, list[Any](), 0
-        axes = iter(zip(self.shape, self.strides, strict=True))
-        for part in _spelled_out(index, len(self.shape)):
-            length, stride = (1, 0) if part is None else next(axes)
-            if type(part) is Slot:
-                front = len(shape)
-                lookups.append((arrays[len(lookups)], stride))
-            elif type(part) is int:
-                offset += part % length * stride
-            else:
-                places = range(length)[part or slice(None)]
-                shape, strides, offset = (
-                    [*shape, len(places)],
-                    [*strides, places.step * stride],
-                    offset + places.start * stride,
-                )
-        middle = np.broadcast_shapes(*(array.shape for array in arrays))
-        shape[front:front], strides[front:front] = middle, [0] * len(middle)
-        axes_of_middle = [axis - front if 0 <= axis - front < len(middle) else None for axis in range(len(shape))]
-        placed = tuple(
-            (array.broadcast(middle).arranged(tuple(shape), axes_of_middle), stride) for array, stride in lookups
-        )
-        return Access(self.buffer, tuple(shape), tuple(strides), offset, placed)
-
-
-def whole(buffer: Buffer, shape: Shape | None = None, offset: int = 0) -> Access:
-    shape = buffer.shape if shape is None else shape
-    return Access(
-        buffer, shape, tuple(math.prod(shape[axis + 1 :]) if n > 1 else 0 for axis, n in enumerate(shape)), offset
-    )
-
-
-def _spelled_out(index: tuple[Any, ...], ndim: int) -> tuple[Any, ...]:
-    place = index.index(...) if ... in index else len(index)
-    missing = ndim - sum(part is not None and part is not ... for part in index)
-    return (*index[:place], *[slice(None)] * missing, *index[place + 1 :])
-
-
-class Statement:
-    """`combine` is None to store the formula's value, or names how it joins what is there: add, max, min, all, any."""
-
-    phase = level = 0
-    at_once = False
-    """A reduction that finishes each element of its target before the next, and so need not read it."""
-    flat = False
-    """Runs as one loop over all its elements, because its rows are too short to vectorise."""
-
-    def __init__(self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None) -> None:
-        self.text, self.combine = text, combine
-        axes = [axis for axis, length in enumerate(target.shape) if length > 1]
-        if text == BLAS:  # the longest first, to be cut into blocks
-            axes.sort(key=lambda axis: -target.shape[axis])
-        elif combine and operands:  # walk through the largest operand in the order of its memory
-            lead = max(operands, key=lambda operand: operand.buffer.size)
-            if all(lead.strides[axis] for axis in axes):
-                axes.sort(key=lambda axis: -abs(lead.strides[axis]))
-        self.dims = tuple(target.shape[axis] for axis in axes)
-        self.target, *self.operands = (access.arranged(self.dims, axes) for access in (target, *operands))
-        moving = [axis for axis, stride in enumerate(self.target.strides) if stride or self.target.lookups]
-        self.depth = moving[-1] + 1 if moving else 0
-        """How many of the loops, from the outside, it takes to settle the target's element."""
-        self.reads = [
-            *self.operands,
-            *(index for access in (self.target, *self.operands) for index, _ in access.lookups),
-        ]
 
 
 def is_view(var: Var) -> bool:
@@ -162,7 +62,7 @@ def _lookups_adjoin(index: tuple[Any, ...]) -> bool:
 
 def _box(index: tuple[Any, ...], shape: Shape) -> Box:
     """The range of each axis that an index of plain slices takes; empty for any other index."""
-    parts = _spelled_out(index, len(shape))
+    parts = spelled_out(index, len(shape))
     plain = all(type(part) is slice and part.step in (None, 1) for part in parts)
     return tuple(range(n)[part] for part, n in zip(parts, shape, strict=True)) if plain else ()
 
@@ -190,10 +90,6 @@ def _lengths(terms: Sequence[Any], operands: Sequence[Any]) -> dict[Any, int]:
         pair for term, operand in zip(terms, operands, strict=True) for pair in zip(term, operand.shape, strict=True)
     ]
     return dict(sorted(pairs, key=lambda pair: pair[1]))
-
-
-OK = Buffer((), bool)
-"""Stays true while every guard holds and every index is in range."""
 
 
 class Lowering:
@@ -312,7 +208,7 @@ class Lowering:
 
     def _indexed(self, base: Access, index: tuple[Any, ...], arrays: Sequence[Access]) -> Access:
         """Index arrays are checked and made safe first: native code must not leave its memory, even in a failed run."""
-        safe, parts = [], [part for part in _spelled_out(index, len(base.shape)) if part is not None]
+        safe, parts = [], [part for part in spelled_out(index, len(base.shape)) if part is not None]
         for part, n in zip(parts, base.shape, strict=True):
             if type(part) is Slot:
                 given, inside = arrays[part.position], f"({{0}} >= -{n}) & ({{0}} < {n})"
@@ -376,6 +272,3 @@ class Lowering:
             for term, access in zip([output, *terms], [out, *args], strict=True)
         )
         self._reduce(out, spread, text, operands, "add")
-
-
-START = {"add": "0.0", "max": "-np.inf", "min": "np.inf", "all": "True", "any": "False"}

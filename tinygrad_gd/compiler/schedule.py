@@ -8,7 +8,7 @@ loop.
 import math
 from collections import Counter, defaultdict
 
-from .lower import BLAS, OK, Access, Buffer, Statement, whole
+from .statements import BLAS, OK, Access, Buffer, Statement, whole
 
 THREADS_FROM = 600_000
 """The simple operations, over all statements with about as many rows, from which sharing them out pays."""
