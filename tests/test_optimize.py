@@ -108,6 +108,7 @@ def test_each_method_with_a_schedule(method):
         (lambda x: x[0] ** 2 + 1e-8 * x[1] ** 2, [100, 1], {"lr": 0.1}, "stalled"),
         (lambda x: -np.exp(-(x**2)), 10, {"lr": 0.1}, "stalled"),
         (lambda x: np.logaddexp(0, -x), 0, {}, "stalled"),
+        (lambda x: 1 / x, 1, {}, "stalled"),
         (lambda x: x[0] + x[1] ** 2, [0, 1], {}, "diverged"),
         (rosenbrock, [-1.2, 1], {"max_iters": 3}, "max_iters"),
     ],
@@ -249,3 +250,28 @@ def test_only_a_missing_cell_that_matters_is_blamed():
 def test_a_slow_valley_with_a_rate_is_no_saddle():
     result = tg.minimize(rosenbrock, [-1.2, 1], lr=1e-3, max_iters=50_000, backend="numpy")
     assert result.status == "converged" and result.x == pytest.approx([1, 1], abs=0.01)
+
+
+def test_a_saddle_with_no_curvature_is_left():
+    result = tg.minimize(lambda x: x[0] * x[1] * x[2] + np.sum(x**4), np.zeros(3))
+    assert result.success and result.loss == pytest.approx(-1 / 256)
+
+
+def test_the_tip_of_a_cone_is_not_called_flat():
+    result = tg.minimize(lambda x: np.linalg.norm(x - 1), [3, 4])
+    assert result.success and result.x == pytest.approx([1, 1]) and "flat" not in result.message
+
+
+@pytest.mark.parametrize("method", ["newton", "lbfgs"])
+def test_a_trial_point_that_cholesky_refuses_is_a_rejected_step(method):
+    def loss(r):
+        covariance = np.eye(2) + r * np.array([[0, 1], [1, 0]])
+        spread = np.sum(np.log(np.diag(np.linalg.cholesky(covariance))))
+        return 2 * spread + np.trace(np.linalg.solve(covariance, [[1, 0.9], [0.9, 1]]))
+
+    assert tg.minimize(loss, 0, method=method).x == pytest.approx(0.9)
+
+
+def test_a_loss_that_reaches_minus_infinity_has_diverged():
+    with pytest.warns(tg.ConvergenceWarning, match="diverged"):
+        assert np.isfinite(tg.minimize(np.log, 1).loss)

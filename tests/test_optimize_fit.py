@@ -167,3 +167,40 @@ def test_optimizers_refuse_bad_input():
 def test_a_loss_of_the_wrong_sign_does_not_finish(lr):
     with pytest.warns(tg.ConvergenceWarning, match="Check its sign"):
         assert tg.fit(lambda **arguments: -mse(**arguments), START, DATA, lr=lr, seed=0).status == "diverged"
+
+
+def far_from_zero(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal([40, 17, 200], [5, 2, 14], size=(rows, 3))
+    return {"w": np.zeros(3), "b": 0}, {"X": X, "y": X @ [3, 18, 50] - 6000 + 300 * rng.normal(size=rows)}
+
+
+@pytest.mark.parametrize("batch_size", [32, None])
+@pytest.mark.parametrize("measure", [tg.mse, tg.mae, tg.huber])
+def test_the_few_steps_of_a_small_table_reach_a_distant_answer(measure, batch_size):
+    loss = lambda w, b, X, y: measure(X @ w + b, y)
+    start, data = far_from_zero(60)
+    assert tg.fit(loss, start, data, batch_size, seed=0).loss < 1.02 * tg.minimize(loss, start, data).loss
+
+
+def test_standard_errors_are_refused_far_from_the_minimum():
+    start, data = far_from_zero(200)
+    best = tg.minimize(mse, start, data).stderr(200)["b"]
+    assert tg.fit(mse, start, data, seed=0).stderr(200)["b"] == pytest.approx(best, rel=0.01)
+    with pytest.raises(ValueError, match="more epochs"):
+        tg.fit(mse, start, data, epochs=1, lr=1e-6, seed=0).stderr(200)
+
+
+def test_an_error_says_when_the_validation_data_is_at_fault():
+    start, data = far_from_zero(60)
+    for validation in 0.2, {**data, "y": data["y"] * np.nan}:
+        with pytest.raises((TypeError, ValueError), match="`validation`"):
+            tg.fit(mse, start, data, validation=validation)
+
+
+@pytest.mark.parametrize("middle", [2, 4, 6])
+def test_a_curve_far_below_its_data_is_not_driven_onto_a_plateau(middle):
+    t = np.linspace(0, 10, 400)
+    loss = lambda a, m, s, t, y: tg.mse(a * tg.sigmoid((t - m) * s), y)
+    result = tg.fit(loss, {"a": 1, "m": middle, "s": 1}, {"t": t, "y": 500 / (1 + np.exp(6 - t))}, seed=0)
+    assert result.x == pytest.approx({"a": 500, "m": 6, "s": 1}, rel=0.01)

@@ -1,7 +1,8 @@
 """`minimize`, `maximize` and `fit`: check what was asked for, choose the method, run it and report."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import wraps
 from numbers import Integral
@@ -100,7 +101,8 @@ def fit(
     `patience` epochs that did no better. `callback` is shown each epoch. The rest is as for `minimize`.
     """
     problem = _problem(loss, start, data, backend)
-    held_out = None if validation is None else _problem(loss, start, validation, backend)
+    with _about_validation():
+        held_out = None if validation is None else _problem(loss, start, validation, backend)
     table, epochs, patience = problem.table, _count("epochs", epochs, 0), _count("patience", patience, 1)
     table.check_rows()
     size = None if batch_size is None else table.batch_size(_count("batch_size", batch_size, 1))
@@ -136,6 +138,16 @@ def _outside(callback: Callback | None) -> Callback | None:
         raise TypeError(f"callback must be a function of one argument, got {type(callback).__name__}")
     context = copy_context()
     return None if callback is None else lambda now: context.run(callback, now)
+
+
+@contextmanager
+def _about_validation() -> Iterator[None]:
+    """An error speaks of `data`, so say which data is meant."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.add_note("This is about the data in `validation`.")
+        raise
 
 
 def _count(name: str, number: Any, least: int) -> int:
@@ -178,7 +190,8 @@ def _checkpoint(
     layout, (loss, unused) = problem.layout, check_start(problem)
     settings["start"] = [(name, x.shape, x.dtype.name) for name, x in zip(layout.names, layout.start, strict=True)]
     if resume is None:
-        return Checkpoint(loss, layout.start, unused, check_start(held_out)[0] if held_out else np.inf)
+        with _about_validation():
+            return Checkpoint(loss, layout.start, unused, check_start(held_out)[0] if held_out else np.inf)
     if not isinstance(resume, Result):
         raise TypeError(f"resume takes the Result of an earlier run, got {type(resume).__name__}")
     if resume.status == "diverged":

@@ -26,13 +26,18 @@ def quietly() -> Iterator[None]:
         QUIET.reset(token)
 
 
+def leaf_names(x: Any, whole: str = "x") -> list[str]:
+    """A name for each leaf of `x`, which starts with its key in a dict, or else with the name of the `whole`."""
+    paths = [path if isinstance(x, Mapping) else (whole, *path) for path, _ in flatten(x)]
+    return [str(name) + "".join(f"[{key!r}]" for key in keys) for name, *keys in paths]
+
+
 class Layout:
     """The parameters in their three forms: the user's structure, a tuple of its arrays, and one float64 vector."""
 
     def __init__(self, start: Any) -> None:
         found = flatten(start)
-        paths = [path if isinstance(start, Mapping) else ("x", *path) for path, _ in found]
-        self.names = [str(name) + "".join(f"[{key!r}]" for key in keys) for name, *keys in paths]
+        self.names = leaf_names(start)
         values = [id(leaf) for _, leaf in found if type(leaf) is Value]
         if len(set(values)) < len(values):
             raise ValueError("a parameter is listed twice in start: list it once, and use it twice in the loss")

@@ -114,7 +114,10 @@ class Problem:
         return _plain(self.compiled[name](*args, *columns))
 
     def loss(self, x: Arrays) -> float:
-        return float(self.total("value", x)[0])
+        try:
+            return float(self.total("value", x)[0])
+        except np.linalg.LinAlgError:  # how `cholesky` says what `log` says with a NaN: this is outside the domain
+            return np.nan
 
     def lowest(self, points: list[Arrays]) -> tuple[float, Arrays]:
         """The lowest finite loss among `points`, with its point."""
@@ -126,7 +129,10 @@ class Problem:
 
     def slope(self, vector: Array) -> tuple[float, Array]:
         """The loss and its gradient. The loss is infinite wherever either is not a number."""
-        loss, gradient = self.total("slope", vector)
+        try:
+            loss, gradient = self.total("slope", vector)
+        except np.linalg.LinAlgError:
+            return np.inf, np.full_like(vector, np.nan)
         return float(loss) if loss == loss and (loss == -np.inf or np.isfinite(gradient).all()) else np.inf, gradient
 
     def hvp(self, vector: Array, direction: Array) -> Array:

@@ -90,13 +90,20 @@ class Result:
         if observations is not None and (isinstance(observations, bool) or not observations > x.size):
             raise ValueError(f"observations is the number of residuals, and must exceed the {x.size} parameters")
         with quietly():
-            local = taken_apart(finite(problem.hessian(x)), np.ones(x.size))
+            local, gradient = taken_apart(finite(problem.hessian(x)), np.ones(x.size)), problem.slope(x)[1]
         if local.values[0] <= 0 or local.flat(1e-13)[0]:
             raise ValueError(
                 f"the loss does not curve up along `{named(problem.layout, local.directions[:, 0])}`, so that has no "
                 "standard error: remove a parameter that the data cannot determine, or use a smooth loss"
             )
         factor = 1 if observations is None else 2 * abs(self.loss) / (observations - x.size)
+        gain = -gradient @ local.newton_step(gradient) / 2
+        # A `fit` ends only near the minimum. That will do if it is within the errors themselves, or the loss is close.
+        if self.status == "finished" and gain > max(factor * x.size, 0.05 * abs(self.loss)):
+            raise ValueError(
+                f"standard errors hold only at a minimum, but the loss can still improve by about {gain:.3g}: "
+                "run more epochs, or go on with `minimize(loss, result.x, data)`"
+            )
         return problem.layout.tree(problem.layout.split(np.sqrt(factor * local.directions**2 @ (1 / local.values))))
 
     def plot(self, ax: Any = None) -> Any:

@@ -8,7 +8,7 @@ from ..engine.op import Array
 from .curvature import FEW, finite, taken_apart
 from .problem import Problem
 from .run import Ending, Run
-from .verdict import examine
+from .verdict import ROUNDING, examine
 
 TOLERANCE = 1e-10
 PAIRS = 12
@@ -133,7 +133,8 @@ def lbfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | No
 
 def bfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | None:
     """Learn the curvature from every step so far. A kink looks like a very sharp bend, so this can follow one."""
-    inverse = np.diag(_first_guess(here, scale)) if here.memory is None else here.memory
+    # BFGS soon learns that its steps are too long, but hardly that they are too short: so it starts far too bold.
+    inverse = np.diag(1e6 * _first_guess(here, scale)) if here.memory is None else here.memory
     there = _line_search(problem, here, -inverse @ here.gradient)
     if there is None or (here.memory is not None and np.abs((there.x - here.x) / scale).max() <= tol * 1e-4):
         return None
@@ -173,9 +174,18 @@ def _way_on(problem: Problem, state: State, rescue: str, reach: Array, descent: 
         finding, words, lower = examine(problem, here.x, 100 * reach, descent)
     if lower is not None:
         return state._replace(point=Point(lower, *problem.slope(lower)))
+    if finding == "slope" and descent > 0:  # classes that can be told apart without error end like this
+        onward = problem.loss_at(2 * here.x - problem.layout.vector(problem.layout.start))
+        if abs(onward - here.loss) <= ROUNDING * descent:
+            finding, words = "plateau", "the loss only levels off as the parameters run away"
     if finding in ADVICE:
         return Ending("stalled", ADVICE[finding].format(words))
     return Ending("converged", f"An optimum was found.{words}")
+
+
+def _is_straight(problem: Problem, here: Point) -> bool:
+    """Whether some parameter has a slope but no curvature, as between kinks. A parabola then says nothing of it."""
+    return bool(here.gradient[~problem.hessian(here.x).any(0)].any())
 
 
 def search(run: Run, method: str, tol: float | None) -> Ending:
@@ -197,13 +207,14 @@ def search(run: Run, method: str, tol: float | None) -> Ending:
         unbounded = here.loss < -1e150 * max(abs(origin.loss), 1) or scale.max() > 1e50 * max(np.abs(start).max(), 1)
         if unbounded or (0 < steepness < 1e-100 * min(np.abs(origin.gradient).max(), 1) and (scale > floor).any()):
             far = problem.layout.name(int(np.argmax(np.abs(here.x - start))))
-            if unbounded:
+            if unbounded and not steepness * scale.max() < 1e-20 * (origin.loss - here.loss):
                 return Ending("diverged", f"The loss has no optimum: it improves for ever along {far}. Check its sign.")
             return Ending("stalled", ADVICE["plateau"].format(f"the loss only levels off as {far} runs away"))
         if run.iterations >= run.total:
             return Ending("max_iters", "No optimum was reached yet: raise max_iters, and pass `resume=result`.")
 
-        if state.method != rescue and run.iterations >= patience:
+        straight = state.method == "newton" != rescue and run.iterations >= 10 and _is_straight(problem, here)
+        if straight or (state.method != rescue and run.iterations >= patience):
             state = State(rescue, here._replace(memory=None))
         if steepness and (there := METHODS[state.method](problem, state.point, scale, tol)):
             state = state._replace(point=there)

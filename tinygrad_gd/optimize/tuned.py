@@ -1,8 +1,9 @@
 """Steps on batches with no learning rate: Adam along the Hessian's eigenvectors, held back by their curvature.
 
 Where the loss curves, a step is a share of Newton's, so the data's units do not matter. Where it does not, a step is a
-share of the parameters' own size. The run goes in ever longer rounds. After each, a sample of the rows gives the
-curvature anew and says whether those shares should grow or shrink.
+share of the parameters' own size, or of the way to a convex loss's minimum if that is longer. The run goes in ever
+longer rounds. After each, a sample of the rows gives the curvature anew and says whether those shares should grow or
+shrink.
 """
 
 from typing import Any, NamedTuple
@@ -81,11 +82,41 @@ class SelfTuned:
         vector, scale = layout.vector(x), layout.vector(tuple(map(_size, x, layout.start)))
         values, vectors, noise = self._curvature(vector, scale, np.random.default_rng(done))
         reach, share = gain * SIZE_SHARE, min(gain * NEWTON_SHARE, 1)
-        basis = reach * (scale if vectors is None else scale[:, None] * vectors)
-        damping = reach**2 * np.maximum(values, 1e-14 * values.max()) / share + 1e-300
+        values = np.maximum(values, 1e-14 * values.max())
+        if vectors is None:
+            basis = reach * scale
+        else:
+            directions = scale[:, None] * vectors
+            reach = reach * self._distances(vector, loss, directions, values)
+            basis = reach * directions
+        damping = reach**2 * values / share + 1e-300
         length = 16 + int(0.3 * done)
         tuning = Round(done + length, gain, x, loss, noise, (basis, damping, np.float64(1 - 3 / length)))
         return state._replace(arrays=(*x, lag, *Moments().start(vector)), tuning=tuning)
+
+    def _distances(self, x: Array, loss: float, directions: Array, values: Array) -> Array:
+        """How far the minimum is along each direction, but at least 1: a start says little of the answer's size."""
+
+        def convex(point: Array) -> bool:
+            if not np.isfinite(self.sample.loss_at(point)):
+                return False
+            bends = np.linalg.eigvalsh(finite(directions.T @ self.sample.hessian(point) @ directions))
+            return bool(bends[0] >= -1e-12 * bends[-1])
+
+        if not convex(x):  # long steps would tend to end on a plateau
+            return 1
+        slopes = self.sample.slope(x)[1] @ directions
+        step = finite(slopes / values) * self._share_of_sample()
+        # A parabola's step gains half of what its slope promises. One that gains much less went too far to be trusted.
+        while np.abs(step).max() > 1 and not self.sample.loss_at(x - directions @ step) < loss - 0.4 * slopes @ step:
+            step = step / 4
+        far = np.abs(step).max() > 1 and all(convex(x + side * directions @ step) for side in (-1, 1))
+        return np.maximum(np.abs(step), 1) if far else 1
+
+    def _share_of_sample(self) -> float:
+        """What turns the sample's loss into that of one batch."""
+        rows = self.sample.table.rows
+        return min(max(self.batch_size, 2), rows) / rows if self.problem.kind == "sum" else 1
 
     def _curvature(self, x: Array, scale: Array, rng: Any) -> tuple[Array, Array, float]:
         """One batch's curvature in units of `scale`, as eigenvalues and eigenvectors, and the noise in its loss."""
@@ -100,7 +131,7 @@ class SelfTuned:
         spread = finite((slopes - slopes.mean(0)) * scale / np.sqrt(noise * len(draws)))
         if not whole:
             return (spread**2).sum(0), None, noise
-        share = size / row_count(sample) if self.problem.kind == "sum" else 1
+        share = self._share_of_sample()
         values, vectors = np.linalg.eigh(finite(share * self.sample.hessian(x) * scale * scale[:, None]))
         values, vectors = np.linalg.eigh(vectors * np.abs(values) @ vectors.T + spread.T @ spread)
         return values, vectors, noise / share

@@ -73,9 +73,13 @@ def _slopes_cancel(problem: Problem, x: Array, gradient: Array, reach: Array) ->
     return False
 
 
-def _flat_note(layout: Layout, local: Curvature) -> str:
-    flat = np.flatnonzero(local.flat(NEARLY_FLAT))
+def _flat_note(problem: Problem, x: Array, local: Curvature, reach: Array, rounding: float) -> str:
+    layout, flat = problem.layout, np.flatnonzero(local.flat(NEARLY_FLAT))
     if not len(flat):
+        return ""
+    step = local.directions[:, flat[0]] / np.abs(local.directions[:, flat[0]] / reach).max()
+    here, near, far = (problem.loss_at(x + stride * step) for stride in (0, 1, 4))
+    if near - here > rounding and far - here < 5 * (near - here):  # the side of a cone is straight, but not flat
         return ""
     others = f" (one of {len(flat)} such directions)" if len(flat) > 1 else ""
     return (
@@ -100,6 +104,8 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float) -> Verdict
 
     # The curvature misses an inflection, a kink that points up and a loss that has levelled off. Walking does not.
     directions = [*local.directions.T[: FEW if x.size <= FEW else 3], *[step] * bool(near and step.any())]
+    if (flat := local.directions[:, local.flat(NEARLY_FLAT)]).shape[1] > 1:  # x*y*z falls along no axis
+        directions += [*np.random.default_rng(0).normal(size=(8, flat.shape[1])) @ flat.T]
     open_sides, first_stride = [], np.maximum(reach, 30 * np.abs(step) * near)
     for direction in directions:
         walks = [_walk(problem, x, loss, side * direction, first_stride) for side in (1, -1)]
@@ -116,5 +122,6 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float) -> Verdict
     if not smooth or not (local.values.any() or any(open_sides)):
         return Verdict("kink")
     # A parameter may be so much smaller than `reach` supposes that even this short step matters.
-    worth_it = loss - problem.loss_at(x + step) > ROUNDING * (abs(loss) + descent)
-    return Verdict("minimum", _flat_note(problem.layout, local), x + step if worth_it else None)
+    rounding = ROUNDING * (abs(loss) + descent)
+    worth_it = loss - problem.loss_at(x + step) > rounding
+    return Verdict("minimum", _flat_note(problem, x, local, reach, rounding), x + step if worth_it else None)

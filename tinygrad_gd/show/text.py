@@ -2,13 +2,13 @@
 
 import inspect
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..engine.op import Array
-from ..tree import flatten
+from ..optimize.objective import leaf_names
 
 MAX_NAME = 80
 MAX_LISTED = 4
@@ -60,5 +60,4 @@ def parameter_names(x: Any, f: Callable[..., Any] | None = None) -> list[str]:
     if inspect.isfunction(f) or inspect.ismethod(f):
         parameters = inspect.signature(f).parameters.values()
         first = next((each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD), first)
-    paths = [path if isinstance(x, Mapping) else (first, *path) for path, _ in flatten(x)]
-    return [str(path[0]) + "".join(f"[{key!r}]" for key in path[1:]) for path in paths]
+    return leaf_names(x, first)
