@@ -15,7 +15,7 @@ This page is generated from the table of operations by `docs/make_operations.py`
 
 Each function takes its usual keywords, such as `axis`, `keepdims`, `ddof` and `ord`, and can be differentiated to any
 order. The one exception is the matrix norms of order 2, -2 and `"nuc"`, which have a first derivative only. Any other
-function or keyword (`out=`, `where=`, `initial=`) raises `tg.GradientError` on a tracked Value, and works as usual on
+function or keyword (`where=`, `initial=`) raises `tg.GradientError` on a tracked Value, and works as usual on
 a constant. [`tg.primitive`](gradients.md#your-own-operation) adds what is missing.
 
 Operators: `+ - * / ** % @`, `abs`, every kind of index, item assignment and the in-place forms. `np.array([v1, v2])`

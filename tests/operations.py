@@ -29,9 +29,9 @@ def added(array, index, new):
     return array
 
 
-def added_at(array, index, new):
+def written(array, write):
     array = array.copy()
-    np.add.at(array, index, new)
+    write(array)
     return array
 
 
@@ -118,7 +118,9 @@ for source in """x.sum(1); x.mean((0, 1)); x.prod(-1); x.max(); x.min(0); x.var(
     x[np.ix_([0, 0], [1, 3])]; x[1:, 0] * x[:-1, 1] + x[0, 0]; sum(x); np.array([x[0, 0], x[1, 1]]) * x[2, 2]
     stored(x, 1, 0); stored(x, (1, 2), x[0, 0] ** 2); stored(x, x > 0.5, 2.0); stored(x, [0, 0], x[1:] ** 2)
     stored(x, slice(1, None), x[0] ** 2); stored(x, (..., 0), x[None, :, 1]); added(x, 0, x[1] ** 2)
-    added_at(x, [0, 0], x[1:] ** 2); added_at(x, ([0, 2, 0], 1), x[0, 0]); x.astype(x.dtype, copy=False)
+    written(x, lambda a: np.add.at(a, [0, 0], x[1:] ** 2)); written(x, lambda a: np.add.at(a, ([0, 2, 0], 1), x[0, 0]))
+    written(x, lambda a: np.fill_diagonal(a, x[0, 1])); written(x, lambda a: np.multiply(a, x, out=a))
+    x.astype(x.dtype, copy=False); np.sum(x, 0, out=None); stored(x, slice(0), 1.0)
     added(x, [0, 0], x[1:]); np.linspace(x[0], x[1, 0], 3); np.linspace(0, x[0, 0], 4, endpoint=False)
     np.einsum('ij->j', x); np.einsum('ji', x); np.einsum('ii', x[:, 1:]); np.einsum('ii->i', x[:, 1:])
     """.strip().replace("\n", ";").split(";"):  # fmt: skip

@@ -8,6 +8,7 @@ import random
 import time
 import types
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -321,6 +322,44 @@ def test_a_float_argument_stays_a_python_float_where_that_shows():
     single = np.ones(2, np.float32)
     scale, count = (tg.jit(f, backend="numpy") for f in (lambda k: single * k, lambda k: (k > 0) + (k > 1)))
     assert [(scale(0.1).dtype, count(2.0)) for _ in range(2)] == [(np.float32, 2)] * 2
+
+
+def test_changes_inside_arguments_go_on():
+    def counts(w, state):
+        state["t"] += 1
+        return w * state["t"]
+
+    def doubles(w, y):
+        part = y[:1]
+        part *= 2
+        return w * part[0]
+
+    class Scaled(NamedTuple):
+        a: float
+
+        def next(self):
+            return self.a * stream.pop()
+
+    stream = [4, 3, 2, 1]
+    cases = [(counts, {"t": 0}, [1, 2, 3, 4]), (lambda w, q: w * q.pop(), stream[:], [1, 2, 3, 4])]
+    cases += [(doubles, np.ones(2), [2, 4, 8, 16]), (lambda w, p: w * p.next(), Scaled(1.0), [1, 2, 3, 4])]
+    for f, argument, slopes in cases:
+        compiled = tg.jit(tg.grad(f), backend="numpy")
+        assert [compiled(1.0, argument) for _ in slopes] == slopes
+
+
+def test_empty_assignments_small_integers_and_checks(compiler):
+    def f(x, counts):
+        y = x * (counts > -1) * (counts < 300)
+        y[:0] = y[3:] = 0
+        return np.sum(y**2)
+
+    args = [np.array([1.0, 2.0, 3.0]), np.array([0, 100, 255], np.uint8)]
+    assert_compiles(tg.value_and_grad(f), args, args, compiler)
+    checked = tg.jit(lambda A: (np.linalg.cholesky(A), A.sum())[1], backend=compiler)
+    checked(np.eye(2))
+    with pytest.raises(np.linalg.LinAlgError):
+        checked(-np.eye(2))
 
 
 def test_numbers_that_python_reads_are_guarded():

@@ -100,6 +100,7 @@ CASES = {
     "confident logit": (lambda z: tg.binary_cross_entropy(z, 1), 50, -math.exp(-50)),
     "relu at 0": (tg.relu, 0, 0.5),
     "clip at its edge": (lambda x: np.clip(x, 0, 1), 1, 0.5),
+    "clip to a point": (lambda x: np.clip(x, 1, 1), 1, 0),
     "three tied minima": (np.min, [1, 1, 2, 1], [1 / 3, 1 / 3, 0, 1 / 3]),
     "tied sort": (lambda x: np.sort(x) @ [1, 2, 4], [5, 1, 5], [3, 1, 3]),
     "tied median": (np.median, [2, 2, 9], [0.5, 0.5, 0]),
@@ -228,6 +229,16 @@ def under_a_view(x):
     return flipped.sum()
 
 
+def under(view):
+    def f(x):
+        a = np.outer(x, x)
+        seen = view(a)
+        a *= 2
+        return seen.sum()
+
+    return f
+
+
 def stored_elsewhere(x):
     a = np.outer(x, x)
     row = a[0]
@@ -260,6 +271,12 @@ def stored_elsewhere(x):
         (through_a_slice, "view"),
         (under_a_view, "view"),
         (stored_elsewhere, "view"),
+        *[
+            (under(view), "view")
+            for view in (np.diag, lambda a: np.einsum("ji", a), lambda a: np.broadcast_to(a, (2, 2)))
+        ],
+        (lambda x: setattr(x[0], "data", 1.0), "view"),
+        (lambda x: np.mean([x[0], x[1]]), "np.stack"),
     ],
 )
 def test_what_would_lose_the_gradient_is_refused(f, words):
@@ -297,6 +314,7 @@ def test_small_integers_do_not_overflow():
     counts = np.array([200, 100], np.uint8)
     assert np.average(tg.constant(counts), weights=counts).item() == pytest.approx(500 / 3)
     assert tg.grad(lambda x: np.interp(x, [0, 1], counts))(0.5) == -100
+    assert np.linalg.norm(tg.constant([100_000, 0]), 4).item() == pytest.approx(100_000)
     assert np.mean(tg.constant([2**62] * 4)).item() == 2**62
     assert list(tg.softmax(counts)) == pytest.approx([1, math.exp(-100)])
     assert list(tg.grad(lambda x: sp.xlogy(x, counts).sum())([1, 1])) == pytest.approx(np.log([200, 100]), rel=1e-14)

@@ -10,10 +10,21 @@ import numpy as np
 from ..engine.value import Value
 from .compiled import Compiled
 from .program import NotRecordable, record
-from .purity import IMMUTABLE
+from .purity import IMMUTABLE, same_items
 from .source import Source
 
 MAX_INPUTS = 1_000
+
+
+def _contents(container: Any) -> tuple[Any, ...]:
+    return (*container, *container.values()) if type(container) is dict else tuple(container)
+
+
+def _only_fields(kind: Any) -> bool:
+    """A named tuple with no methods, whose code we would have to watch."""
+    return kind.__bases__ == (tuple,) and {name for name in vars(kind) if name[0] != "_"} == set(
+        getattr(kind, "_fields", "?")
+    )
 
 
 class Entry:
@@ -23,6 +34,7 @@ class Entry:
         self.source, self.checks = Source(), list[str]()
         self.inputs: list[tuple[str, str, Any]] = []  # the code that fetches each, its name and its data
         self.floats_vary = floats_vary
+        self.containers: list[tuple[Any, tuple[Any, ...]]] = []  # those that the function is given, as they were
         names = [f"x{place}" for place in range(len(args))]
         with suppress(TypeError, ValueError):
             names[:] = [*inspect.signature(f).parameters, *names][: len(args)]
@@ -34,7 +46,11 @@ class Entry:
             before, results = [value._data for value in values], list[Any]()
             result = f(*[fill(values) for fill in fill_args], **fill_kwargs(values))
             self.packed = self._pack(result, results)
-            if any(value._data is not data for value, data in zip(values, before, strict=True)):
+            written = any(
+                value._data is not data or (value._alias and value._alias.memory.writes)
+                for value, data in zip(values, before, strict=True)
+            )
+            if written or not all(same_items(_contents(container), items) for container, items in self.containers):
                 raise NotRecordable("it changes its arguments")
             return results
 
@@ -50,11 +66,11 @@ class Entry:
         if kind is dict:
             self.checks.append(f"if {f'tuple({local}) != {hold(tuple(item))}' if item else local}: return None")
             parts = {key: self._unpack(item[key], f"{local}[{hold(key)}]", str(key)) for key in item}
-            return lambda values: {key: fill(values) for key, fill in parts.items()}
-        if kind is list or isinstance(item, tuple):
+            return lambda values: self._noted({key: fill(values) for key, fill in parts.items()})
+        if kind in (list, tuple) or (isinstance(item, tuple) and _only_fields(kind)):
             self.checks.append(f"if len({local}) != {len(item)}: return None")
             fills = [self._unpack(each, f"{local}[{n}]", f"{name}_{n}") for n, each in enumerate(item)]
-            return lambda values: getattr(kind, "_make", kind)([fill(values) for fill in fills])
+            return lambda values: self._noted(getattr(kind, "_make", kind)([fill(values) for fill in fills]))
         if kind is Value:
             self.checks.append(f"if {local}._node: return None")
             return self._unpack(item._read(), f"{local}._read() if {local}._special else {local}._data", name)
@@ -73,6 +89,10 @@ class Entry:
         self.inputs.append((local, name, item))
         place = len(self.inputs) - 1
         return lambda values: values[place]
+
+    def _noted(self, container: Any) -> Any:
+        self.containers.append((container, _contents(container)))
+        return container
 
     def _pack(self, result: Any, outputs: list[Any]) -> str:
         """The code that builds `result` from the program's outputs."""

@@ -65,7 +65,7 @@ def formula(var: Var) -> str | None:
     if name == "astype" or (name == "truncate" and (dtype == np.bool or var.args[0].dtype.kind != "f")):
         return operands(var, dtype)[0]
     if name in _COMPARISONS:
-        return f" {INFIX[name]} ".join(operands(var, common))
+        return f" {INFIX[name]} ".join(operands(var, np.dtype(np.int64) if common.kind in "iu" else common))
     if name in _TESTS:
         return _TESTS[name].format(*operands(var, np.dtype(float)))
     if dtype.kind != "f":

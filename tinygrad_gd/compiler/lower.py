@@ -132,6 +132,8 @@ class Lowering:
         return access if in_order else self._map(access.shape, access.buffer.dtype, "{0}", [access])
 
     def _emit(self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None) -> None:
+        if 0 in target.shape:  # an assignment to an empty slice
+            return
         stretched = [operand.broadcast(target.shape) for operand in operands]
         self.statements.append(Statement(target, text, stretched, combine))
         if target.buffer is not OK:

@@ -55,7 +55,7 @@ def record(
 
     live = set(outputs)
     for var in reversed(recorder.body):
-        if var in live or var.op is GUARD:
+        if var in live or var.op is GUARD or var.name in ("cholesky", "inv", "solve"):  # these may raise
             live.update((var, *var.args))
     labelled = dict(zip(variables, names or ["x"] * len(variables), strict=True))
     return Program(name, labelled, [var for var in recorder.body if var in live], outputs)

@@ -25,7 +25,7 @@ def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS)
     else:
         result = _apply_with_care(op, operands, params)
     if op.view and type(result) is Value and result._data.shape and type(x) is Value and len(operands) == 1:
-        _note_view(x, result)
+        note_view(x, result)
     return result
 
 
@@ -79,9 +79,8 @@ def _apply_with_care(op: Op, operands: tuple[Any, ...], params: dict[str, Any]) 
     return result
 
 
-def _note_view(source: Value, view: Value) -> None:
-    if not source._lent and view._data.base is None:  # NumPy made a copy too
-        return
+def note_view(source: Value, view: Value) -> None:
+    """NumPy would let these two share their memory."""
     if source._alias is None:
         source._alias, source._special = Alias(Memory(weakref.ref(source))), True
     view._alias, view._special = Alias(source._alias.memory), True

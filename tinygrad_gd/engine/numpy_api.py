@@ -21,8 +21,8 @@ _TO_ARRAY = (
     "`tg.constant(frame) @ w` in place of `frame @ w` or `array.dot(w)`, or `v.data` to drop it on purpose"
 )
 _TO_NUMBER = (
-    "`np.sin(v)` and its like in place of `math.sin(v)`, `np.zeros_like(v)` for an array to fill, "
-    "or `v.item()` to drop it on purpose"
+    "`np.sin(v)` and its like in place of `math.sin(v)`, `np.stack(values)` in place of a list of them, "
+    "`np.zeros_like(v)` for an array to fill, or `v.item()` to drop it on purpose"
 )
 
 
@@ -82,6 +82,9 @@ class NumPyAPI:
         if method == "__call__":
             if not kwargs and (ours := SUPPORTED.get(ufunc.__name__)):
                 return ours(*inputs)
+            if isinstance(out := kwargs.get("out", [None])[0], NumPyAPI) and len(kwargs) == 1:
+                out.fill(ufunc(*inputs))
+                return out
             return _dispatch(ufunc.__name__, inputs, kwargs, ufunc)
         if (
             method == "at" and ufunc is not np.add and isinstance(inputs[0], NumPyAPI)
@@ -200,6 +203,8 @@ def _dispatch(key: Any, args: tuple[Any, ...], kwargs: dict[str, Any], original:
     """Run our version of a NumPy function. Without one, NumPy's own will do, provided that nothing is tracked."""
     ours, keywords = SUPPORTED.get(key), ""
     if ours:
+        if kwargs:
+            kwargs = {name: item for name, item in kwargs.items() if item is not None or name not in ("out", "dtype")}
         try:
             return ours(*args, **kwargs)
         except NotImplementedError as limit:

@@ -125,6 +125,8 @@ class Value(NumPyAPI):
 
     @data.setter
     def data(self, data: Any) -> None:
+        if self._node and self._node.op is OPS["getitem"]:  # as in `w[0].data -= step`
+            raise refuse_write_through()
         if data is not self._data:
             new = constant(data)._data
             if new.shape != self.shape:

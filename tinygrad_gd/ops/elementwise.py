@@ -242,7 +242,9 @@ def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
 def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None) -> Array:
     low, high = a_min if min is None else min, a_max if max is None else max
     a = copy(a) if low is None else maximum(a, low)
-    return a if high is None else minimum(a, high)
+    a = a if high is None else minimum(a, high)
+    pinned = low is not None and high is not None and np.equal(low, high)  # then both sides are flat
+    return where(pinned, high, a) if np.any(pinned) else a
 
 
 @implements(np.nan_to_num)

@@ -149,6 +149,13 @@ def setitem(x: Value, index: Any, new: Any) -> Array:
     return _store(x, new, *arrays, index=index)
 
 
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Array, val: Array) -> None:
+    if type(a) is not Value:
+        raise NotImplementedError("a plain array to fill")
+    a[np.diag_indices(min(a.shape), a.ndim)] = val
+
+
 @implements("add.at")
 def add_at(a: Array, indices: Any, b: Array) -> None:
     if type(a) is not Value:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.op import SUPPORTED, Array
 from ..engine.value import as_value
-from .define import implements, operation
+from .define import floating, implements, operation
 from .elementwise import mark_ties, where
 from .reductions import Axes, length, reduction
 
@@ -88,7 +88,7 @@ def solve(a: Array, b: Array) -> Array:
 
 def _norm(x: Array, ord: Any, axis: Axes) -> Array:
     axes = tuple(range(x.ndim)) if axis is None else axis
-    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
+    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2), ("f", 2)):
         return length(x, axis)
     if len(axes) == 1 and not isinstance(ord, str):
         if ord in (0, 1):
@@ -110,4 +110,4 @@ def _norm(x: Array, ord: Any, axis: Axes) -> Array:
 
 @implements(np.linalg.norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    return reduction(lambda x, axis: _norm(x, ord, axis))(x, axis, keepdims=keepdims)
+    return reduction(lambda x, axis: _norm(x, ord, axis))(floating(x), axis, keepdims=keepdims)

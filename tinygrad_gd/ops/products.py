@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine.apply import apply
+from ..engine.apply import apply, note_view
 from ..engine.op import SUPPORTED, Array, Op
 from ..engine.value import as_value
 from .define import Function, arraylike, floating, implements, operation
@@ -144,7 +144,10 @@ def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
             arrays[place] = diagonal(arrays[place], 0, first, last)
             term = term[:first] + term[first + 1 : last] + term[last + 1 :] + twice
         terms[place] = term
-    return _einsum(*arrays, terms=tuple(terms), output=output.replace("...", spare))
+    result = _einsum(*arrays, terms=tuple(terms), output=output.replace("...", spare))
+    if len(arrays) == 1 and result.ndim == arrays[0].ndim > 0:  # nothing is summed
+        note_view(arrays[0], result)
+    return result
 
 
 # Polynomials, interpolation and convolution

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ..engine.apply import note_view
 from ..engine.op import SMALL, SUPPORTED, Array
 from ..engine.value import Value, as_value
 from .define import Function, arraylike, implements, on_purpose, operation
@@ -213,7 +214,8 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     a = np.moveaxis(a, (axis1, axis2), (-2, -1))
     rows = np.arange(max(-offset, 0), min(a.shape[-2], a.shape[-1] - offset))
-    return a[..., rows, rows + offset]
+    note_view(a, result := a[..., rows, rows + offset])
+    return result
 
 
 @implements(np.diag)
