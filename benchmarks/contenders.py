@@ -53,10 +53,11 @@ def autograd(work: Workload) -> Call:
     return partial(value_and_grad(lambda parameters: work.loss(xp, *parameters, *work.data)), work.parameters)
 
 
-def mygrad(work: Workload) -> Call:
+def mygrad(work: Workload, guarded: bool = True) -> Call:
     import mygrad as mg
 
-    mg.turn_memory_guarding_off()  # its own advice for speed
+    if not guarded:  # then changing an array after its use can corrupt a gradient
+        mg.turn_memory_guarding_off()
     parameters, data = [*map(mg.tensor, work.parameters)], [mg.tensor(each, constant=True) for each in work.data]
 
     def call() -> Any:
@@ -95,6 +96,7 @@ CONTENDERS: dict[str, Callable[[Workload], Call]] = {
     "PyTorch": pytorch,
     "autograd": autograd,
     "MyGrad": mygrad,
+    "MyGrad, unguarded": partial(mygrad, guarded=False),
     "jax.jit": jax_jit,
     "torch.compile": partial(pytorch, compiled=True),
 }

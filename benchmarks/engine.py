@@ -10,6 +10,8 @@ from .harness import duration, isolated, seconds_per_call, table
 from .workloads import LARGE, MORE_LARGE, MORE_SMALL, SMALL, rosenbrock
 
 OURS, PEERS = ["value_and_grad", "backward()"], ["PyTorch", "autograd", "MyGrad"]
+SHOWN = [*OURS, *PEERS, "MyGrad, unguarded"]
+"""The ratios are to the peers with their default settings."""
 
 
 def scalar_network(library: str) -> tuple[float, list[float]]:
@@ -68,21 +70,21 @@ def main() -> None:
 
     rows, ratios = [], []
     for name in SMALL | MORE_SMALL:
-        times = {contender: timing.seconds for contender, timing in compare(OURS + PEERS, name).items()}
+        times = {contender: timing.seconds for contender, timing in compare(SHOWN, name).items()}
         ratios.append([min(times[peer] for peer in PEERS) / times[each] for each in OURS])
         rows.append([name, *map(duration, times.values()), " / ".join(f"{ratio:.1f}×" for ratio in ratios[-1])])
     for label, some in (("the first six", ratios[: len(SMALL)]), ("all", ratios)):
         means = " / ".join(f"{geometric_mean(column):.1f}×" for column in zip(*some, strict=True))
-        rows.append([f"geometric mean of {label}", *[""] * 5, means])
-    table("Small work, eager", ["Work", *OURS, *PEERS, "Beside the fastest peer"], rows)
+        rows.append([f"geometric mean of {label}", *[""] * len(SHOWN), means])
+    table("Small work, eager", ["Work", *SHOWN, "Beside the fastest peer"], rows)
 
     rows, on_numpy = [], ("value_and_grad", "autograd", "MyGrad")
     for name in LARGE | MORE_LARGE:
-        timings = compare(OURS + PEERS, name, memory=on_numpy)
+        timings = compare(SHOWN, name, memory=on_numpy)
         ratio = min(timings[peer].seconds for peer in on_numpy[1:]) / timings[OURS[0]].seconds
         peaks = " / ".join(f"{timings[each].peak_bytes / 1e6:.0f}" for each in on_numpy)
         rows.append([name, *(duration(timing.seconds) for timing in timings.values()), f"{ratio:.1f}×", peaks])
-    header = ["Work", *OURS, *PEERS, "Beside autograd and MyGrad", "Peak MB: ours / autograd / MyGrad"]
+    header = ["Work", *SHOWN, "Beside autograd and MyGrad", "Peak MB: ours / autograd / MyGrad"]
     table("Large work, eager", header, rows)
 
 

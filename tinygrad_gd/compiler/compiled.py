@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .program import Program
+from .program import Program, Var
 from .straight import Straight
 
 MAX_NATIVE_OPERATIONS = 2_000
 """Numba's compile time grows faster than the program, so longer ones stay with NumPy."""
+
+
+def _seconds(var: Var) -> float:
+    """About how long NumPy takes over one operation."""
+    return 0.7e-6 + 0.7e-9 * max(math.prod(each.shape) for each in (var, *var.args[var.name == "getitem" :]))
 
 
 class Compiled:
@@ -23,14 +28,18 @@ class Compiled:
 
     def __init__(self, program: Program, backend: str) -> None:
         self.program, self.backend = program, "numpy"
-        self.seconds = sum(0.7e-6 + 0.7e-9 * max(math.prod(v.shape) for v in (var, *var.args)) for var in program.body)
         self.calls, self.patience = 0, math.inf
-        self.writer = Straight(program)
-        self.bare: Callable[..., Any] = self.writer.build()
-        self.run = self._quiet = np.errstate(all="ignore")(self.bare)
         if backend != "numpy" and len(program.body) <= MAX_NATIVE_OPERATIONS and find_spec("numba"):
             price = 1.2 + 0.005 * len(program.body)  # seconds, to import Numba and compile
-            self.run, self.patience = self._counted, 0 if backend == "numba" else int(price / (self.seconds + 1e-6))
+            self.patience = 0 if backend == "numba" else int(price / sum(map(_seconds, program.body), 1e-6))
+        if self.patience:
+            self._use(Straight(program))
+        if self.patience < math.inf:
+            self.run: Callable[..., Any] = self._counted
+
+    def _use(self, writer: Straight) -> None:
+        self.bare, self.writer = writer.build(), writer
+        self.run = self._quiet = np.errstate(all="ignore")(self.bare) if writer.calls_numpy else self.bare
 
     def _counted(self, *inputs: Any) -> Any:
         self.calls += 1
@@ -42,7 +51,5 @@ class Compiled:
         from .fused import Fused  # imports Numba
 
         self.patience = math.inf
-        writer = Fused(self.program)
-        self.bare = writer.build()
-        self.run = self._quiet = np.errstate(all="ignore")(self.bare) if writer.calls_numpy else self.bare
-        self.writer, self.backend = writer, "numba"
+        self._use(Fused(self.program))
+        self.backend = "numba"

@@ -36,7 +36,7 @@ class Straight:
         self.uses = Counter([*program.outputs, *(arg for var in program.body for arg in var.args)])
         self.buffers: dict[Var, str] = {}
         self.spare: dict[Any, list[str]] = defaultdict(list)
-        self.shares_memory = False
+        self.shares_memory, self.calls_numpy = False, True
 
     def build(self) -> Callable[..., Any]:
         self.write_body()
@@ -138,7 +138,7 @@ class Straight:
             return f"{self.source.hold(SUPPORTED[name] if var.args[0].shape else math.isfinite, 'finite')}({first})"
         if name == "invert" and not var.shape and var.dtype == np.bool:
             return f"{first} ^ np.True_"
-        if name in ("sum", "mean"):
+        if name == "sum" or (name == "mean" and var.args[0].dtype == var.dtype):
             total = f"{self.source.hold(_SUM, 'add_up')}({first}, {params['axis']})"
             return total if name == "sum" else f"{total} / {count(var.args[0].shape, params['axis'])}"
         if name == "getitem":

@@ -16,6 +16,7 @@ from .views import Alias
 if TYPE_CHECKING:
     from .value import Value
 
+_WHOLE = (np.sum, np.mean)  # nearly every loss ends in one, so they skip the checks of their arguments
 _TO_ARRAY = (
     "`np.stack` or `np.concatenate` to join Values, `np.zeros_like(v)` for an array to fill, "
     "`tg.constant(frame) @ w` in place of `frame @ w` or `array.dot(w)`, or `v.data` to drop it on purpose"
@@ -93,6 +94,8 @@ class NumPyAPI:
         return _dispatch(f"{ufunc.__name__}.{method}", inputs, kwargs, getattr(ufunc, method))
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if function in _WHOLE and len(args) == 1 and not kwargs:
+            return SUPPORTED[function](self)
         return _dispatch(function, args, kwargs)
 
     __neg__, __pos__, __abs__ = _method("negative"), _method("positive"), _method("absolute")

@@ -16,7 +16,7 @@ from .mode import MODE, QUIET, SHORTCUT
 from .op import SUPPORTED, Array, Op
 from .value import NO_PARAMS, Value, as_value, constant, finished, wrap
 
-_ZERO = np.float64(0)
+_ZERO, _ONE = np.float64(0), np.float64(1)
 
 
 def fill_gradients(output: Value, seed: Any) -> None:
@@ -51,7 +51,7 @@ def checked_seed(output: Value, seed: Any) -> Array:
                 f"the loss must be a scalar, but has shape {output.shape}: reduce it with `.sum()` or `.mean()`, "
                 "or pass a seed of that shape (`backward(seed)`, `tg.vjp`)"
             )
-        return output._data.dtype.type(1)
+        return _ONE if type(output._data) is np.float64 else output.dtype.type(1)
     seed = as_value(seed)
     if seed.shape != output.shape:
         raise ValueError(f"the seed has shape {seed.shape}, but the output has shape {output.shape}")

@@ -3,6 +3,7 @@
 import sys
 import weakref
 from collections.abc import Callable, Iterator
+from functools import cache
 from types import NoneType
 from typing import Any
 
@@ -308,6 +309,15 @@ def needed_by(op: Op, parents: Any) -> set[int]:
     return op.needs([position for position, parent in enumerate(parents) if parent], len(parents))
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands a pass's large arrays back to the system, and fetching them again costs more than the arithmetic.
+
+    It keeps twice the largest block that it has seen freed, up to 32 MB, so show it one. The block is never touched.
+    """
+    np.empty(2**25 - 2**16, np.uint8)
+
+
 def _forget_what_is_not_needed(node: Node, result: Value) -> None:
     """Let go of the large arrays that no rule reads. `replay` can compute them again."""
     if _mode().tape:
@@ -316,5 +326,6 @@ def _forget_what_is_not_needed(node: Node, result: Value) -> None:
     pairs = enumerate(zip(node.args, node.parents, strict=True))
     node.args = tuple([Forgotten(x) if parent and parent.holder and n not in needed else x for n, (x, parent) in pairs])
     if result.size > node.op.small:
+        _keep_freed_memory()
         node.holder = weakref.ref(result)
         node.out = node.out if -1 in needed else Forgotten(node.out)

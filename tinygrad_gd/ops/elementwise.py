@@ -64,7 +64,7 @@ def subtract(x: Array, y: Array) -> Array:
 
 def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     if type(y) in (int, float):
-        return None if y == 0 else g * y * (x if y == 2 else x ** (y - 1))
+        return g * 2.0 * x if y == 2 else None if y == 0 else g * y * x ** (y - 1)
     y = floating(y)
     return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1)  # x**0 is flat even at 0
 

@@ -69,7 +69,7 @@ def _extreme(name: str, pick: np.ufunc) -> Function:
 _sum = operation("sum", lambda x, axis: np.add.reduce(x, axis), lambda g, out, x, axis: _shared_out(g, x.shape, axis))
 _mean = operation(
     "mean",
-    lambda x, axis: np.add.reduce(x, axis) / (x.size if axis is None else count(x.shape, axis)),
+    lambda x, axis: np.add.reduce(floating(x), axis) / (x.size if axis is None else count(x.shape, axis)),
     lambda g, out, x, axis: g / x.size if axis is None else _shared_out(g / count(x.shape, axis), x.shape, axis),
 )
 _max, _min = _extreme("max", np.maximum), _extreme("min", np.minimum)
@@ -186,7 +186,7 @@ def _prod_over(a: Array, axis: Axes) -> Array:
 _functions: Any
 for _reduce, _functions, _ufunc in [
     (_sum, [np.sum], "add"),
-    (lambda a, axis: _mean(floating(a), axis=axis), [np.mean], ""),
+    (_mean, [np.mean], ""),
     (_max, [np.max, np.amax], "maximum"),
     (_min, [np.min, np.amin], "minimum"),
     (_prod_over, [np.prod], "multiply"),

@@ -23,7 +23,10 @@ def _tried(objective: Objective, columns: Columns) -> tuple[list[int], str]:
         back = Pullback(loss, inputs)
         victims = [node for node, g in zip(inputs, back(loud=False), strict=True) if not np.isfinite(g).all()]
     if not back.nodes:
-        raise ValueError("the loss does not depend on the parameters: compute it from its arguments, without `.data`")
+        raise ValueError(
+            "the loss does not depend on the parameters, or only through what has no slope (`.data`, `.item()`, "
+            "a comparison, `floor`, `argmax`): compute it from its arguments"
+        )
     if np.isfinite(loss._data) and not victims:
         return [place for place, node in enumerate(inputs) if node not in back.nodes], ""
     cause = blame(back.nodes, loss.dtype.type(1), None, [*victims, *back.nodes][0])[1]
