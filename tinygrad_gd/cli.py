@@ -136,7 +136,7 @@ def _optimize(f: Function, start: Point, options: argparse.Namespace) -> bool:
         for iteration, loss, x in trace:
             print(f"{iteration:9}", *(f"{number:18.10g}" for number in [*x.values(), loss]))
         print()
-    print(f"{result.status} after {result.iterations} iterations")
+    print(f"{result.status} after {result.iterations} iteration{'s' * (result.iterations != 1)}")
     for name, number in [*result.x.items(), ("loss", result.loss)]:
         print(f"{name} = {number:#.10g}")
     if not result.success:
