@@ -138,7 +138,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 def _threaded(kernel: Callable[..., bool], rows: int, sums: dict[int, Any]) -> Callable[..., bool]:
     """Share a kernel's rows among threads. Each has its own arrays at the places `sums`, and they are joined after."""
     edges = np.linspace(0, rows, min(numba.config.NUMBA_NUM_THREADS, 8) + 1).astype(int).tolist()
-    starts = {place: eval(START[combine], {"np": np}) for place, combine in sums.items()}
+    starts = {place: START[combine] for place, combine in sums.items()}
 
     def run(*arrays: Any) -> bool:
         jobs = []

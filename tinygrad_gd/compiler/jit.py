@@ -92,7 +92,8 @@ class Jit:
     def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         entry = Entry(self.__wrapped__, args, kwargs, floats_vary=True)
         # Beside float32, a Python float is not a float64, so it has to stay one.
-        if any(arg.dtype == np.float32 for var in entry.program.body for arg in var.args):
+        has_floats = any(type(data) is float for _, _, data in entry.inputs)
+        if has_floats and any(arg.dtype == np.float32 for var in entry.program.body for arg in var.args):
             entry = Entry(self.__wrapped__, args, kwargs, floats_vary=False)
         self._latest = Compiled(entry.program, self._gate.backend)
         if self._gate.backend == "numba" and self._latest.patience == 0:

@@ -139,7 +139,7 @@ class Kernel:
             text = cast(text, buffer.dtype, wide)
             if each.depth < len(dims):  # over the loops that leave the target where it is, the total is in a register
                 total = self.source.name("total", numbered=True)
-                before[each.depth].append(f"{total} = {START[each.combine] if wide.kind != 'i' else 0}")
+                before[each.depth].append(f"{total} = {number(START[each.combine]) if wide.kind != 'i' else 0}")
                 lines.append(f"{total} = {combine.format(total, text)}")
                 text = total
             earlier = cast(self._read(target, values), buffer.dtype, wide)

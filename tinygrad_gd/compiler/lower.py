@@ -16,6 +16,7 @@ from ..ops.shapes import along
 from . import formulas
 from .formulas import CHEAP, cast, formula, is_native
 from .program import GUARD, Var
+from .source import number
 from .statements import BLAS, OK, START, Access, Buffer, Shape, Statement, spelled_out, whole
 
 Box = tuple[range, ...]
@@ -152,7 +153,7 @@ class Lowering:
         trial = Statement(spread, text, operands, combine)
         at_once = trial.depth > 0 and all(trial.target.strides[: 1 if text == BLAS else trial.depth])
         if not at_once:
-            self._emit(out, START[combine] if out.buffer.dtype.kind != "i" else "0", [])
+            self._emit(out, number(START[combine]) if out.buffer.dtype.kind != "i" else "0", [])
         self._emit(spread, text, operands, combine)
         self.statements[-1].at_once = at_once
 

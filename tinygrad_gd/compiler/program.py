@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine.mode import using
 from ..engine.op import OPS, Array, Op
-from ..engine.value import Value, wrap
+from ..engine.value import data_of, wrap
 
 MAX_OPERATIONS = 100_000
 
@@ -51,7 +51,7 @@ def record(
     variables = [recorder.bind(data, Var(data)) for data in fresh]
     with using(tape=recorder), np.errstate(all="ignore"):
         results = list(function(*map(wrap, fresh)))
-    outputs = [recorder.var(result._data if type(result) is Value else result) for result in results]
+    outputs = [recorder.var(data_of(result)) for result in results]
 
     live = set(outputs)
     for var in reversed(recorder.body):

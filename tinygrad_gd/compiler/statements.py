@@ -13,7 +13,8 @@ Shape = tuple[int, ...]
 
 BLAS = "gemm"
 """The text of a statement that is a product of two matrices, for BLAS."""
-START = {"add": "0.0", "max": "-np.inf", "min": "np.inf", "all": "True", "any": "False"}
+START = {"add": 0.0, "max": -np.inf, "min": np.inf, "all": True, "any": False}
+"""What each kind of reduction starts from."""
 
 
 class Buffer:

@@ -14,7 +14,7 @@ from .errors import GradientError, GradientWarning, warn
 from .graph import START, Forgotten, Leaf, Node, history
 from .mode import MODE, QUIET, SHORTCUT
 from .op import SUPPORTED, Array, Op
-from .value import NO_PARAMS, Value, as_value, constant, finished, wrap
+from .value import NO_PARAMS, Value, as_value, constant, data_of, finished, wrap
 
 _ZERO, _ONE = np.float64(0), np.float64(1)
 
@@ -138,7 +138,7 @@ def _right_or_loud(
     if loud and not quiet:
         victim = next((node for node, g in found.items() if not all_finite(g)), None)
         if victim or (not loss.shape and loss != loss):
-            seed = seed._data if type(seed) is Value else seed
+            seed = data_of(seed)
             problem = "the gradient is not finite" if victim else "the loss is NaN, so its gradient means nothing"
             _complain(f"{problem}: {blame(nodes, seed, _live(seed), victim or root)[1]}")
     return found

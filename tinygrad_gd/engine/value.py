@@ -250,6 +250,11 @@ def wrap(data: Array, node: Node | None = None) -> Value:
     return value
 
 
+def data_of(item: Array) -> Array:
+    """The numbers in a Value, shared and not to be changed; anything else as it is."""
+    return item._data if type(item) is Value else item
+
+
 def constant(data: Any) -> Value:
     """Data with no gradient. It is copied once, here, where a plain array is copied by each operation that needs it."""
     if holds_values(data):

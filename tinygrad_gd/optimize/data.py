@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.convert import merge_labels
-from ..engine.value import Value, constant
+from ..engine.value import Value, constant, data_of
 
 Columns = tuple[Value, ...]
 """The entries of `data`, or the same rows of each, as constants."""
@@ -172,7 +172,7 @@ class Chunks(Blocks):
         sizes = next(column.chunks[0] for column in self.columns if _is_dask(column) and column.shape)
         self.spans = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0)) if ends[0] < ends[1]]
         arrays: Any = dask.array
-        self.columns = tuple(arrays.asarray(c._data if type(c) is Value else c) for c in self.columns)
+        self.columns = tuple(arrays.asarray(data_of(column)) for column in self.columns)
         self.chunks = list(zip(*[self._delayed(column, sizes) for column in self.columns], strict=True))
 
     def _entry(self, name: str, entry: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..compiler import jit
 from ..engine.op import Array
-from ..engine.value import Value
+from ..engine.value import data_of
 from .data import Columns, Table, cut, joined, row_count
 from .objective import Layout, Objective, quietly
 from .rules import Arrays
@@ -17,7 +17,7 @@ Kernel = Callable[..., Arrays]
 
 
 def _plain(results: Arrays) -> Arrays:
-    return tuple([each._data if type(each) is Value else each for each in results])
+    return tuple(map(data_of, results))
 
 
 def _on_part(kernel: Kernel, args: Arrays, part: Columns) -> tuple[int, Arrays]:

@@ -12,7 +12,7 @@ from ..engine.careful import revised
 from ..engine.graph import Leaf, Node
 from ..engine.mode import using
 from ..engine.op import Array, Op, Patch
-from ..engine.value import Value, wrap
+from ..engine.value import data_of, wrap
 from ..ops.define import on_purpose
 from ..ops.indexing import Slot
 from .text import MAX_LISTED, printable, summary
@@ -160,7 +160,7 @@ class _Scribe:
         return on_purpose(wrap(data, Leaf(data) if data.dtype.kind == "f" else None))
 
     def term(self, data: Array) -> Term:
-        data = data._data if type(data) is Value else data
+        data = data_of(data)
         return self.terms[id(data)][0] if self.knows(data) else literal(data)
 
     def knows(self, data: Array) -> bool:
