@@ -1,11 +1,14 @@
-"""Nested parameters: dicts, lists and tuples of numbers and arrays."""
+"""Nested parameters: dicts, lists and tuples of numbers and arrays, and the map between them and a flat vector."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
+from .engine.op import Array
 from .engine.value import Value
 
 Path = tuple[Any, ...]
@@ -64,3 +67,66 @@ def unflatten(like: Any, items: Iterable[Any]) -> Any:
 def call_with(function: Callable[..., Any], parameters: Any, /, **data: Any) -> Any:
     """How a loss is called: a dict of parameters by keyword, anything else as the first argument."""
     return function(**parameters, **data) if isinstance(parameters, Mapping) else function(parameters, **data)
+
+
+def leaf_names(tree: Any, whole: str = "x") -> list[str]:
+    """A name for each leaf, which starts with its key in a dict, or else with the name of the `whole`."""
+    names = []
+    for path, _ in flatten(tree):
+        first, *keys = path if isinstance(tree, Mapping) else (whole, *path)
+        names.append(str(first) + "".join(f"[{key!r}]" for key in keys))
+    return names
+
+
+class Layout:
+    """The three forms of the same numbers: a tree like `like`, a tuple of its arrays, and one float64 vector."""
+
+    def __init__(self, like: Any) -> None:
+        self.like = like
+        self.spans = [slice(*ends) for ends in pairwise(accumulate([x.size for x in self.arrays], initial=0))]
+        self.size = sum(x.size for x in self.arrays)
+
+    @cached_property
+    def arrays(self) -> tuple[Array, ...]:
+        return tuple(leaves(self.like))
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [x.shape for x in self.arrays]
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        return [path for path, _ in flatten(self.like)]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return leaf_names(self.like)
+
+    def vector(self, arrays: Iterable[Array]) -> Array:
+        return np.concatenate([np.empty(0), *[x.ravel() for x in arrays]], dtype=float)
+
+    def split(self, vector: Array) -> tuple[Array, ...]:
+        """The arrays in `vector`, which may be a Value. They share its memory."""
+        if self.shapes == [vector.shape]:
+            return (vector,)
+        pairs = zip(self.spans, self.shapes, strict=True)
+        return tuple([vector[span].reshape(shape) if shape else vector[span.start] for span, shape in pairs])
+
+    def rounded(self, arrays: Iterable[Array]) -> tuple[Array, ...]:
+        """A copy of `arrays` in the dtypes of `like`."""
+        return tuple([x.astype(model.dtype) for x, model in zip(arrays, self.arrays, strict=True)])
+
+    def tree(self, arrays: Iterable[Array]) -> Any:
+        """A copy of `arrays` as the user gets it, with Python's floats for single numbers."""
+        return unflatten(self.like, [x.item() if type(x) is np.float64 else x for x in self.rounded(arrays)])
+
+    def locate(self, position: int) -> tuple[int, tuple[int, ...]]:
+        """Which array holds this element of the vector, and the index within it."""
+        leaf = bisect_right(self.spans, position, key=lambda span: span.stop)
+        index = np.unravel_index(position - self.spans[leaf].start, self.shapes[leaf])
+        return leaf, tuple(map(int, index))
+
+    def name(self, position: int) -> str:
+        """What the user calls this element of the vector."""
+        leaf, index = self.locate(position)
+        return self.names[leaf] + (str(list(index)) if index else "")

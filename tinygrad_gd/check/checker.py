@@ -11,7 +11,7 @@ from ..engine.op import Array
 from .compare import FAIL, INCONCLUSIVE, KINK, MAX_ENTRIES, PASS, Comparison, compare
 from .ladder import EPSILON
 from .mistakes import likely_mistake
-from .problem import Autodiff, Claimed, Function, Layout, Misshapen, random_weights, spell
+from .problem import Autodiff, Claimed, Function, Misshapen, layout_of, random_weights, spell
 from .report import Report, Row
 
 VERDICTS = {PASS: "pass", INCONCLUSIVE: "inconclusive", KINK: "kink", FAIL: "fail"}
@@ -34,10 +34,10 @@ def gradcheck(f: Function, x: Any, grad: Function | None = None, order: int = 1)
         raise ValueError(f"`order` must be 1 or 2, got {order!r}")
     if order == 2 and grad is not None:
         raise ValueError("`order=2` needs autodiff: check a hand-written Hessian with `gradcheck(grad, x, hessian)`")
-    inputs = Layout(x)
-    if not inputs.flat.size:
+    inputs = layout_of(x)
+    if not inputs.size:
         raise ValueError("x holds no numbers, so there is nothing to check")
-    if not np.isfinite(inputs.flat).all():
+    if not np.isfinite(inputs.vector(inputs.arrays)).all():
         return Report("inconclusive", "outside the domain: x holds NaN or infinity")
     try:
         problem = Autodiff(f, inputs) if grad is None else Claimed(f, inputs, grad)
@@ -101,13 +101,13 @@ def _report(problem: Claimed | Autodiff, jacobian: Array, comparisons: list[Comp
         reason = likely_mistake(problem, jacobian, [each for each in comparisons if each.is_entry])
     else:
         reason = _reason(problem, rows[0], *ranked(ranking[0]))
-    notes = [f"Checked {single.sum():,} of {problem.outputs.flat.size * problem.x.size:,} entries one by one."]
+    notes = [f"Checked {single.sum():,} of {problem.outputs.size * problem.x.size:,} entries one by one."]
     if problem.x.size > MAX_ENTRIES and rows[0].verdict == "fail":
         notes.append("The entries were sampled, so more may be wrong.")
     elif problem.x.size > MAX_ENTRIES:
         notes.append("The rest were sampled, along seeded random directions through all of them.")
     if problem.weights is not None:
-        notes.append(f"The {problem.outputs.flat.size:,} outputs were sampled, as two seeded random sums.")
+        notes.append(f"The {problem.outputs.size:,} outputs were sampled, as two seeded random sums.")
     worst, output = ranked(ranking[single[ranking].argmax()])
     return Report(rows[0].verdict, reason, problem.place(output, worst.along), rows, tuple(notes))
 
@@ -143,7 +143,7 @@ def _faulty_primitives(problem: Autodiff, order: int) -> list[str]:
     for node, (args, _) in replay(history(output._node) if output._node else ()).items():
         for position, parent in enumerate(node.parents):
             if node.op.custom and parent and (node.op, position) not in faults:
-                report = _check_to(order, Autodiff(_alone(node, args, position), Layout(args[position])))
+                report = _check_to(order, Autodiff(_alone(node, args, position), layout_of(args[position])))
                 if report.verdict == "fail":
                     faults[node.op, position] = (
                         f"At fault: the rule for input {position} of the primitive `{node.op.name}`, "

@@ -102,7 +102,7 @@ def compare(problem: Claimed | Autodiff, jacobian: Array) -> list[Comparison]:
 
 def _sample(problem: Claimed | Autodiff, jacobian: Array) -> list[int]:
     """Entries spread over the parameters, and the one with the largest claim (or one that is not finite)."""
-    generator, parts = np.random.default_rng(0), [part for part in problem.inputs.slices if part.stop > part.start]
+    generator, parts = np.random.default_rng(0), [part for part in problem.inputs.spans if part.stop > part.start]
     chosen = np.resize(generator.permutation(len(parts)), SAMPLED_ENTRIES)
     picks = [generator.integers(parts[leaf].start, parts[leaf].stop) for leaf in chosen]
     return sorted({*map(int, picks), int(abs(jacobian).max(axis=0).argmax())})

@@ -8,7 +8,7 @@ import numpy as np
 from ..engine.errors import GradientWarning, warn
 from ..tree import unflatten
 from .ladder import PRECISE, estimate
-from .problem import BlackBox, Function, Layout, numbers, spell
+from .problem import BlackBox, Function, layout_of, numbers, spell
 
 
 @np.errstate(all="ignore")
@@ -18,7 +18,7 @@ def numerical_gradient(f: Function, x: Any) -> Any:
     >>> round(float(numerical_gradient(np.log, 1e-7)))
     10000000
     """
-    box = BlackBox(f, Layout(x))
+    box = BlackBox(f, layout_of(x))
     slopes = np.zeros((box.centre.size, box.x.size))
     doubts = []
     for entry in range(box.x.size):
@@ -35,12 +35,12 @@ def numerical_gradient(f: Function, x: Any) -> Any:
         warn(f"the function is not smooth, is noisy or is not defined here: {doubts[0]}", GradientWarning)
 
     def blocks(rows: slice, output_shape: tuple[int, ...]) -> Any:
-        pairs = zip(box.inputs.slices, box.inputs.shapes, strict=True)
+        pairs = zip(box.inputs.spans, box.inputs.shapes, strict=True)
         return unflatten(
             box.inputs.like, [slopes[rows, part].reshape(output_shape + shape)[()] for part, shape in pairs]
         )
 
-    return unflatten(box.outputs.like, map(blocks, box.outputs.slices, box.outputs.shapes))
+    return unflatten(box.outputs.like, map(blocks, box.outputs.spans, box.outputs.shapes))
 
 
 def tangent_line(f: Function, x: Any) -> Callable[[Any], Any]:

@@ -15,7 +15,8 @@ def likely_mistake(problem: BlackBox, jacobian: Array, comparisons: list[Compari
     numerical, bound, verdicts = table.transpose(1, 2, 0)
     claimed, wrong = jacobian[:, columns], verdicts == FAIL
     known = np.isfinite(numerical + bound) & (verdicts != KINK)
-    x, leaf = (np.broadcast_to(row, wrong.shape) for row in (problem.x[columns], problem.inputs.leaf(columns)))
+    x = np.broadcast_to(problem.x[columns], wrong.shape)
+    leaf = np.broadcast_to([problem.inputs.locate(column)[0] for column in columns], wrong.shape)
 
     def pattern(where: Array) -> str:
         return _pattern(claimed[where], numerical[where], CLEARLY * bound[where], x[where])
@@ -42,7 +43,7 @@ def likely_mistake(problem: BlackBox, jacobian: Array, comparisons: list[Compari
 def _transposes(problem: BlackBox, jacobian: Array) -> list[Array]:
     """What the claim would be with one matrix among the parameters, or the whole Jacobian, read the other way."""
     found = [jacobian.T] if len(jacobian) == problem.x.size else []
-    for part, shape in zip(problem.inputs.slices, problem.inputs.shapes, strict=True):
+    for part, shape in zip(problem.inputs.spans, problem.inputs.shapes, strict=True):
         if len(shape) == 2 and 0 not in shape and len(found) < 20:
             found.append(jacobian.copy())
             found[-1][:, part] = jacobian[:, part].reshape(-1, *shape[::-1]).mT.reshape(len(jacobian), -1)

@@ -13,7 +13,7 @@ from ..engine.mode import no_grad, using
 from ..engine.op import Array
 from ..engine.pullback import Pullback, start
 from ..engine.value import Value, as_value, constant
-from ..tree import Path, call_with, flatten, leaves, tree_map, unflatten
+from ..tree import Layout, Path, call_with, leaves, tree_map, unflatten
 from .ladder import Line
 
 Function = Callable[..., Any]
@@ -35,36 +35,18 @@ def spell(place: Path) -> str:
     return f"[{', '.join(map(repr, place))}]" if place else "x"
 
 
-class Layout:
-    """Where each leaf of a tree lies in one flat vector."""
-
-    def __init__(self, tree: Any) -> None:
-        self.like = tree_map(numbers, tree)
-        self.paths = [path for path, _ in flatten(self.like)]
-        self.shapes = [leaf.shape for leaf in leaves(self.like)]
-        self.starts = np.cumsum([0, *map(math.prod, self.shapes)])
-        self.slices = list(map(slice, self.starts.tolist(), self.starts[1:].tolist()))
-        self.flat = np.concatenate([[], *map(np.ravel, leaves(self.like))])
-
-    def split(self, vector: Array) -> list[Array]:
-        return [vector[part].reshape(shape)[()] for part, shape in zip(self.slices, self.shapes, strict=True)]
-
-    def leaf(self, position: Array) -> Array:
-        return np.searchsorted(self.starts, position, side="right") - 1
-
-    def locate(self, position: int) -> tuple[Path, Path]:
-        """The keys of the leaf that holds `position`, and the index within it."""
-        leaf = self.leaf(position)
-        return self.paths[leaf], tuple(map(int, np.unravel_index(position - self.starts[leaf], self.shapes[leaf])))
+def layout_of(tree: Any) -> Layout:
+    """The layout of a float64 copy of `tree`."""
+    return Layout(tree_map(numbers, tree))
 
 
 class BlackBox:
     """A function of plain arrays. It gets a copy of its input, and its output is copied in turn."""
 
     def __init__(self, f: Function, inputs: Layout) -> None:
-        self.f, self.inputs, self.x = f, inputs, inputs.flat
-        self.outputs = Layout(self.run(f, self.x.copy()))
-        self.centre = self.outputs.flat
+        self.f, self.inputs, self.x = f, inputs, inputs.vector(inputs.arrays)
+        self.outputs = layout_of(self.run(f, self.x.copy()))
+        self.centre = self.outputs.vector(self.outputs.arrays)
         self.weights: Array = None
         if not self.centre.size:
             raise ValueError("the function returned no numbers, so there is nothing to differentiate")
@@ -107,9 +89,11 @@ class BlackBox:
 
     def place(self, output: int, entry: int) -> Path:
         """Keys, then indices, in the order in which one would index the result of `tg.jacobian`."""
-        keys, index = self.inputs.locate(entry)
-        output_keys, output_index = self.outputs.locate(output) if self.weights is None else ((), ())
-        return (*output_keys, *keys, *output_index, *index)
+        leaf, index = self.inputs.locate(entry)
+        if self.weights is not None:
+            return (*self.inputs.paths[leaf], *index)
+        output_leaf, output_index = self.outputs.locate(output)
+        return (*self.outputs.paths[output_leaf], *self.inputs.paths[leaf], *output_index, *index)
 
 
 def random_weights(shape: Any, seed: int = 0) -> Array:
@@ -128,8 +112,8 @@ class Claimed(BlackBox):
     def jacobian(self, x: Array) -> Array:
         given = self.run(self.grad, x)
         result = np.zeros((self.centre.size, x.size))
-        for keys, output_shape, rows in zip(self.outputs.paths, self.outputs.shapes, self.outputs.slices, strict=True):
-            for path, shape, columns in zip(self.inputs.paths, self.inputs.shapes, self.inputs.slices, strict=True):
+        for keys, output_shape, rows in zip(self.outputs.paths, self.outputs.shapes, self.outputs.spans, strict=True):
+            for path, shape, columns in zip(self.inputs.paths, self.inputs.shapes, self.inputs.spans, strict=True):
                 block = _block(given, keys + path, output_shape, shape)
                 if self.weights is None:
                     result[rows, columns] = np.diag(block) if block.ndim == 1 else block
@@ -166,7 +150,7 @@ class Autodiff(BlackBox):
             result = call_with(function, unflatten(self.inputs.like, map(constant, self.inputs.split(x))))
             return tree_map(lambda leaf: leaf if leaf is None else as_value(leaf)._frozen(), result)
 
-    def trace(self, parts: list[Array]) -> tuple[Value, list[Any]]:
+    def trace(self, parts: tuple[Array, ...]) -> tuple[Value, list[Any]]:
         """All outputs as one tracked vector, and the nodes of the inputs."""
         with using(tracking=True):
             inputs = [start(as_value(part)) for part in parts]
@@ -183,12 +167,12 @@ class Autodiff(BlackBox):
 
     def derivative(self) -> "Autodiff":
         """The problem of the next order: the gradient is the function. Several outputs are summed at random."""
-        count = self.outputs.flat.size
+        count = self.outputs.size
         seed = random_weights(count) if count > 1 else np.ones(1)
 
         def gradient(*args: Any, **named: Any) -> Any:
             given = args[0] if args else named
-            back = Pullback(*self.trace([reduce(getitem, path, given) for path in self.inputs.paths]))
+            back = Pullback(*self.trace(tuple(reduce(getitem, path, given) for path in self.inputs.paths)))
             return unflatten(self.inputs.like, back(seed, loud=False))
 
         return Autodiff(gradient, self.inputs)

@@ -5,7 +5,6 @@ program           the recording
 straight          the `numpy` back end
 fused             the `numba` back end, through lower, statements, formulas, schedule, kernel, native and loop
 jit, scan         a compiled function (with its entry), and a compiled loop
-retrace           what can be done for a function that is not pure
 """
 
 from .jit import jit

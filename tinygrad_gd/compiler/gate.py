@@ -5,10 +5,8 @@ from importlib.util import find_spec
 from time import perf_counter
 from typing import Any
 
-from ..engine.mode import SHORTCUT
 from .program import NotRecordable
 from .purity import Watch
-from .retrace import Retracer
 
 BACKENDS = ("auto", "eager", "numpy", "numba")
 MAX_RECORDINGS = 8
@@ -24,8 +22,8 @@ def check_backend(backend: str) -> None:
 class Gate:
     """Runs the Python function whenever no recording serves, and decides when to make one.
 
-    `mode` says what happens now: "eager", "replay" (Python is skipped) or "retrace" (Python runs on every call, and
-    only its backward pass is compiled). `reason` says why.
+    `mode` says what happens now: "eager", "replay" (Python is skipped) or "retrace" (Python runs on every call).
+    `reason` says why.
     """
 
     def __init__(self, reads: Any, backend: str) -> None:
@@ -36,7 +34,6 @@ class Gate:
             "compiling is turned off" if backend == "eager" else "too little time was spent to pay for compiling"
         )
         self.unchanged: Callable[[], bool] = lambda: False
-        self.retracer = Retracer(backend)
         self.attempts, self.spent, self.latest = 0, 0.0, 0.0
 
     def due(self) -> bool:
@@ -81,11 +78,9 @@ class Gate:
                 self.mode, self.reason = "retrace", str(obstacle)
 
     def _timed(self, plain: Callable[[], Any]) -> Any:
-        token = SHORTCUT.set(self.retracer if self.mode == "retrace" or self.attempts > MAX_RECORDINGS else None)
         began = perf_counter()
         try:
             return plain()
         finally:
             self.latest = perf_counter() - began
             self.spent += self.latest
-            SHORTCUT.reset(token)

@@ -84,7 +84,7 @@ class Jit:
         return compiled.writer.source.text if compiled else f"# Not compiled: {self.reason}.\n"
 
     def _compiled(self) -> Compiled | None:
-        return self._gate.retracer.latest if self.mode == "retrace" else self._latest
+        return None if self.mode == "retrace" else self._latest
 
     def _forget(self) -> None:
         self._entries = ()

@@ -1,6 +1,6 @@
 """What the current thread does with operations: track them for gradients, and tell a listener about them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
@@ -34,9 +34,6 @@ MODE = ContextVar("mode", default=ORDINARY)
 
 QUIET = ContextVar("quiet", default=False)
 """Set by a caller that deals with ties and with gradients that are not finite by itself."""
-
-SHORTCUT: ContextVar[Callable[..., list[Array] | None] | None] = ContextVar("shortcut", default=None)
-"""May answer for a transform's backward pass, given the `Pullback` and the seed. The compiler sets it too."""
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from .blame import blame
 from .careful import CarefulPull, Mask, revised
 from .errors import GradientError, GradientWarning, warn
 from .graph import START, Forgotten, Leaf, Node, history
-from .mode import MODE, QUIET, SHORTCUT
+from .mode import MODE, QUIET
 from .op import SUPPORTED, Array, Op
 from .value import NO_PARAMS, Value, as_value, constant, data_of, finished, wrap
 
@@ -109,8 +109,6 @@ class Pullback:
         found, wanted = {}, set(inputs)
         if nodes:
             view = _with_values if self.nested else with_constants if tape or type(seed) is Value else None
-            if not view and (shortcut := SHORTCUT.get()) and (gradients := shortcut(self, seed)):
-                return gradients
             found = _right_or_loud(run, nodes, seed, self.output, view, loud)
         return [finished(found.get(node, _ZERO), node) for node in inputs]
 

@@ -15,7 +15,7 @@ from ..engine.errors import warn
 from .curvature import FEW
 from .data import Chunks, source
 from .descent import descend, unbounded
-from .objective import Layout, Objective, Uphill, quietly
+from .objective import Objective, Uphill, layout_of, quietly
 from .problem import Problem
 from .result import ConvergenceWarning, Result
 from .rules import RULES, USUAL_RATES, Rate, checked, checked_rate
@@ -159,7 +159,7 @@ def _count(name: str, number: Any, least: int) -> int:
 
 def _problem(loss: Loss, start: Any, data: Any, backend: str) -> Problem:
     check_backend(backend)
-    layout, table = Layout(start), source(data)
+    layout, table = layout_of(start), source(data)
     return Problem(Objective(loss, layout, table.names), table, backend)
 
 
@@ -188,10 +188,10 @@ def _checkpoint(
 ) -> Checkpoint:
     """Where the run begins. `settings` are those that a resumed run must share."""
     layout, (loss, unused) = problem.layout, check_start(problem)
-    settings["start"] = [(name, x.shape, x.dtype.name) for name, x in zip(layout.names, layout.start, strict=True)]
+    settings["start"] = [(name, x.shape, x.dtype.name) for name, x in zip(layout.names, layout.arrays, strict=True)]
     if resume is None:
         with _about_validation():
-            return Checkpoint(loss, layout.start, unused, check_start(held_out)[0] if held_out else np.inf)
+            return Checkpoint(loss, layout.arrays, unused, check_start(held_out)[0] if held_out else np.inf)
     if not isinstance(resume, Result):
         raise TypeError(f"resume takes the Result of an earlier run, got {type(resume).__name__}")
     if resume.status == "diverged":
@@ -206,7 +206,7 @@ def _checkpoint(
                 f"resume goes on with the same call, but {name} was {before} and is now {now}. "
                 "To change it, start a new run from `result.x`"
             )
-    layout.start = resume._checkpoint.first.x
+    layout.arrays = resume._checkpoint.first.x
     return copy.deepcopy(resume._checkpoint)
 
 
@@ -232,7 +232,7 @@ def _report(run: Run, settings: dict[str, Any], lr: Rate | None, solve: Callable
     loss, x = problem.lowest([layout.rounded(x) for x in {id(x): x for x in points}.values()])
     if not problem.table.in_memory and problem.kind == "other":
         message += " The loss is no sum or mean over rows, so `.loss` is only the mean over parts of the data."
-    if idle := [layout.names[k] for k in saved.unused if np.array_equal(x[k], layout.start[k])]:
+    if idle := [layout.names[k] for k in saved.unused if np.array_equal(x[k], layout.arrays[k])]:
         message += f" The loss never uses {', '.join(idle)}: remove it from start, or use it."
     if idle or not success:
         warn(f"{status}: {message}", ConvergenceWarning)

@@ -76,7 +76,7 @@ def unbounded(run: Run) -> Ending | None:
 
 def descend(run: Run, rule: Rule, lr: Rate, tol: float | None) -> Ending:
     problem, tol = run.problem, TOLERANCE if tol is None else tol
-    start, in_memory, count = problem.layout.start, problem.table.in_memory, len(problem.layout.start)
+    start, in_memory, count = problem.layout.arrays, problem.table.in_memory, len(problem.layout.arrays)
     objective, remembers = problem.objective, bool(rule.start(start[0]))
     first_loss, *first_gradients = problem.total("gradients", start)
     limit = ceiling(rule, float(first_loss), lr, tuple(first_gradients))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.op import Array
-from .objective import Layout
+from ..tree import Layout
 from .rules import Arrays
 
 MAX_ENTRIES = 2**14

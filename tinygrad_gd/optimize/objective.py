@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from ..engine.mode import QUIET, no_grad
 from ..engine.op import Array
 from ..engine.value import Value, as_value, constant
 from ..transforms import hessian, hvp, value_and_grad
-from ..tree import call_with, flatten, unflatten
+from ..tree import Layout, call_with, leaf_names, leaves, unflatten
 from .rules import Arrays
 
 
@@ -26,59 +25,26 @@ def quietly() -> Iterator[None]:
         QUIET.reset(token)
 
 
-def leaf_names(x: Any, whole: str = "x") -> list[str]:
-    """A name for each leaf of `x`, which starts with its key in a dict, or else with the name of the `whole`."""
-    paths = [path if isinstance(x, Mapping) else (whole, *path) for path, _ in flatten(x)]
-    return [str(name) + "".join(f"[{key!r}]" for key in keys) for name, *keys in paths]
+def layout_of(start: Any) -> Layout:
+    """The layout of a private copy of `start`, as floats."""
+    given = leaves(start)
+    values = [id(leaf) for leaf in given if type(leaf) is Value]
+    if len(set(values)) < len(values):
+        raise ValueError("a parameter is listed twice in start: list it once, and use it twice in the loss")
+    layout = Layout(unflatten(start, map(_starting_array, leaf_names(start), given)))
+    if not layout.size:
+        raise ValueError("start holds no parameters: pass a number, an array or a dict of them")
+    return layout
 
 
-class Layout:
-    """The parameters in their three forms: the user's structure, a tuple of its arrays, and one float64 vector."""
-
-    def __init__(self, start: Any) -> None:
-        found = flatten(start)
-        self.names = leaf_names(start)
-        values = [id(leaf) for _, leaf in found if type(leaf) is Value]
-        if len(set(values)) < len(values):
-            raise ValueError("a parameter is listed twice in start: list it once, and use it twice in the loss")
-        self.start = tuple(self._leaf(name, leaf) for name, (_, leaf) in zip(self.names, found, strict=True))
-        self.like = unflatten(start, self.start)
-        self.spans = [slice(*ends) for ends in pairwise(accumulate([x.size for x in self.start], initial=0))]
-        self.size = sum(x.size for x in self.start)
-        if not self.size:
-            raise ValueError("start holds no parameters: pass a number, an array or a dict of them")
-
-    def _leaf(self, name: str, leaf: Any) -> Array:
-        try:
-            x = Value(as_value(leaf).detach())._data
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"in the start of {name}: {error}") from None
-        if not np.isfinite(x).all():
-            raise ValueError(f"the start of {name} is not finite")
-        return x
-
-    def vector(self, x: Arrays) -> Array:
-        return np.concatenate([leaf.ravel() for leaf in x], dtype=float)
-
-    def split(self, vector: Array) -> Arrays:
-        if len(self.start) == 1 and self.start[0].ndim == 1:
-            return (vector,)
-        pairs = zip(self.spans, self.start, strict=True)
-        return tuple([vector[span].reshape(x.shape) if x.shape else vector[span.start] for span, x in pairs])
-
-    def rounded(self, x: Arrays) -> Arrays:
-        """A copy of `x` in the dtypes of the start."""
-        return tuple([leaf.astype(like.dtype) for leaf, like in zip(x, self.start, strict=True)])
-
-    def tree(self, x: Arrays) -> Any:
-        """A copy of `x` as the user gets it."""
-        return unflatten(self.like, [leaf.item() if type(leaf) is np.float64 else leaf for leaf in self.rounded(x)])
-
-    def name(self, position: int) -> str:
-        """What the user calls this element of the vector."""
-        k = next(k for k, span in enumerate(self.spans) if position < span.stop)
-        index = np.unravel_index(position - self.spans[k].start, self.start[k].shape)
-        return self.names[k] + (str(list(map(int, index))) if index else "")
+def _starting_array(name: str, leaf: Any) -> Array:
+    try:
+        x = Value(as_value(leaf).detach())._data
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"in the start of {name}: {error}") from None
+    if not np.isfinite(x).all():
+        raise ValueError(f"the start of {name} is not finite")
+    return x
 
 
 class Uphill(NamedTuple):

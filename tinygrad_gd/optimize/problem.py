@@ -9,8 +9,9 @@ import numpy as np
 from ..compiler import jit
 from ..engine.op import Array
 from ..engine.value import data_of
+from ..tree import Layout
 from .data import Columns, Table, cut, joined, row_count
-from .objective import Layout, Objective, quietly
+from .objective import Objective, quietly
 from .rules import Arrays
 
 Kernel = Callable[..., Arrays]
@@ -74,7 +75,7 @@ class Problem:
 
     def _trial_points(self) -> list[Array]:
         """The start, and a point nearby, because a start of zeros hides much of a loss."""
-        start = self.layout.vector(self.layout.start)
+        start = self.layout.vector(self.layout.arrays)
         return [start, start + 0.01 * np.where(start, start, 1) * np.sin(1 + np.arange(start.size) ** 2.0)]
 
     @cached_property

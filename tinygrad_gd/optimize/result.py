@@ -69,7 +69,7 @@ class Result:
 
     def _vector(self, x: Any) -> Any:
         layout = self._whole_problem().layout
-        parts = matched_leaves(layout.like, x, [leaf.shape for leaf in layout.start])
+        parts = matched_leaves(layout.like, x, [leaf.shape for leaf in layout.arrays])
         return layout.vector(tuple(as_value(part)._data for part in parts))
 
     def loss_at(self, x: Any) -> float:

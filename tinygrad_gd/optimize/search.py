@@ -175,7 +175,7 @@ def _way_on(problem: Problem, state: State, rescue: str, reach: Array, descent: 
     if lower is not None:
         return state._replace(point=Point(lower, *problem.slope(lower)))
     if finding == "slope" and descent > 0:  # classes that can be told apart without error end like this
-        onward = problem.loss_at(2 * here.x - problem.layout.vector(problem.layout.start))
+        onward = problem.loss_at(2 * here.x - problem.layout.vector(problem.layout.arrays))
         if abs(onward - here.loss) <= ROUNDING * descent:
             finding, words = "plateau", "the loss only levels off as the parameters run away"
     if finding in ADVICE:
@@ -191,7 +191,7 @@ def _is_straight(problem: Problem, here: Point) -> bool:
 def search(run: Run, method: str, tol: float | None) -> Ending:
     """Step until no step is left. Then look around, and go on if that shows a way."""
     problem, tol = run.problem, TOLERANCE if tol is None else tol
-    start = problem.layout.vector(problem.layout.start)
+    start = problem.layout.vector(problem.layout.arrays)
     # Each parameter is measured against its own size, but not against less than this.
     floor = np.where(start, np.minimum(0.01 * np.abs(start), 1), 1)
     if start.size > FEW:  # some of many random starts are near zero by chance

@@ -15,7 +15,7 @@ from .problem import Problem
 
 def _tried(objective: Objective, columns: Columns) -> tuple[list[int], str]:
     """The places of the parameters that the loss does not use, and the cause if it or its gradient is not finite."""
-    params = tuple(map(Value, objective.layout.start))
+    params = tuple(map(Value, objective.layout.arrays))
     with using(tracking=True):
         loss = objective(params, *columns)
     inputs: list[Any] = [param._node for param in params]
@@ -60,7 +60,7 @@ def check_start(problem: Problem) -> tuple[float, list[int]]:
         if trouble:
             raise ValueError(_missing_cell(objective, part, first_row) or trouble)
         if not first_row:
-            loss = problem.loss(problem.layout.start)
+            loss = problem.loss(problem.layout.arrays)
         if np.isfinite(loss):  # otherwise a later part is at fault
             return loss, unused
         first_row += row_count(part)

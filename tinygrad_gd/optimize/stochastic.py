@@ -44,7 +44,7 @@ class FixedRule:
 
     def __init__(self, problem: Problem, rule: Rule, lr: Rate, batch_size: int) -> None:
         self.problem, self.rule, self.lr, self.batch_size = problem, rule, lr, batch_size
-        objective, start = problem.objective, problem.layout.start
+        objective, start = problem.objective, problem.layout.arrays
         self.first = (*start, *[each for x in start for each in rule.start(x)])
         loss, *gradients = objective.gradients(start, *problem.table.sample)
         # One batch may hold nearly all of the loss.
@@ -71,7 +71,7 @@ class FixedRule:
 
 def batch_suggestion(problem: Problem, rule: Rule, batch_size: int | None) -> float | None:
     """A rate that suits the stiffest of some batches at the start, or with no `batch_size` all the data."""
-    x = problem.layout.vector(problem.layout.start)
+    x = problem.layout.vector(problem.layout.arrays)
     if batch_size is None or not isinstance(rule, Momentum):
         return suggestion(problem, rule, x)
     order = np.random.default_rng(0).permutation(row_count(problem.table.sample))
@@ -96,7 +96,7 @@ def stalled(run: Run, rule: Rule, lr: Rate, batch_size: int | None) -> Ending | 
 def unmoved(problem: Problem, x: Arrays) -> Ending | None:
     """Ending exactly at the start is right only if that is a minimum."""
     vector = problem.layout.vector(x)
-    if np.array_equal(vector, problem.layout.vector(problem.layout.start)):
+    if np.array_equal(vector, problem.layout.vector(problem.layout.arrays)):
         finding = examine(problem, vector, 1e-6 * np.maximum(np.abs(vector), 1), 0).finding
         if finding not in ("minimum", "kink"):
             return Ending("stalled", f"Nothing moved, though the start is on a {finding}: try another start.")
@@ -108,7 +108,7 @@ def train(run: Run, stepper: Stepper, batch_size: int, rng: Any) -> Ending | Non
 
     A run that is resumed within an epoch shuffles it again as before, and skips the steps that are done.
     """
-    problem, count = run.problem, len(run.problem.layout.start)
+    problem, count = run.problem, len(run.problem.layout.arrays)
     state: State = run.state or State(stepper.first, rng.bit_generator.state)
     rng.bit_generator.state = state.shuffler
     no_entry, blew_up = np.empty(0), False

@@ -39,7 +39,7 @@ class SelfTuned:
     def __init__(self, problem: Problem, batch_size: int) -> None:
         self.problem, self.batch_size, self.sample = problem, batch_size, problem.restricted(problem.table.sample)
         layout, objective, rows = problem.layout, problem.objective, problem.table.rows
-        self.first, count, summed = layout.start, len(layout.start), problem.kind == "sum"
+        self.first, count, summed = layout.arrays, len(layout.arrays), problem.kind == "sum"
         with_penalty = summed and problem.has_penalty()
 
         def step(state: Arrays, feed: Arrays, fixed: Arrays) -> tuple[Arrays, Arrays, Any]:
@@ -79,7 +79,7 @@ class SelfTuned:
             x, loss, gain, lag = last.start, last.loss, last.gain / 4, np.zeros(layout.size)
         elif last:
             gain = min(last.gain * (1.3 if loss < last.loss else 0.4), 10)
-        vector, scale = layout.vector(x), layout.vector(tuple(map(_size, x, layout.start)))
+        vector, scale = layout.vector(x), layout.vector(tuple(map(_size, x, layout.arrays)))
         values, vectors, noise = self._curvature(vector, scale, np.random.default_rng(done))
         reach, share = gain * SIZE_SHARE, min(gain * NEWTON_SHARE, 1)
         values = np.maximum(values, 1e-14 * values.max())

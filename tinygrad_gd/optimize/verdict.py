@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.op import Array
+from ..tree import Layout
 from .curvature import FEW, Curvature, curvature
-from .objective import Layout
 from .problem import Problem
 
 ROUNDING = 1e-13

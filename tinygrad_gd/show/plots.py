@@ -8,9 +8,8 @@ import numpy as np
 from ..check import numerical_diff, numerical_gradient, tangent_line
 from ..engine.op import Array
 from ..optimize import Result
-from ..optimize.objective import Layout
 from ..transforms import grad
-from ..tree import leaves
+from ..tree import Layout, leaves, tree_map
 from .text import parameter_names, printable, summary
 
 if TYPE_CHECKING:
@@ -117,7 +116,7 @@ def _title(result: Result) -> str:
 
 def plot_result(result: Result, ax: "Axes | None" = None) -> "Axes":
     """The path of a run: on the curve for one parameter, on contours for two, and otherwise its loss curve."""
-    layout = Layout(result.x)
+    layout = Layout(tree_map(lambda leaf: np.asarray(leaf)[()], result.x))
     if layout.size > 2:
         return plot_results([result], ax)
     names = [layout.name(position) for position in range(layout.size)]

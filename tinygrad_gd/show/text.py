@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.op import Array
-from ..optimize.objective import leaf_names
+from ..tree import leaf_names
 
 MAX_NAME = 80
 MAX_LISTED = 4

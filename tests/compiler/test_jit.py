@@ -264,7 +264,7 @@ def test_an_impure_function_runs_on_every_call(place):
     assert compiled.mode == "retrace" and compiled.reason
 
 
-def test_an_impure_function_draws_as_the_plain_one_and_reuses_its_backward_pass(compiler):
+def test_an_impure_function_draws_as_the_plain_one(compiler):
     def dropout(seed):
         rng = np.random.default_rng(seed)
         return tg.value_and_grad(lambda x: np.sum(np.tanh(x * (rng.random(4) < 0.5)) * rng.normal() + x[1] ** 2))
@@ -272,8 +272,7 @@ def test_an_impure_function_draws_as_the_plain_one_and_reuses_its_backward_pass(
     plain, compiled = dropout(0), tg.jit(dropout(0), backend=compiler)
     for x in np.random.default_rng(1).normal(size=(12, 4)):
         np.testing.assert_allclose(np.hstack(compiled(x)), np.hstack(plain(x)), rtol=1e-13)
-    assert "rng" in compiled.reason and "def backward" in compiled.source
-    assert len(compiled._gate.retracer.compiled) == 1
+    assert (compiled.mode, compiled.backend) == ("retrace", "eager") and "rng" in compiled.source
 
 
 def test_arguments_of_every_kind():

@@ -67,7 +67,7 @@ def test_the_faulty_primitive_is_named_and_the_sound_one_is_not():
     faulty = tg.primitive(np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: 2 * g * a, name="faulty")
     for x in (W, generator.normal(size=3000)):
         text = str(tg.gradcheck(lambda x: np.sum(np.exp(faulty(sound(x), x[0] ** 2) / 9)), x))
-        assert "input 1 of the primitive `faulty`, used at test_check_report.py" in text and "factor of 2" in text
+        assert "input 1 of the primitive `faulty`, used at test_report.py" in text and "factor of 2" in text
         assert "sound" not in text and "input 0" not in text
 
 
