@@ -4,10 +4,10 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-import scipy.special
 
 import tinygrad_gd as tg
-from tinygrad_gd.engine.op import OPS, SUPPORTED
+from tinygrad_gd.engine.dispatch import SCIPY_SPECIAL, SUPPORTED
+from tinygrad_gd.engine.operations import is_differentiable
 
 INTRODUCTION = """# Supported operations
 
@@ -25,20 +25,25 @@ of scalar Values serves for arithmetic and `sum`; `np.stack` serves for the rest
 
 def entries():
     """Each public function as (section, name)."""
-    for key, ours in SUPPORTED.items():
-        if not isinstance(key, str):
-            name, plain = f"{key.__module__}.{key.__name__}", ours.__module__.endswith("discrete")
-            plain = plain and key is not np.full_like
-        elif isinstance(getattr(np, key.split(".")[0], None), np.ufunc):
-            name, plain = f"numpy.{key}", key in OPS and not OPS[key].differentiable
-        elif hasattr(scipy.special, key):
-            name, plain = f"scipy.special.{key}", False
-        else:
-            continue
-        package, _, short = name.rpartition(".") if "linalg" in name or "scipy" in name else name.partition(".")
-        kind = "NumPy's ufuncs" if isinstance(key, str) else "Other NumPy functions"
-        yield "With no gradient" if plain else kind if package == "numpy" else f"`{package}`", short
-    yield from (("Methods and attributes of a Value", name) for name in dir(tg.Value) if not name.startswith("_"))
+    for function, ours in SUPPORTED.items():
+        owner = getattr(function, "__self__", None)
+        if ours.__module__.endswith("discrete") and function is not np.full_like or has_no_rules(ours):
+            yield "With no gradient", function.__name__
+        elif type(owner) is np.ufunc:
+            yield "NumPy's ufuncs", f"{owner.__name__}.{function.__name__}"
+        elif type(function) is not np.ufunc:
+            yield "`numpy.linalg`" if "linalg" in function.__module__ else "Other NumPy functions", function.__name__
+        elif hasattr(np, function.__name__):
+            yield "NumPy's ufuncs", function.__name__
+    for name in (*SCIPY_SPECIAL, "digamma"):  # SciPy's other name for psi
+        yield "`scipy.special`", name
+    for name in dir(tg.Value):
+        if not name.startswith("_"):
+            yield "Methods and attributes of a Value", name
+
+
+def has_no_rules(ours):
+    return hasattr(ours, "op") and not is_differentiable(ours.op)
 
 
 def page():

@@ -152,6 +152,7 @@ for shapes in [((3,), (3,)), ((2, 3), (3,)), ((3,), (3, 2)), ((2, 3), (3, 4)), (
     row("x @ y", *shapes)
     row("np.dot(x, y)", *shapes)
 row("np.dot(x, y)", (), (2,))
+row("np.matmul(x, y)", (2, 3), (3,))
 for mode in ["full", "same", "valid"]:
     for shapes in [((5,), (2,)), ((3,), (6,)), ((3,), (3,))]:
         row(f"np.convolve(x, y, '{mode}')", *shapes)
@@ -159,6 +160,8 @@ for shape in [(1, 1), (3, 3), (2, 2, 2)]:
     for source in [
         "np.linalg.inv(positive(x) + x)",
         "np.linalg.det(x)",
+        "np.linalg.eigh(x)[0]",
+        "np.linalg.eigh(x).eigenvectors ** 2 * np.linalg.eigh(x)[0][..., None]",
         "np.linalg.slogdet(-positive(x) - x)[1]",
         "np.linalg.cholesky(positive(x) + x / 9)",
         "np.linalg.cholesky(positive(x), upper=True)",

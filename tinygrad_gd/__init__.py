@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import migration, stored  # noqa: F401 (they teach `pickle` about our objects)
 from .compiler import jit
 from .engine.errors import BroadcastWarning, GradientError, GradientWarning
 from .engine.mode import no_grad
 from .engine.value import Value, constant
 from .losses import binary_cross_entropy, cross_entropy, huber, mae, mse, rmse
-from .ops.define import primitive
 from .ops.elementwise import relu, sigmoid
+from .ops.primitive import primitive
 from .ops.special import log_softmax, logsumexp, softmax, softplus
 from .optimize import SGD, Adam, ConvergenceWarning, Result, RMSProp, fit, maximize, minimize
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp

@@ -5,18 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from .engine.convert import is_pandas
-from .engine.op import Array
+from .engine.composed import composed
+from .engine.core import Array
+from .engine.labelled import labels_of
+from .engine.labels import check_aligned, numbered
 from .ops.define import arraylike
 from .ops.elementwise import add, subtract, where
 from .ops.indexing import take_along_axis
 from .ops.reductions import length
 from .ops.special import log_softmax, softplus
+from .ops.typed import named_loss
+
+
+def _arrays(prediction: Any, target: Any) -> tuple[Array, Array]:
+    """Both as arrays, provided that their labels, if both have any, pair them by position."""
+    ours, theirs = labels_of(prediction), labels_of(target)
+    if ours and theirs:
+        for axis, (one, other) in enumerate(zip(ours.axes, theirs.axes, strict=False)):
+            is_unnamed = axis > 0 and one.equals(numbered(len(one)))  # as the columns of `frame @ W` are
+            if not is_unnamed:
+                check_aligned(one, other)
+    return arraylike(prediction), arraylike(target)
 
 
 def _matched(prediction: Any, target: Any) -> tuple[Array, Array]:
-    """Both as arrays of one shape. pandas objects stay, so that their labels are checked when they meet."""
-    prediction, target = (side if is_pandas(side) else arraylike(side) for side in (prediction, target))
+    """Both as arrays of one shape."""
+    prediction, target = _arrays(prediction, target)
     if prediction.shape != target.shape:
         raise ValueError(
             f"the prediction has shape {prediction.shape} but the target has shape {target.shape}: "
@@ -29,25 +43,33 @@ def _matched(prediction: Any, target: Any) -> tuple[Array, Array]:
 
 def _residual(prediction: Any, target: Any) -> Array:
     prediction, target = _matched(prediction, target)
-    return subtract(prediction if getattr(prediction, "dtype", None) == np.float64 else add(prediction, 0.0), target)
+    return subtract(prediction if prediction.dtype == np.float64 else add(prediction, 0.0), target)
 
 
+@named_loss
+@composed
 def mse(prediction: Any, target: Any) -> Array:
     """Mean squared error."""
     return (_residual(prediction, target) ** 2).mean()
 
 
+@named_loss
+@composed
 def rmse(prediction: Any, target: Any) -> Array:
     """Root mean squared error. Its slope at a perfect fit is 0."""
     residual = _residual(prediction, target)
     return length(residual, None) / math.sqrt(residual.size)
 
 
+@named_loss
+@composed
 def mae(prediction: Any, target: Any) -> Array:
     """Mean absolute error."""
     return abs(_residual(prediction, target)).mean()
 
 
+@named_loss
+@composed
 def huber(prediction: Any, target: Any, delta: float = 1.0) -> Array:
     """Half the squared error up to `delta`, and growing in a straight line beyond."""
     if not delta > 0:
@@ -57,6 +79,8 @@ def huber(prediction: Any, target: Any, delta: float = 1.0) -> Array:
     return where(size <= delta, residual**2 / 2, delta * (size - delta / 2)).mean()
 
 
+@named_loss
+@composed
 def binary_cross_entropy(logits: Any, target: Any) -> Array:
     """The logistic loss of `logits` (not probabilities) against targets between 0 and 1."""
     logits, target = _matched(logits, target)
@@ -66,9 +90,11 @@ def binary_cross_entropy(logits: Any, target: Any) -> Array:
     return (softplus(logits) * rest + softplus(subtract(0.0, logits)) * (1 - rest)).mean()
 
 
+@named_loss
+@composed
 def cross_entropy(logits: Any, target: Any) -> Array:
     """The softmax loss of `logits`, classes last, against class numbers or rows of probabilities."""
-    logits, labels = arraylike(logits), arraylike(target)
+    logits, labels = _arrays(logits, target)
     if not logits.ndim or labels.shape not in (logits.shape, logits.shape[:-1]) or not logits.size:
         raise ValueError(
             f"logits of shape {logits.shape} need at least one row, and class numbers of shape {logits.shape[:-1]} or "

@@ -14,23 +14,26 @@ from typing import Any
 import numpy as np
 
 from .batched import unit_passes
+from .engine.core import Array
 from .engine.errors import GradientError
+from .engine.memory import check_fits
 from .engine.mode import MODE, using
-from .engine.op import Array
 from .engine.pullback import Pullback, start
-from .engine.value import Value, as_value
+from .engine.value import Value, as_value, data_of, detached, frozen, is_followed, node_of
 from .tree import flatten, leaves, tree_map, unflatten
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
+
+FORWARD_SETUP = 4
+"""What setting up forward mode costs, in passes."""
 
 
 def _plain(result: Array) -> Array:
     """A result as the caller gets it: a Value only if something outside is tracking or recording it."""
     if type(result) is not Value:
         return result
-    tape = MODE.get().tape
-    return result if result._node or (tape and tape.knows(result._data)) else result._frozen().copy()
+    return result if is_followed(result) else frozen(result).copy()
 
 
 class _Call:
@@ -60,7 +63,7 @@ class _Call:
 
     def _start(self, leaf: Any) -> Value:
         value = start(leaf)
-        self.nodes.append(value._node)
+        self.nodes.append(node_of(value))
         return value
 
     def outputs(self) -> list[Value]:
@@ -75,9 +78,10 @@ class _Call:
         with using(tracking=True):
             seed = start(np.ones(output.shape, output.dtype))
             gradients = [as_value(gradient) for gradient in back(seed, loud=False)]
-        pushes = [Pullback(gradient, [seed._node]) for gradient in gradients]  # type: ignore[list-item]
+        pushes = [Pullback(gradient, [node_of(seed)]) for gradient in gradients]
         for push in pushes:
             push.nested = back.nested  # our own inputs are older than the seed, but nothing outside follows them
+            push.constants_are_data = False
         return pushes
 
 
@@ -85,7 +89,7 @@ def _output(result: Any) -> Value:
     if result is None:
         raise TypeError("the function returned None: is a `return` missing?")
     value = as_value(result)
-    return value if value._data.dtype.kind == "f" else as_value(value.astype(float))
+    return value if value.dtype.kind == "f" else as_value(value.astype(float))
 
 
 def _derived(f: Function, kind: str) -> Callable[[Function], Function]:
@@ -116,8 +120,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
         output = _output(call.result)
         pullback = Pullback(output, call.nodes)
         if not pullback.nested and not MODE.get().tape:
-            return output._data, unflatten(call.like, pullback())
-        return _plain(output if pullback.nested else output.detach()), unflatten(call.like, map(_plain, pullback()))
+            return data_of(output), unflatten(call.like, pullback())
+        return _plain(output if pullback.nested else detached(output)), unflatten(call.like, map(_plain, pullback()))
 
     return derivative
 
@@ -145,8 +149,9 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
 def _blocks(call: _Call, output: Value) -> list[Array]:
     """The derivatives of `output` by each input."""
-    blocks = []
-    if sum(math.prod(node.shape) for node in call.nodes) + 4 < output.size:  # forward mode costs four passes to set up
+    blocks, inputs = [], sum(math.prod(node.shape) for node in call.nodes)
+    check_fits("the matrix of derivatives", (output.size, inputs))
+    if inputs + FORWARD_SETUP < output.size:
         with suppress(GradientError):  # from a user's rule that cannot take a Value, and so only goes backward
             blocks = [unit_passes(push)[0] for push in call.forward_mode(output)]
     blocks = blocks or [np.moveaxis(block, -1, 0) for block in unit_passes(Pullback(output, call.nodes))]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .engine.op import Array
+from .engine.core import Array
 from .engine.value import Value
 
 Path = tuple[Any, ...]

@@ -328,7 +328,7 @@ def test_constants_work_with_any_numpy_function():
 @pytest.mark.parametrize(
     "f, x, words",
     [
-        (lambda x: 1 / (1 + np.exp(-x)), -800, r"`exp` gave inf for the input 800.*tg\.sigmoid"),
+        (lambda x: np.exp(x) / (1 + np.exp(x)), 800, r"`exp` gave inf for the input 800.*tg\.sigmoid"),
         (lambda x: np.log(1 + np.exp(x)), 800, r"`exp`.*np\.logaddexp"),
         (lambda x: np.sqrt(np.sum(x**2)), [0, 0], r"`sqrt` has no finite slope at the input 0.*np\.linalg\.norm"),
         (lambda x: np.sum(np.sqrt(x) ** 2), [1, 0], r"`sqrt`.*element \[1\]"),

@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tinygrad_gd as tg
+from tinygrad_gd.engine.memory import keep_freed_memory
 
 
 @given(programs.programs, st.integers(0, 999))
@@ -74,6 +75,7 @@ def test_graphs_hold_no_cycles():
 
 def test_large_intermediates_that_no_rule_needs_are_freed():
     x = y = tg.Value(np.ones(100_000))
+    keep_freed_memory()  # whose block is never touched, but would be counted
     tracemalloc.start()
     for _ in range(50):
         y = 2 * y + 1

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import scipy.special
 from operations import FIRST_ORDER_ONLY, ROWS, WITHOUT_GRADIENT, inputs
 
 import tinygrad_gd as tg
 from tinygrad_gd.engine import value
-from tinygrad_gd.engine.op import OPS, SUPPORTED
+from tinygrad_gd.engine.dispatch import SCIPY_SPECIAL, SUPPORTED, implementation
+from tinygrad_gd.engine.operations import OPS
 
 EVERY_ROW = {**ROWS, **FIRST_ORDER_ONLY}
 
@@ -71,7 +73,7 @@ def test_value_and_two_derivatives(name, monkeypatch):
 
     # With every array taken for large, the graph keeps only what it believes the rules need.
     for op in OPS.values():
-        monkeypatch.setattr(op, "small", 0)
+        monkeypatch.setattr(op, "traits", op.traits._replace(small=0))
     np.testing.assert_array_equal(flat(tg.grad(loss)(args)), flat(gradient))
     np.testing.assert_allclose(flat(tg.hvp(loss, args, direction)), curvature, rtol=1e-6, atol=1e-7)
 
@@ -119,6 +121,8 @@ def test_every_operation_has_a_row(monkeypatch):
     def noted(key, function):
         return lambda *args, **kwargs: (used.add(key), function(*args, **kwargs))[1]
 
+    for name in SCIPY_SPECIAL:
+        assert implementation(getattr(scipy.special, name))
     for key, function in SUPPORTED.items():
         monkeypatch.setitem(SUPPORTED, key, noted(key, function))
     for op in OPS.values():
@@ -134,5 +138,5 @@ def test_every_operation_has_a_row(monkeypatch):
     assert [*(mask & mask), *(mask | mask), *(mask ^ mask), *~mask] == [1, 0, 1, 0, 0, 0, 0, 1]
     assert x.relu().shape == x.shape
 
-    internal = {OPS["input"], OPS["at_tie"], "backward", "digamma"}  # SciPy's name for digamma is psi
-    assert [getattr(key, "__name__", key) for key in {*SUPPORTED, *OPS.values()} - used - internal] == []
+    internal = {OPS["input"], OPS["at_tie"], OPS["all_finite"]}
+    assert [getattr(key, "name", key) for key in {*SUPPORTED, *OPS.values()} - used - internal] == []

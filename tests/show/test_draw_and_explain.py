@@ -13,11 +13,14 @@ import numpy as np
 import pytest
 
 import tinygrad_gd as tg
-from tinygrad_gd.engine.op import OPS, SUPPORTED
+from tinygrad_gd.engine.dispatch import SCIPY_SPECIAL, SUPPORTED
+from tinygrad_gd.engine.operations import OPS
 from tinygrad_gd.show.text import summary, width
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz's dot program")
 SVG = "{http://www.w3.org/2000/svg}"
+PUBLIC = {function.__name__: function for function in SUPPORTED if type(function) is np.ufunc}
+PUBLIC |= {**SCIPY_SPECIAL, "relu": tg.relu, "astype": lambda x: x.astype(float)}
 POINT = {"x": 2, "y": 3}
 MATRIX = np.array([[3.0, 1.0, 0.5], [0.2, 4.0, 1.5], [0.7, -1.0, 5.0]])
 
@@ -105,10 +108,12 @@ def test_the_steps_add_up_to_the_gradient(f):
 
 
 @pytest.mark.parametrize("y", [0.4, 0.7, 1.3])
-@pytest.mark.parametrize("name", [n for n, op in OPS.items() if op.elementwise and op.rules and n in SUPPORTED])
+@pytest.mark.parametrize(
+    "name", [name for name in PUBLIC if name in OPS and OPS[name].traits.elementwise and OPS[name].rules]
+)
 def test_each_formula_gives_its_slope(name, y):
     special = pytest.importorskip("scipy.special")
-    function = (lambda x: x.astype(float)) if name == "astype" else SUPPORTED[name]
+    function = PUBLIC[name]
     point = {"x": 1.7 if name == "arccosh" else 0.7, "y": y}
     known = {
         **vars(special),

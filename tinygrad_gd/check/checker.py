@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..engine.apply import apply
-from ..engine.graph import Node, history, replay
-from ..engine.op import Array
+from ..engine.core import Array, Node, history
+from ..engine.errors import site
+from ..engine.memory import replay
+from ..engine.value import node_of
 from .compare import FAIL, INCONCLUSIVE, KINK, MAX_ENTRIES, PASS, Comparison, compare
 from .ladder import EPSILON
 from .mistakes import likely_mistake
@@ -140,14 +142,15 @@ def _faulty_primitives(problem: Autodiff, order: int) -> list[str]:
     """Check the rules of each custom operation alone, at the inputs that it had in the expression."""
     output, _ = problem.trace(problem.inputs.split(problem.x))
     faults: dict[Any, str] = {}
-    for node, (args, _) in replay(history(output._node) if output._node else ()).items():
+    last = node_of(output)
+    for node, (args, _) in replay(history(last) if last else ()).items():
         for position, parent in enumerate(node.parents):
-            if node.op.custom and parent and (node.op, position) not in faults:
+            if node.op.traits.custom and parent and (node.op, position) not in faults:
                 report = _check_to(order, Autodiff(_alone(node, args, position), layout_of(args[position])))
                 if report.verdict == "fail":
                     faults[node.op, position] = (
                         f"At fault: the rule for input {position} of the primitive `{node.op.name}`, "
-                        f"used at {node.site} ({report.reason})."
+                        f"used at {site(node)} ({report.reason})."
                     )
     return list(faults.values())
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 from .ladder import CLEARLY, PRECISE, Estimate, confirm, estimate, extrapolate, numerical_diff
 from .problem import Autodiff, Claimed, random_weights
 

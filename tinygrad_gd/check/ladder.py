@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 from .noise import WINDOW, measure_noise, roughness
 
 EPSILON = float(np.finfo(float).eps)

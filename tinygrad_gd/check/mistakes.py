@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 from .compare import FAIL, KINK, Comparison
 from .ladder import CLEARLY
 from .problem import BlackBox, spell

@@ -6,7 +6,7 @@ Tables here have the axes (side, step, output).
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..engine.op import Array
+from ..engine.core import Array
 
 WINDOW = 5
 

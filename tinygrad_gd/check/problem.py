@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..engine.convert import as_array
-from ..engine.mode import no_grad, using
-from ..engine.op import Array
+from ..engine.core import Array
+from ..engine.mode import using
 from ..engine.pullback import Pullback, start
-from ..engine.value import Value, as_value, constant
+from ..engine.value import Value, as_value, constant, frozen, node_of
 from ..tree import Layout, Path, call_with, leaves, tree_map, unflatten
 from .ladder import Line
 
@@ -146,21 +146,21 @@ class Autodiff(BlackBox):
     """A function of Values, whose claimed derivative comes from our backward pass."""
 
     def run(self, function: Function, x: Array) -> Any:
-        with no_grad():
+        with using(tracking=False):
             result = call_with(function, unflatten(self.inputs.like, map(constant, self.inputs.split(x))))
-            return tree_map(lambda leaf: leaf if leaf is None else as_value(leaf)._frozen(), result)
+            return tree_map(lambda leaf: leaf if leaf is None else frozen(as_value(leaf)), result)
 
     def trace(self, parts: tuple[Array, ...]) -> tuple[Value, list[Any]]:
         """All outputs as one tracked vector, and the nodes of the inputs."""
         with using(tracking=True):
             inputs = [start(as_value(part)) for part in parts]
-            nodes = [value._node for value in inputs]
+            nodes = list(map(node_of, inputs))
             result = call_with(self.f, unflatten(self.inputs.like, inputs))
             return as_value(np.concatenate([as_value(leaf).reshape(-1) * 1.0 for leaf in leaves(result)])), nodes
 
     def jacobian(self, x: Array) -> Array:
         output, nodes = self.trace(self.inputs.split(x))
-        with no_grad():
+        with using(tracking=False):
             back = Pullback(output, nodes)
             seeds = np.eye(output.size) if self.weights is None else self.weights
             return np.array([np.concatenate(back(seed, loud=False), axis=None) for seed in seeds])

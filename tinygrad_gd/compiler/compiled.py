@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.traits import Pattern
 from .program import Program, Var
 from .straight import Straight
 
@@ -16,7 +17,8 @@ MAX_NATIVE_OPERATIONS = 2_000
 
 def _seconds(var: Var) -> float:
     """About how long NumPy takes over one operation."""
-    return 0.7e-6 + 0.7e-9 * max(math.prod(each.shape) for each in (var, *var.args[var.name == "getitem" :]))
+    read = var.args[1:] if var.traits.pattern is Pattern.GATHER else var.args  # which touches only what it takes
+    return 0.7e-6 + 0.7e-9 * max(math.prod(each.shape) for each in (var, *read))
 
 
 class Compiled:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value
+from ..engine.value import Value, constant_array, data_of, node_of, read, was_written
 from .compiled import Compiled
 from .program import NotRecordable, record
 from .purity import IMMUTABLE, same_items
@@ -43,12 +43,11 @@ class Entry:
         fill_kwargs = self._unpack(kwargs, "kwargs", "")
 
         def call(*values: Value) -> list[Any]:
-            before, results = [value._data for value in values], list[Any]()
+            before, results = list(map(data_of, values)), list[Any]()
             result = f(*[fill(values) for fill in fill_args], **fill_kwargs(values))
             self.packed = self._pack(result, results)
             written = any(
-                value._data is not data or (value._alias and value._alias.memory.writes)
-                for value, data in zip(values, before, strict=True)
+                data_of(value) is not data or was_written(value) for value, data in zip(values, before, strict=True)
             )
             if written or not all(same_items(_contents(container), items) for container, items in self.containers):
                 raise NotRecordable("it changes its arguments")
@@ -72,8 +71,7 @@ class Entry:
             fills = [self._unpack(each, f"{local}[{n}]", f"{name}_{n}") for n, each in enumerate(item)]
             return lambda values: self._noted(getattr(kind, "_make", kind)([fill(values) for fill in fills]))
         if kind is Value:
-            self.checks.append(f"if {local}._node: return None")
-            return self._unpack(item._read(), f"{local}._read() if {local}._special else {local}._data", name)
+            return self._unpack(read(item), f"{hold(constant_array)}({local})", name)
         if (kind is np.ndarray or isinstance(item, np.generic)) and item.dtype.kind in "fiub":
             if kind is np.ndarray:
                 self.checks.append(
@@ -104,7 +102,7 @@ class Entry:
             return f"[{items}]" if kind is list else f"({items})" if kind is tuple else f"{hold(kind)}({items})"
         if isinstance(result, IMMUTABLE):
             return hold(result)
-        if not (kind is Value and not result._node) and not (kind is np.ndarray and result.dtype.kind in "fiub"):
+        if not (kind is Value and not node_of(result)) and not (kind is np.ndarray and result.dtype.kind in "fiub"):
             raise NotRecordable(f"it returns a {'tracked Value' if kind is Value else kind.__name__}")
         outputs.append(result if kind is Value else result.copy())
         return f"out[{len(outputs) - 1}]"

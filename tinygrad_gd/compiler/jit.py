@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.mode import MODE
-from ..engine.value import Value
+from ..engine.value import Value, frozen, node_of
 from ..tree import leaves, tree_map
 from .compiled import Compiled
 from .entry import Entry
@@ -45,7 +45,7 @@ class Jit:
                         return result[0]
                 except Exception:  # the plain call will raise it in its own words
                     break
-        if any(type(leaf) is Value and leaf._node for leaf in leaves((args, kwargs))):
+        if any(map(node_of, leaves((args, kwargs)))):
             return self.__wrapped__(*args, **kwargs)
         self._example = None if self._entries else (args, kwargs)
         return self._gate.run(
@@ -105,4 +105,4 @@ def _unwrapped(result: Any) -> Any:
     """Constants as plain arrays, which is how compiled code returns them."""
     if Value not in map(type, leaves(result)):
         return result
-    return tree_map(lambda leaf: leaf._frozen().copy() if type(leaf) is Value and not leaf._node else leaf, result)
+    return tree_map(lambda leaf: frozen(leaf).copy() if type(leaf) is Value and not node_of(leaf) else leaf, result)

@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from .formulas import ON_FLOATS, cast
+from ..ops.elementwise import maximum, minimum
+from .formulas import cast
 from .schedule import Nest, producer
 from .source import Source, indented, number
 from .statements import BLAS, OK, START, Access, Buffer, Statement
@@ -16,7 +17,7 @@ BLOCK_ELEMENTS = 2**13
 INDICES = [f"i{depth}" for depth in range(64)]
 
 _COMBINE = {"add": "add({0}, {1})", "all": "{0} & ({1})", "any": "{0} | ({1})"}
-_COMBINE |= {"max": ON_FLOATS["maximum"], "min": ON_FLOATS["minimum"]}
+_COMBINE |= {"max": str(maximum.op.traits.native.floats), "min": str(minimum.op.traits.native.floats)}
 
 
 def touched(nests: list[Nest]) -> dict[Buffer, list[Access]]:

@@ -7,6 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from ..engine.traits import Pattern
 from ..ops.indexing import Slot
 from .formulas import is_native
 from .fused import array_type, define_kernel, kernel_source
@@ -67,7 +68,7 @@ def native_loop(program: Program, states: int, feeds: int) -> Callable[..., Any]
 
 
 def _gathers_rows(var: Var, inputs: dict[Var, str], fed: list[Var]) -> bool:
-    is_take = var.name == "getitem" and var.params["index"] == (Slot(0),)
+    is_take = var.traits.pattern is Pattern.GATHER and var.params["index"] == (Slot(0),)
     return is_take and var.args[0] in inputs and var.args[1] in fed and math.prod(var.shape) <= 4096
 
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.traits import Cost, Pattern
 from ..ops.indexing import Slot
 from ..ops.reductions import count, kept_shape
 from ..ops.shapes import along
 from . import formulas
-from .formulas import CHEAP, cast, formula, is_native
+from .formulas import cast, cost, formula, is_native
 from .program import GUARD, Var
 from .source import number
 from .statements import BLAS, OK, START, Access, Buffer, Shape, Statement, spelled_out, whole
@@ -27,32 +28,37 @@ LONG = 30_000
 
 
 def is_view(var: Var) -> bool:
-    return bool(var.op and var.op.view) and len(var.args) == 1
+    return var.traits.view and len(var.args) == 1
 
 
 def can_lower(var: Var) -> bool:
-    assert var.op
     if not all(is_native(each.dtype) and math.prod(each.shape) for each in (var, *var.args)):
         return False
-    if var.op is GUARD or var.op.elementwise:
-        return var.op is GUARD or formula(var) is not None
-    if var.name in ("getitem", "setitem", "scatter"):
-        arrays = (
-            var.args[: -len(var.params["indices"])]
-            if var.name == "scatter"
-            else var.args[1 + (var.name == "setitem") :]
-        )
-        simple = all(map(_lookups_adjoin, var.params.get("indices") or [var.params["index"]]))
-        return simple and all(array.dtype.kind == "i" for array in arrays) and not (var.name == "setitem" and arrays)
-    if var.name == "matmul":
-        return var.dtype.kind == "f" and (len(var.shape) < 2 or _multiply_adds(var) < NUMPY_BLAS_FROM or _is_tall(var))
-    if var.name == "einsum":
-        return var.dtype.kind == "f" and math.prod(_lengths(var.params["terms"], var.args).values()) < NUMPY_BLAS_FROM
-    if var.name in ("any", "all"):
-        return not var.shape
-    return var.name in ("all_finite", "concatenate", "stack", "sum") or (
-        var.name in ("mean", "norm", "max", "min") and var.dtype.kind == "f"
-    )
+    match var.traits.pattern:
+        case Pattern.MAP:
+            return bool(formula(var))
+        case Pattern.REDUCE:
+            is_whole_test = var.dtype == np.bool and not var.shape  # `any` and `all` have their axes as users gave them
+            return bool(formula(var)) and (is_whole_test or var.dtype != np.bool)
+        case Pattern.GATHER:
+            return _can_index([var.params["index"]], var.args[1:])
+        case Pattern.SCATTER:
+            return _can_index(var.params["indices"], var.args[: -len(var.params["indices"])])
+        case Pattern.STORE:
+            return len(var.args) == 2  # it has no index arrays
+        case Pattern.CONTRACT:
+            return var.dtype.kind == "f" and _is_worth_loops(var)
+    return var.op is GUARD or var.traits.pattern in (Pattern.JOIN, Pattern.ALL_FINITE)
+
+
+def _can_index(indices: Sequence[tuple[Any, ...]], arrays: Sequence[Var]) -> bool:
+    return all(map(_lookups_adjoin, indices)) and all(array.dtype.kind == "i" for array in arrays)
+
+
+def _is_worth_loops(product: Var) -> bool:
+    if "terms" in product.params:
+        return math.prod(_lengths(product.params["terms"], product.args).values()) < NUMPY_BLAS_FROM
+    return len(product.shape) < 2 or _multiply_adds(product) < NUMPY_BLAS_FROM or _is_tall(product)
 
 
 def _lookups_adjoin(index: tuple[Any, ...]) -> bool:
@@ -116,11 +122,11 @@ class Lowering:
 
     def _view(self, var: Var) -> Access:
         base = self.access(var.args[0])
-        if var.name == "getitem":
+        if var.traits.pattern is Pattern.GATHER:
             return base.indexed(var.params["index"])
-        if var.name == "transpose":
+        if var.traits.pattern is Pattern.TRANSPOSE:
             return base.arranged(var.shape, var.params["axes"])
-        if var.name == "broadcast_to":
+        if var.traits.pattern is Pattern.BROADCAST:
             return base.broadcast(var.shape)
         if [n for n in base.shape if n > 1] == [n for n in var.shape if n > 1]:
             axes = (axis for axis, n in enumerate(base.shape) if n > 1)
@@ -132,11 +138,13 @@ class Lowering:
         in_order = access.broadcast(access.shape).strides == whole(access.buffer, access.shape).strides
         return access if in_order else self._map(access.shape, access.buffer.dtype, "{0}", [access])
 
-    def _emit(self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None) -> None:
+    def _emit(
+        self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None, slow: bool = False
+    ) -> None:
         if 0 in target.shape:  # an assignment to an empty slice
             return
         stretched = [operand.broadcast(target.shape) for operand in operands]
-        self.statements.append(Statement(target, text, stretched, combine))
+        self.statements.append(Statement(target, text, stretched, combine, slow))
         if target.buffer is not OK:
             target.buffer.writers.append(self.statements[-1])
             target.buffer.in_pieces &= not combine
@@ -158,56 +166,54 @@ class Lowering:
         self.statements[-1].at_once = at_once
 
     def _lower(self, var: Var) -> None:
-        assert var.op
-        name, args = var.name, [self.access(arg) for arg in var.args]
+        args = [self.access(arg) for arg in var.args]
         if var.op is GUARD:
             return self._require("{0} == {1}", args)
         out = self.access(var)
-        converted = formulas.operands(var, var.dtype)
-        if name in ("sin", "cos"):  # beyond this, our reduction of the angle is not exact
-            self._require("(abs({0}) > 1e14) ^ True", args)
-        if var.op.elementwise:
-            self._emit(out, formula(var) or "", args)
-        elif name == "getitem":
-            self._emit(out, "{0}", [self._indexed(args[0], var.params["index"], args[1:])])
-        elif name == "scatter":
-            self._scatter(var, out, args)
-        elif name == "setitem":
-            self._emit(out, "{0}", args[:1])
-            self._emit(out.indexed(var.params["index"]), cast("{0}", var.args[1].dtype, var.dtype), args[1:])
-            out.buffer.in_pieces = False
-        elif name in ("concatenate", "stack"):
-            places = range(len(args)) if name == "stack" else [slice(*ends) for ends in pairwise(var.params["edges"])]
-            for place, arg in zip(places, args, strict=True):
-                self._emit(
-                    out.indexed(along(var.params["axis"], place)), cast("{0}", arg.buffer.dtype, var.dtype), [arg]
-                )
-        elif name == "all_finite":
-            writers = args[0].buffer.writers if args[0].buffer.in_pieces and not is_view(var.args[0]) else []
-            self._emit(out, "True", [])
-            for piece in [
-                writer.target for writer in writers
-            ] or args:  # piece by piece, to join the loops that write them
-                self._emit(
-                    out.broadcast(piece.shape),
-                    "abs({0}) < np.inf" if piece.buffer.dtype.kind == "f" else "True",
-                    [piece],
-                    "all",
-                )
-        elif name in ("matmul", "einsum"):
-            self._contract(var, out, args, " * ".join(converted))
-        else:
-            axis, shape = var.params.get("axis") if var.shape else None, var.args[0].shape
-            total = whole(Buffer(var.shape, var.dtype)) if name in ("mean", "norm") else out
-            spread = whole(total.buffer, kept_shape(shape, axis)).broadcast(shape)
-            text = "{0} * {0}" if name == "norm" else converted[0]
-            self._reduce(total, spread, text, args, name if name in START else "add")
-            if total is not out:
-                self._emit(
-                    out,
-                    "np.sqrt({0})" if name == "norm" else cast(f"{{0}} / {count(shape, axis)}", None, var.dtype),
-                    [total],
-                )
+        if var.traits.native.valid:
+            self._require(var.traits.native.valid, args)
+        match var.traits.pattern:
+            case Pattern.MAP:
+                self._emit(out, formula(var), args, slow=cost(var) is Cost.SLOW)
+            case Pattern.REDUCE:
+                self._reduction(var, out, args)
+            case Pattern.CONTRACT:
+                self._contract(var, out, args, " * ".join(formulas.operands(var, var.dtype)))
+            case Pattern.GATHER:
+                self._emit(out, "{0}", [self._indexed(args[0], var.params["index"], args[1:])])
+            case Pattern.SCATTER:
+                self._scatter(var, out, args)
+            case Pattern.STORE:
+                self._emit(out, "{0}", args[:1])
+                self._emit(out.indexed(var.params["index"]), cast("{0}", var.args[1].dtype, var.dtype), args[1:])
+                out.buffer.in_pieces = False
+            case Pattern.JOIN:
+                self._join(var, out, args)
+            case Pattern.ALL_FINITE:
+                self._all_finite(var, out, args[0])
+
+    def _reduction(self, var: Var, out: Access, args: list[Access]) -> None:
+        native, shape = var.traits.native, var.args[0].shape
+        axis = var.params.get("axis") if var.shape else None
+        total = whole(Buffer(var.shape, var.dtype)) if native.finish else out
+        spread = whole(total.buffer, kept_shape(shape, axis)).broadcast(shape)
+        self._reduce(total, spread, formula(var), args, native.combine)
+        if native.finish:
+            self._emit(out, cast(native.finish.format("{0}", count=count(shape, axis)), None, var.dtype), [total])
+
+    def _join(self, var: Var, out: Access, args: list[Access]) -> None:
+        edges = var.params.get("edges")
+        places = [slice(*ends) for ends in pairwise(edges)] if edges else range(len(args))
+        for place, arg in zip(places, args, strict=True):
+            self._emit(out.indexed(along(var.params["axis"], place)), cast("{0}", arg.buffer.dtype, var.dtype), [arg])
+
+    def _all_finite(self, var: Var, out: Access, tested: Access) -> None:
+        """Piece by piece, to join the loops that write the pieces."""
+        writers = tested.buffer.writers if tested.buffer.in_pieces and not is_view(var.args[0]) else []
+        text = "abs({0}) < np.inf" if tested.buffer.dtype.kind == "f" else "True"
+        self._emit(out, "True", [])
+        for piece in [writer.target for writer in writers] or [tested]:
+            self._emit(out.broadcast(piece.shape), text, [piece], "all")
 
     def _indexed(self, base: Access, index: tuple[Any, ...], arrays: Sequence[Access]) -> Access:
         """Index arrays are checked and made safe first: native code must not leave its memory, even in a failed run."""
@@ -246,19 +252,19 @@ class Lowering:
         """A part of `var`. Where that is cheap, it is computed afresh from its operands' parts, to save storing it."""
         if (var, box) not in self.parts:
             part = self.access(var).indexed(_slices(box))
-            if depth and var in self.own and var.name in CHEAP:
+            if depth and var in self.own and cost(var) is Cost.CHEAP:
                 operands = [
                     self._part(arg, box, depth - 1)
                     if arg.shape == var.shape
                     else self.access(arg).broadcast(var.shape).indexed(_slices(box))
                     for arg in var.args
                 ]
-                part = self._map(part.shape, var.dtype, formula(var) or "", operands)
+                part = self._map(part.shape, var.dtype, formula(var), operands)
             self.parts[var, box] = part
         return self.parts[var, box]
 
     def _contract(self, var: Var, out: Access, args: list[Access], text: str) -> None:
-        if var.name == "einsum":
+        if "terms" in var.params:
             terms, output = var.params["terms"], var.params["output"]
         else:
             a, b = (len(arg.shape) for arg in args)

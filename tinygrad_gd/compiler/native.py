@@ -154,12 +154,6 @@ def tanh(x: float) -> float:
 
 
 @inlined
-def sech_squared(x: float) -> Any:
-    small = exp(-2.0 * abs(x))
-    return 4.0 * small / ((1.0 + small) * (1.0 + small))
-
-
-@inlined
 def expit(x: float) -> Any:
     small = exp(-abs(x))  # the same for x and -x, and as in `logaddexp`, so one loop computes it once
     return select(x < 0.0, small, 1.0) / (1.0 + small)

@@ -6,14 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.core import Array, Op
 from ..engine.mode import using
-from ..engine.op import OPS, Array, Op
+from ..engine.operations import define
+from ..engine.traits import Traits, Use
 from ..engine.value import data_of, wrap
+from ..ops.discrete import ALL, ALL_FINITE, isfinite
+from ..ops.elementwise import add, difference, negative
+from ..ops.indexing import scatter
+from ..ops.shapes import stacked
 
 MAX_OPERATIONS = 100_000
 
-GUARD = Op("guard", np.array_equal, custom=True)
+GUARD = define("guard", np.array_equal, custom=True, raises=True)
 """Ends a replay, with no result, unless its first input still has the value that Python saw."""
+
+_NO_TRAITS = Traits()
 
 
 class NotRecordable(Exception):
@@ -29,7 +37,10 @@ class Var:
         self.dtype: np.dtype[Any] = np.result_type(like) if type(like) in (int, float) else like.dtype
         self.in_c_order = type(like) is np.ndarray and like.flags.c_contiguous
         self.value: Array = None
-        self.name = op.name if op and not op.custom else ""
+        self.traits = op.traits if op else _NO_TRAITS
+
+    def use(self, operands: Sequence[str] = (), result: str = "", hold: Any = None) -> Use:
+        return Use(operands, self.params, self.args, self, result, hold)
 
 
 class Program(NamedTuple):
@@ -55,7 +66,7 @@ def record(
 
     live = set(outputs)
     for var in reversed(recorder.body):
-        if var in live or var.op is GUARD or var.name in ("cholesky", "inv", "solve"):  # these may raise
+        if var in live or var.traits.raises:
             live.update((var, *var.args))
     labelled = dict(zip(variables, names or ["x"] * len(variables), strict=True))
     return Program(name, labelled, [var for var in recorder.body if var in live], outputs)
@@ -110,13 +121,13 @@ class Recorder:
 
     def make(self, like: Array, op: Op, args: list[Var], params: dict[str, Any]) -> Var:
         var = Var(like, op, args, params)
-        if var.name == "add" and var.dtype == np.bool and not var.shape:  # Python's True + True is 2, and NumPy's True
+        if op is add.op and var.dtype == np.bool and not var.shape:  # Python's True + True is 2, and NumPy's True
             raise NotRecordable("it adds truth values")
         simpler = self._simplified(var, like)
         if simpler and (simpler.shape, simpler.dtype) == (var.shape, var.dtype):
             return simpler
-        operands = sorted(args, key=id) if var.name in ("add", "multiply") else args
-        key = op, tuple(operands), var if op.custom and params else repr(params)
+        operands = sorted(args, key=id) if op.traits.commutes else args
+        key = op, tuple(operands), _as_key(params)
         if key not in self.made:
             if len(self.body) >= MAX_OPERATIONS:
                 raise NotRecordable(f"it runs more than {MAX_OPERATIONS:,} operations")
@@ -126,18 +137,18 @@ class Recorder:
 
     def _simplified(self, var: Var, like: Array) -> Var | None:
         """A cheaper way to the same numbers. Each of these is exact, for NaN and infinity too."""
-        name, first, last = var.name, var.args[0], var.args[-1]
-        if name in ("copy", "positive", "conjugate", "corner", "at_tie", "astype", "reshape", "broadcast_to"):
+        op, traits, first, last = var.op, var.traits, var.args[0], var.args[-1]
+        if traits.identity or _is(last, traits.unit):
             return first  # which counts only if its shape and dtype are the result's
-        if name in ("multiply", "divide", "power") and _is(last, 1):
-            return first
-        if name == "multiply" and _is(first, 1):
+        if traits.commutes and _is(first, traits.unit):
             return last
-        if name == "negative" and first.name == "negative":
+        if op is negative.op and first.op is negative.op:
             return first.args[0]
-        if name == "add" and last.name == "negative" and last.dtype.kind == "f":
-            return self.make(like, OPS["subtract"], [first, last.args[0]], {})
-        if name == "scatter" and len(var.shape) == 1 and var.shape[0] <= len(var.args):
+        if op is add.op and last.op is negative.op and last.dtype.kind == "f":
+            return self.make(like, difference.op, [first, last.args[0]], {})
+        if op is ALL and first.op is isfinite.op and not var.shape:
+            return self.make(like, ALL_FINITE, list(first.args), {})
+        if op is scatter.op and len(var.shape) == 1 and var.shape[0] <= len(var.args):
             return self._scalars_stacked(var, like)
         return None
 
@@ -148,17 +159,32 @@ class Recorder:
         zero, totals = var.dtype.type(0), dict[int, Var]()
         for (index,), piece in zip(var.params["indices"], var.args, strict=True):
             index %= var.shape[0]
-            totals[index] = self.make(zero, OPS["add"], [totals[index], piece], {}) if index in totals else piece
+            totals[index] = self.make(zero, add.op, [totals[index], piece], {}) if index in totals else piece
         parts = [totals.get(index) or self.var(zero) for index in range(var.shape[0])]
-        return self.make(like, OPS["stack"], parts, {"axis": 0})
+        return self.make(like, stacked.op, parts, {"axis": 0})
 
 
-def _is(var: Var, number: float) -> bool:
-    return not var.shape and var.value == number
+def _as_key(setting: Any) -> Any:
+    """Equal for two settings only if they are the same. For an array or a user's object, that takes identity."""
+    kind = type(setting)
+    if kind is dict:
+        return tuple([(name, _as_key(item)) for name, item in setting.items()])
+    if isinstance(setting, tuple):
+        return kind, *map(_as_key, setting)
+    if kind is slice:
+        return kind, _as_key((setting.start, setting.stop, setting.step))
+    return (kind, repr(setting)) if kind in _SPELLED_IN_FULL else id(setting)
+
+
+_SPELLED_IN_FULL = (int, float, bool, str)
+
+
+def _is(var: Var, number: float | None) -> bool:
+    return number is not None and not var.shape and var.value == number
 
 
 def root(var: Var) -> Var:
     """The variable whose memory this one may share."""
-    while var.op and var.op.view:
+    while var.traits.view:
         var = var.args[0]
     return var

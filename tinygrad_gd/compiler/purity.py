@@ -28,8 +28,10 @@ from typing import Any
 import numpy as np
 
 from ..engine.convert import is_pandas
-from ..engine.op import Op
-from ..engine.value import Value
+from ..engine.core import Op
+from ..engine.labelled import labels_of
+from ..engine.value import Value, constant_array, is_lent, node_of
+from ..ops.primitive import users_functions
 from .program import NotRecordable
 from .source import Source
 
@@ -106,11 +108,14 @@ class Watch:
         module = thing.__globals__.get("__name__") if kind is FunctionType else getattr(thing, "__module__", None)
         if kind is np.ndarray and not thing.dtype.hasobject:
             self._array(thing, label)
-        elif kind is Value:
-            if thing._node:
+        elif isinstance(thing, Value):
+            if node_of(thing):
                 raise NotRecordable(f"it reads `{label}`, a tracked Value")
-            self._test("{0}._data is {1} and {0}._node is None", thing, thing._data)
-            self.pending += [(thing._data, label)] * thing._lent
+            self._test("{}({}) is {}", constant_array, thing, constant_array(thing))
+            if is_lent(thing):
+                self.pending.append((constant_array(thing), label))
+            if labels := labels_of(thing):
+                self.holders.append((labels.around(constant_array(thing)), label, set()))
         elif is_pandas(thing):
             self._test("{}.equals({})", thing, thing.copy(deep=True))
             if thing.ndim == 1:
@@ -128,9 +133,7 @@ class Watch:
         elif kind is partial:
             self.pending += [(part, label) for part in (thing.func, thing.args, thing.keywords)]
         elif kind is Op:
-            self.pending += [
-                (part and part.function, thing.name) for part in (thing.forward, *thing.rules) if thing.custom
-            ]
+            self.pending += [(part, thing.name) for part in users_functions(thing)] if thing.traits.custom else []
         elif _within(kind.__module__, ("tinygrad_gd.compiler",)):
             self.pending.append((thing.__wrapped__, label))
         elif self._is_known_pure(thing, module):  # but for any functions of the user's that it closes over

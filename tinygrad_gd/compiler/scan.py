@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.core import Array
 from ..engine.mode import MODE
-from ..engine.op import Array
-from ..engine.value import Value
+from ..engine.value import Value, read
 from .compiled import Compiled
 from .gate import MAX_RECORDINGS, Gate
 from .program import NotRecordable, record
 
 Arrays = tuple[Array, ...]
-Step = Callable[[Arrays, Arrays, Arrays], tuple[Arrays, Arrays, Any]]
+StepFunction = Callable[[Arrays, Arrays, Arrays], tuple[Arrays, Arrays, Any]]
 Outcome = tuple[Arrays, Arrays, int, bool]
 
 TURN = 0.05
@@ -33,7 +33,7 @@ class Scan:
     is resumed with it gives the digits of an unbroken one.
     """
 
-    def __init__(self, step: Step, backend: str, reads: Any, taken: dict[Any, int]) -> None:
+    def __init__(self, step: StepFunction, backend: str, reads: Any, taken: dict[Any, int]) -> None:
         self.step, self.gate, self.taken = step, Gate(reads, backend), taken
         self.loops: dict[Any, list[_Loop]] = {}
 
@@ -50,7 +50,7 @@ class Scan:
         def compiled() -> Outcome | None:
             if shapes not in self.loops or MODE.get().tape or not self.gate.unchanged():
                 return None
-            data = tuple(map(_data, fixed))
+            data = tuple(map(read, fixed))
             outcomes = (loop(state, feeds, data, count, taken, remaining) for loop in self.loops[shapes])
             return next(filter(None, outcomes), None)
 
@@ -74,15 +74,11 @@ class Scan:
             if records and logs:  # a step that is recorded has a turn of its own
                 break
             state, log, stop = self.gate.run(partial(self.step, state, feed, fixed), compile_step, self.loops.clear)
-            state = tuple(map(_data, state))
-            logs.append(tuple(map(_data, log)))
+            state = tuple(map(read, state))
+            logs.append(tuple(map(read, log)))
             if stop or records or shapes in self.loops or perf_counter() > deadline:
                 break
         return state, _columns(logs), len(logs), bool(stop)
-
-
-def _data(item: Array) -> Array:
-    return item._read() if type(item) is Value else item
 
 
 def _columns(logs: list[Arrays]) -> Arrays:
@@ -94,14 +90,14 @@ def _columns(logs: list[Arrays]) -> Arrays:
 class _Loop:
     """One recording of the step, repeated until its guards fail."""
 
-    def __init__(self, step: Step, state: Arrays, feed: Arrays, fixed: Arrays, backend: str) -> None:
+    def __init__(self, step: StepFunction, state: Arrays, feed: Arrays, fixed: Arrays, backend: str) -> None:
         self.states, self.feeds = states, feeds = len(state), len(feed)
 
         def flat(*inputs: Value) -> Arrays:
             new, log, stop = step(inputs[:states], inputs[states : states + feeds], inputs[states + feeds :])
             return *new, *log, stop if type(stop) is Value else np.bool(stop)
 
-        program = record("step", flat, [*state, *feed, *map(_data, fixed)])
+        program = record("step", flat, [*state, *feed, *map(read, fixed)])
         if any(
             (new.shape, new.dtype) != (old.shape, old.dtype) for new, old in zip(program.outputs, state, strict=False)
         ):

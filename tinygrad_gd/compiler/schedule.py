@@ -34,17 +34,18 @@ def _same_rows(one: Access, other: Access) -> bool:
     return min(*one.strides, *other.strides) >= 0 and max(reaches) < one.strides[0]
 
 
-def _is_slow(statement: Statement) -> bool:
-    return any(name in statement.text for name in ("exp", "log", "tanh", "sech", "sin", "cos", "**", "erf"))
-
-
 def _work(statement: Statement) -> float:
-    each = 0.3 if statement.text == BLAS else 12 if _is_slow(statement) else 2 if statement.combine else 1
-    return math.prod(statement.dims) * each
+    """In additions."""
+    elements = math.prod(statement.dims)
+    if statement.text == BLAS:
+        return 0.3 * elements
+    if statement.slow:
+        return 12 * elements
+    return 2 * elements if statement.combine else elements
 
 
 def _is_better_flat(statement: Statement) -> bool:
-    if statement.combine or len(statement.dims) < 2 or statement.dims[-1] >= 16 or not _is_slow(statement):
+    if statement.combine or len(statement.dims) < 2 or statement.dims[-1] >= 16 or not statement.slow:
         return False
     in_order = whole(statement.target.buffer, statement.dims).strides
     return all(each.strides == in_order or not any(each.strides) for each in (statement.target, *statement.operands))
@@ -91,9 +92,9 @@ def schedule(statements: list[Statement], exported: set[Buffer]) -> dict[int, li
 
     # What only later loops read joins the first of them, and need not be stored in between.
     # Slow functions of one operand stay together, because they often share their work.
-    slow = Counter(statement.operands[0] for statement in statements if _is_slow(statement))
+    slow = Counter(statement.operands[0] for statement in statements if statement.slow)
     for statement in reversed(statements):
-        if _is_slow(statement) and slow[statement.operands[0]] > 1:
+        if statement.slow and slow[statement.operands[0]] > 1:
             continue
         if statement.dims and readers[statement] and all(fused for _, fused in readers[statement]):
             phase, level = min((reader.phase, reader.level) for reader, _ in readers[statement])

@@ -95,8 +95,10 @@ class Statement:
     flat = False
     """Runs as one loop over all its elements, because its rows are too short to vectorise."""
 
-    def __init__(self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None) -> None:
-        self.text, self.combine = text, combine
+    def __init__(
+        self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None, slow: bool = False
+    ) -> None:
+        self.text, self.combine, self.slow = text, combine, slow
         axes = [axis for axis, length in enumerate(target.shape) if length > 1]
         if text == BLAS:  # the longest first, to be cut into blocks
             axes.sort(key=lambda axis: -target.shape[axis])

@@ -1,6 +1,16 @@
-"""The engine. Read `op.py`, `graph.py` and `backward.py` first: they are all of backpropagation."""
+"""The engine. `core.py` is all of backpropagation; read it first. The other files are layers around it:
 
-from .op import SUPPORTED
-from .pullback import fill_gradients
+traits, operations                  what else is known about an operation
+accumulation                        adding up the gradients of arrays
+memory                              forgetting large arrays, and computing them again
+safety                              what users can change behind a graph's back
+careful, fixed, blame, loud         gradients that are not finite
+convert, dispatch, methods          acting as a NumPy array
+value, apply, composed              `Value`, and running operations on it
+labels, labelled                    a Value that stands for a pandas object
+pullback                            backward passes for `grad` and its kin
+"""
 
-SUPPORTED["backward"] = fill_gradients  # it builds on `Value`, whose method therefore finds it here
+from . import labelled
+
+__all__ = ["labelled"]

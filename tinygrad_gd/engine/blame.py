@@ -1,25 +1,27 @@
 """Finding the operation that made a gradient infinite or NaN, and saying so."""
 
-from typing import Any
-
 import numpy as np
 
-from .backward import backward_pass
-from .careful import CarefulPull, Mask
-from .graph import Node, history, replay
-from .op import SUPPORTED, Array, Patch
+from .accumulation import Patch, gradients
+from .careful import CarefulPull, Mask, all_finite
+from .core import Array, History, Node, history
+from .errors import site
+from .fixed import fixed_elements
+from .memory import replay
+
+SHOWN_INPUTS = 4
 
 
 def _finite(data: Array) -> bool:
-    return data is None or bool(SUPPORTED["all_finite"](data.values if type(data) is Patch else data))
+    return data is None or bool(all_finite(data.values if type(data) is Patch else data))
 
 
 @np.errstate(all="ignore")
-def blame(nodes: dict[Node, None], seed: Array, live: Mask, victim: Node) -> tuple[Node, str]:
+def blame(nodes: History, seed: Array, live: Mask, victim: Node) -> tuple[Node, str]:
     """The first operation at fault for the gradient at `victim` (or for a NaN output), and a message about it."""
     output = next(iter(nodes))
-    careful = CarefulPull(output, live)
-    culprits: dict[Any, tuple[Node, Array]] = {}
+    careful = CarefulPull(output, live, fixed_elements(nodes))
+    culprits: dict[Node, tuple[Node, Array]] = {}
 
     def watched(node: Node, position: int, g: Array) -> Array:
         contribution = careful(node, position, g)
@@ -28,19 +30,24 @@ def blame(nodes: dict[Node, None], seed: Array, live: Mask, victim: Node) -> tup
             culprits.setdefault(node.parents[position], inherited or (node, contribution))
         return contribution
 
-    for _ in backward_pass(nodes, seed, watched):
+    for _ in gradients(nodes, seed, watched):
         pass
     node, evidence = culprits.get(victim, (output, None))
 
     # A rule that was fed an infinity is not the first at fault: follow that back through the forward pass.
     known = replay(history(output))
-    while source := next((p for p in node.parents if p and p.parents and not _finite(known[p][1])), None):
-        node, evidence = source, None
+    while sources := [parent for parent in _computed_parents(node) if not _finite(known[parent][1])]:
+        node, evidence = sources[0], None
     args, out = known[node]
     verb = "has no finite slope at" if evidence is not None and _finite(out) else f"gave {_sample(out, out)} for"
-    inputs = ", ".join(_sample(arg, out if evidence is None else evidence) for arg in args[:4])
-    hint = f" {node.op.hint}" if node.op.hint else ""
-    return node, f"`{node.op.name}` {verb} the input {inputs}, at {node.site}.{hint}"
+    inputs = ", ".join(_sample(arg, out if evidence is None else evidence) for arg in args[:SHOWN_INPUTS])
+    within = f" in `tg.{node.call.name}`" if node.call else ""
+    hint = f" {node.op.traits.hint}" if node.op.traits.hint and not node.call else ""
+    return node, f"`{node.op.name}`{within} {verb} the input {inputs}, at {site(node)}.{hint}"
+
+
+def _computed_parents(node: Node) -> list[Node]:
+    return [parent for parent in node.parents if parent and parent.parents]
 
 
 def _sample(data: Array, evidence: Array) -> str:

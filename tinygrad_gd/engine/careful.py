@@ -4,60 +4,71 @@ The gradient at an element that `where`, `max` or an index left out is 0, and th
 0 by local slopes, which may be infinite. Here each gradient comes with a mask of the elements that are `live`.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from .backward import pull, spread, unbroadcast
-from .graph import Forgotten, Node
-from .op import SUPPORTED, Array, Patch
+from .accumulation import Patch, spread, unbroadcast
+from .core import Array, Node, Variable, pull
+from .memory import Forgotten, revised
+from .operations import is_linear
 
 Mask = Any
 """Booleans, or None when every element is live."""
+View = Callable[[Node], Node]
+"""Gives a node as its rules should see it: with arrays, or with Values."""
 
 
-def revised(node: Node, args: Any, out: Array) -> Node:
-    """A stand-alone twin of `node` with other numbers."""
-    return Node(node.op, node.parents, tuple(args), node.params, out, node.shape, node.code, node.offset)
+def all_finite(x: Array) -> Any:
+    """For use where NumPy's warnings are off."""
+    if type(x) is np.ndarray:  # a sum of squares is one fast pass, and is finite unless an element is not, or is huge
+        flat = x if x.ndim == 1 else x.ravel("K")
+        return math.isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
+    return np.isfinite(x).all() if isinstance(x, Variable) else math.isfinite(x)  # type: ignore[call-overload]
 
 
 class CarefulPull:
-    """A `pull` for one backward pass. `view` gives a node as its rules should see it: with arrays, or with Values."""
+    """A `pull` for one backward pass. `fixed` has the mask of each node's elements that the data alone decides."""
 
-    def __init__(self, output: Node, live: Mask, view: Callable[[Node], Node] = lambda node: node) -> None:
-        self.view = view
-        self.reaches: dict[Any, list[Callable[[], Any]]] = {output: [lambda: live]}  # worked out only if needed
-        self.current: tuple[Node, Node, Mask] | None = None
+    def __init__(self, output: Node, live: Mask, fixed: dict[Node, Mask], view: View | None = None) -> None:
+        self.fixed, self.view = fixed, view
+        self.reaches: dict[Node, list[Callable[[], Any]]] = {output: [lambda: live]}  # worked out only if needed
+        self.original: Node | None = None
+        self.node, self.live = output, live
 
     def __call__(self, original: Node, position: int, g: Array) -> Array:
-        if self.current is None or self.current[0] is not original:
-            self.current = original, self.view(original), self._live(original)
-        _, node, live = self.current
-        op, reaches = node.op, self.reaches.setdefault(node.parents[position], [])
-        if live is None and not op.drops:
+        if self.original is not original:
+            self.original, self.live = original, self._live(original)
+            self.node = self.view(original) if self.view else original
+        node, live, traits = self.node, self.live, original.op.traits
+        reaches = self.reaches.setdefault(node.parents[position], [])
+        if original in self.fixed:
+            g = np.where(live, g, 0)[()]
+        if live is None and not traits.drops:
             reaches.append(lambda: None)
             return pull(node, position, g)
-        if op.custom and not live.any():
+        if traits.custom and not live.any():
             return None
-        if op.elementwise or (op.custom and _acts_elementwise(node, position, live)):
-            if op.drops:
+        if traits.elementwise or (traits.custom and _acts_elementwise(node, position, live)):
+            if traits.drops:
                 chosen = pull(node, position, np.float64(1)) != 0
                 live = chosen if live is None else live & chosen
             reaches.append(lambda: unbroadcast(spread(live, node.shape) * 1.0, node, node.args[position].shape))
             contribution = pull(node, position, g)
             return None if contribution is None else np.where(live, contribution, 0)
-        if op.custom:
+        if traits.custom:
             reaches.append(lambda: None)
             return pull(node, position, g)
 
         reach = partial(_reach, node, live)
         reaches.append(partial(reach, position))
-        if op.drops:
+        if traits.drops:
             contribution = pull(node, position, g)
-            return contribution if op.tie is None else np.where(reach(position) != 0, contribution, 0)
-        if _is_linear(node, position):
+            return contribution if traits.tie is None else np.where(reach(position) != 0, contribution, 0)
+        if is_linear(node.op, position):
             return pull(node, position, g)
         # The rule mixes elements, so dropped ones must be harmless before it runs.
         args = [_mended(arg, partial(reach, place)) for place, arg in enumerate(node.args)]
@@ -65,24 +76,27 @@ class CarefulPull:
         return _mended(contribution, partial(reach, position), 0)
 
     def _live(self, node: Node) -> Mask:
-        """An element is live if any use of it is."""
-        reaches = [reach() for reach in self.reaches.pop(node)]
-        if any(reach is None for reach in reaches):
-            return None
-        patches = [reach for reach in reaches if type(reach) is Patch]
-        total = reduce(np.add, [reach for reach in reaches if type(reach) is not Patch], np.float64(0))
-        live = spread(SUPPORTED["assemble"](patches, node.shape, total) if patches else total, node.shape) != 0
-        return None if isinstance(live, np.ndarray | np.bool) and live.all() else live
+        """An element is live if any use of it is, unless it is fixed."""
+        used = _any_of([reach() for reach in self.reaches.pop(node)], node.shape)
+        if node not in self.fixed:
+            return used
+        return ~self.fixed[node] if used is None else used & ~self.fixed[node]
 
 
-def _is_linear(node: Node, position: int) -> bool:
-    """A rule that reads no input only moves and adds up gradients."""
-    return not node.op.needs([position], len(node.args))
+def _any_of(reaches: list[Any], shape: tuple[int, ...]) -> Mask:
+    if any(reach is None for reach in reaches):
+        return None
+    patches = [reach for reach in reaches if type(reach) is Patch]
+    total = reduce(np.add, [reach for reach in reaches if type(reach) is not Patch], np.float64(0))
+    if patches:
+        total = patches[0].assemble(patches, shape, total)
+    live = spread(total, shape) != 0
+    return None if isinstance(live, np.ndarray | np.bool) and live.all() else live
 
 
 def _reach(node: Node, live: Mask, position: int) -> Any:
     """Non-zero at the elements of an input that live outputs depend on. The operation's own rule tells us."""
-    if node.op.drops or _is_linear(node, position):
+    if node.op.traits.drops or is_linear(node.op, position):
         reached = pull(node, position, np.ones(node.shape) if live is None else live * 1.0)
     else:  # NaN marks whatever it touches, provided that nothing else is NaN
         ordinary = revised(node, map(_ordinary, node.args), _ordinary(node.out))
@@ -99,7 +113,7 @@ def _ordinary(like: Array) -> Array:
 
 def _mended(data: Array, reach: Callable[[], Array], harmless: float | None = None) -> Array:
     """`data` with a harmless number in place of each element that is both dropped and not finite."""
-    if type(data) is Forgotten or SUPPORTED["all_finite"](data):
+    if type(data) is Forgotten or all_finite(data):
         return data
     return np.where((reach() != 0) | np.isfinite(data), data, _ordinary(data) if harmless is None else harmless)
 

@@ -1,33 +1,71 @@
-"""Turning what users pass into arrays, and refusing what would be misread."""
+"""Turning what users pass into arrays, and refusing what would be misread.
 
+Another library's type is known by its identity. No library is imported for that: if it is not loaded, no one has made
+an object of its types.
+"""
+
+import sys
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from .core import Array
 from .errors import GradientError
-from .op import Array
 
-Labels = dict[tuple[int, int], Any]
-"""The pandas indexes that went into a value, under a key that ignores their order."""
+_PROTOCOLS = ("__array_ufunc__", "__array_function__", "__array_priority__", "__array_wrap__")
+"""By any of these a type gives NumPy's functions and operators a meaning of its own."""
+
+_ADVICE = {
+    ("numpy", "matrix"): "its `*` is a matrix product. Use `np.asarray(matrix)`, and `@` for that product",
+    ("scipy.sparse", "spmatrix"): "use `.toarray()`, and `@` for the matrix product",
+    ("scipy.sparse", "sparray"): "use `.toarray()`",
+}
+
+
+def is_instance(data: object, module: str, *names: str) -> bool:
+    """`isinstance` for the classes of these names in `module`, if that is loaded."""
+    library = sys.modules.get(module)
+    return library is not None and any(isinstance(data, getattr(library, name, ())) for name in names)
 
 
 def is_pandas(data: object) -> bool:
-    return hasattr(type(data), "__pandas_priority__") and hasattr(data, "to_numpy")
+    """Whether `data` is a Series or a DataFrame."""
+    return is_instance(data, "pandas", "Series", "DataFrame")
+
+
+def is_column_or_table(data: object) -> bool:
+    return is_pandas(data) or is_instance(data, "polars", "Series")
+
+
+def has_own_meaning(data: object) -> bool:
+    """Whether `data` is an array of a type whose arithmetic may not be NumPy's, and which we do not know."""
+    kind = type(data)
+    if kind in (np.ndarray, np.memmap) or isinstance(data, np.generic):
+        return False
+    if not any(hasattr(kind, name) for name in _PROTOCOLS):
+        return False
+    if is_instance(data, "numpy.ma", "MaskedArray"):  # whose masked cells `as_array` refuses
+        return has_own_meaning(np.ma.getdata(data))  # type: ignore[call-overload]
+    known = is_column_or_table(data) or is_instance(data, "pandas", "Index") or is_instance(data, "dask.array", "Array")
+    return not (known or is_instance(data, "pandas.api.extensions", "ExtensionArray"))
+
+
+def as_operand(data: Any) -> Array:
+    """`as_array`, for what the user did not ask us to convert, and which must therefore mean the same as an array."""
+    if has_own_meaning(data):
+        kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
+        advice = [advice for place, advice in _ADVICE.items() if is_instance(data, *place)]
+        advice.append("to work by position, as NumPy does, convert it with `np.asarray`")
+        raise GradientError(f"a `{kind}` has arithmetic of its own, which a Value cannot follow: {advice[0]}")
+    return as_array(data)
 
 
 def as_array(data: Any) -> Array:
     """`data` as an array of booleans, integers or floats. It may share memory with `data`."""
     if type(data) is not np.ndarray:
-        if hasattr(data, "filled") and np.ma.is_masked(data):
-            raise TypeError("a masked array would lose its mask: pass `array.filled(np.nan)` or `array.compressed()`")
-        try:
-            array = np.asarray(data)
-        except ValueError as error:
-            if "inhomogeneous" not in str(error):
-                raise
-            raise ValueError("the list is ragged: its rows must all have the same length") from None
-        # A table with nullable or mixed columns comes as objects, with a marker of its own for a missing cell.
-        data = data.to_numpy(object, na_value=np.nan) if array.dtype == object and is_pandas(data) else array
+        data = _plain_array(data)
     if data.dtype.kind in "fiub":
         return data
     if data.dtype.kind == "c":
@@ -35,49 +73,38 @@ def as_array(data: Any) -> Array:
     for item in data.flat:
         if isinstance(item, str | bytes):
             raise TypeError(f"expected numbers, got the text {str(item)[:40]!r}: convert it or leave it out")
-        if data.dtype != object or not hasattr(item, "__float__"):
+        if data.dtype != object or not isinstance(item, Real | Decimal | np.bool):
             raise TypeError(f"expected numbers, got {type(item).__name__}")
     return data.astype(float)
 
 
-def float_type(data: Array) -> Any:
-    """float32 stays float32; everything else is worked in float64."""
-    return np.float32 if data.dtype == np.float32 else np.float64
+def _plain_array(data: Any) -> Array:
+    if _has_hidden_cells(data):
+        raise GradientError(
+            f"a {type(data).__name__} with masked or missing cells would lose its mask: leave those cells out, as "
+            "`array.compressed()` does, or fill them with NaN and use `np.nansum` and its like"
+        )
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+        raise ValueError("the list is ragged: its rows must all have the same length") from None
+    # A table with nullable or mixed columns comes as objects, with a marker of its own for a missing cell.
+    return data.to_numpy(object, na_value=np.nan) if array.dtype == object and is_pandas(data) else array
 
 
-def owned_copy(data: Any, keep_integers: bool = False) -> Array:
-    """A private copy of `data`, as floats. A scalar comes as a NumPy scalar, which is fast and cannot change."""
-    if type(data) is float or type(data) is np.float64:
-        return np.float64(data)
-    array = as_array(data)
-    array = array.astype(array.dtype if keep_integers and array.dtype.kind != "f" else float_type(array), order="C")
+def _has_hidden_cells(data: Any) -> bool:
+    """Whether `data` has cells that its own sums and means would skip, and NumPy's would not."""
+    if is_instance(data, "numpy.ma", "MaskedArray"):
+        return bool(np.ma.is_masked(data))
+    if is_instance(data, "polars", "Series"):
+        return bool(data.null_count())
+    return is_instance(data, "pandas.api.extensions", "ExtensionArray") and bool(data.isna().any())
+
+
+def owned_copy(array: Array, keep_integers: bool = False) -> Array:
+    """A private copy, as float64 unless it is float32. A scalar comes as a NumPy scalar, which cannot change."""
+    keeps_type = array.dtype == np.float32 or (keep_integers and array.dtype.kind != "f")
+    array = array.astype(array.dtype if keeps_type else np.float64, order="C")
     return array if array.ndim else array[()]
-
-
-def labels_of(data: Any) -> Labels | None:
-    """The labels of a pandas table or column; None for anything else."""
-    if not is_pandas(data):
-        return None
-    return {(len(index), _digest(index)): index for index in reversed(getattr(data, "axes", ()))}
-
-
-def _digest(index: Any) -> int:
-    if index.dtype.kind != "i":
-        return hash(frozenset(index))
-    numbers = np.asarray(index, dtype=np.int64)  # much faster than hashing Python objects
-    return int(numbers @ (numbers ^ 0x5DEECE66D))
-
-
-def merge_labels(first: Labels | None, second: Labels | None) -> Labels | None:
-    """The labels of both, unless pandas would have reordered one of them to match the other."""
-    if first is None or second is None or first is second:
-        return first or second
-    for key in first.keys() & second.keys():
-        one, other = first[key], second[key]
-        if one is not other and not one.equals(other) and one.isin(other).all():
-            raise GradientError(
-                f"two pandas objects hold the same labels in different orders ({list(one[:4])} and {list(other[:4])} "
-                "at the start). pandas would align them, but they are read by position here: align them first, as in "
-                "`b = b.reindex(a.index)`, or pass `b.to_numpy()` to go by position"
-            )
-    return {**first, **second}

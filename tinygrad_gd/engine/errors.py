@@ -4,15 +4,21 @@ import os
 import sys
 import warnings
 
+from .core import Node
 
-class _Ours(dict[str, bool]):
-    """Whether a source file is part of this package. Every operation asks, so the answers are kept."""
+_GO_BETWEENS = ("tinygrad_gd", "numpy", "pandas", "xarray", "contextlib")
+"""The libraries whose code may stand between the user's line and ours."""
+
+
+class _Library(dict[str, bool]):
+    """Whether a source file belongs to one of those. Every operation asks, so the answers are kept."""
 
     def __missing__(self, filename: str) -> bool:
-        return self.setdefault(filename, filename.startswith(os.path.dirname(os.path.dirname(__file__)) + os.sep))
+        homes = [sys.modules[name].__file__ or "" for name in _GO_BETWEENS if name in sys.modules]
+        return self.setdefault(filename, filename.startswith(tuple(home.removesuffix("__init__.py") for home in homes)))
 
 
-OURS = _Ours()
+IN_A_LIBRARY = _Library()
 
 
 class GradientError(TypeError):
@@ -30,6 +36,14 @@ class BroadcastWarning(UserWarning):
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the innermost line that is the user's."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and OURS[frame.f_code.co_filename]:
+    while frame.f_back and IN_A_LIBRARY[frame.f_code.co_filename]:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def site(node: Node) -> str:
+    """Where the user's code made this node, as `file.py:line`. A node notes only a place in the bytecode."""
+    if node.offset is None:  # an input, or a stored node, which holds the text itself
+        return node.code or ""
+    line = next(line for start, end, line in node.code.co_lines() if start <= node.offset < end)
+    return f"{os.path.basename(node.code.co_filename)}:{line}"

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
-from .op import Array, Op
+from .core import Array, Op
 
 
 class Tape(Protocol):
@@ -27,6 +27,7 @@ class Tape(Protocol):
 class Mode(NamedTuple):
     tracking: bool = True
     tape: Tape | None = None
+    zero_weights_win: bool = False
 
 
 ORDINARY = Mode()
@@ -34,6 +35,8 @@ MODE = ContextVar("mode", default=ORDINARY)
 
 QUIET = ContextVar("quiet", default=False)
 """Set by a caller that deals with ties and with gradients that are not finite by itself."""
+
+_STOPS: ContextVar[list[str] | None] = ContextVar("stops", default=None)
 
 
 @contextmanager
@@ -48,4 +51,27 @@ def using(**changes: Any) -> Iterator[None]:
 
 def no_grad() -> AbstractContextManager[None]:
     """Within this block, and in this thread, operations build no graph and leaves may be updated in place."""
+    note_stop("no_grad()")
     return using(tracking=False)
+
+
+def zero_weights_win() -> AbstractContextManager[None]:
+    """Within this block, a tracked Value times a constant 0 is 0, even if the Value is infinite or NaN."""
+    return using(zero_weights_win=True)
+
+
+@contextmanager
+def watching_stops() -> Iterator[list[str]]:
+    """Collects the ways in which the code in the block stops a gradient on purpose."""
+    stops: list[str] = []
+    token = _STOPS.set(stops)
+    try:
+        yield stops
+    finally:
+        _STOPS.reset(token)
+
+
+def note_stop(how: str) -> None:
+    stops = _STOPS.get()
+    if stops is not None:
+        stops.append(how)

@@ -1,56 +1,61 @@
-"""`Value`, the number or array that users compute with, and the node that each tracked result gets."""
+"""`Value`: the core's `Variable`, with the layers around it. Other packages look inside one by the functions here."""
 
 import sys
-import weakref
-from collections.abc import Callable, Iterator
-from functools import cache
-from types import NoneType
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from .backward import spread
-from .convert import Labels, labels_of, owned_copy
-from .errors import OURS, GradientError
-from .graph import Forgotten, Leaf, Node, history
-from .mode import MODE, ORDINARY
-from .numpy_api import NumPyAPI
-from .op import OPS, SUPPORTED, Array, Op
-from .views import Alias, refuse_write_through
+from .accumulation import finished
+from .convert import as_array, as_operand, is_column_or_table, is_instance, owned_copy
+from .core import Array, History, Node, Variable
+from .dispatch import METHODS, SUPPORTED, dispatch
+from .errors import IN_A_LIBRARY, GradientError
+from .loud import Unfinished, gradients_to_keep
+from .memory import HOLDERS, Forgotten, forget, hold
+from .methods import ArrayMethods, takes_over
+from .mode import MODE, ORDINARY, note_stop
+from .safety import Guard, Leaf, SharedMemory, refuse_write_through
+from .traits import Pattern
 
-NO_PARAMS: dict[str, Any] = {}
-_NUMBERS = (float, int, np.float64)
-_FLOAT, _mode, _frame, _new = np.float64, MODE.get, sys._getframe, object.__new__
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+NUMBERS = (float, int, np.float64)
+_ONE = np.float64(1)
+_mode, _frame = MODE.get, sys._getframe
 
 
-def _arithmetic(name: str, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
-    """An operator. Between ordinary Values and numbers none of `apply`'s care is needed, which halves the cost."""
-    may_warn = name == "subtract"
+def _guarded(in_the_core: Any, ufunc: np.ufunc, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
+    """An operator. Ordinary Values and numbers go straight to the core, and anything else through its ufunc."""
+    may_warn = ufunc is np.subtract  # of a column and a vector
 
     def operator(self: "Value", other: Any) -> Any:
-        x, mine = self._data, self._node
-        if type(other) is Value:
-            y, theirs = other._data, other._node
-            special = other._special or (may_warn and x.ndim + y.ndim == 3)
+        if type(other) is not Value:
+            ordinary = self._node and type(other) in NUMBERS
+        elif may_warn and self._array.ndim + other._array.ndim == 3:
+            ordinary = False
         else:
-            y, theirs = other, None
-            special = type(other) not in _NUMBERS
-        if special or self._special or not (mine or theirs) or _mode() is not ORDINARY:
-            return SUPPORTED[name](other, self) if reflected else SUPPORTED[name](self, other)
-        op = OPS[name]
-        if reflected:
-            return tracked(op, (theirs, mine), (y, x), NO_PARAMS, op.forward(y, x), _frame(1))
-        return tracked(op, (mine, theirs), (x, y), NO_PARAMS, op.forward(x, y), _frame(1))
+            ordinary = self._node or other._node
+            if other._guard and not other._guard.is_quiet():
+                ordinary = False
+        if self._guard and not self._guard.is_quiet():
+            ordinary = False
+        if ordinary and _mode() is ORDINARY:
+            return noted(in_the_core(self, other), _frame(1))
+        return self._call_ufunc(ufunc, (other, self) if reflected else (self, other))
 
     return operator
 
 
-def _in_place(name: str) -> Callable[["Value", Any], "Value"]:
+def _in_place(ufunc: np.ufunc) -> Callable[["Value", Any], "Value"]:
     def operator(self: "Value", other: Any) -> Any:
-        result = SUPPORTED[name](self, other)
-        if not self.shape and (MODE.get().tracking or type(self._node) is not Leaf):
+        result = self._call_ufunc(ufunc, (self, other))
+        updates_a_leaf = type(self._node) is Leaf and not _mode().tracking
+        if result is NotImplemented or not (self.shape or updates_a_leaf):
             return result
-        if self._alias and self._alias.from_loop:
+        if self._guard and self._guard.from_loop:
             raise refuse_write_through()
         self._become(as_value(result))
         return self
@@ -58,7 +63,7 @@ def _in_place(name: str) -> Callable[["Value", Any], "Value"]:
     return operator
 
 
-class Value(NumPyAPI):
+class Value(ArrayMethods):
     """A number or an array that remembers how it was computed.
 
     >>> x = Value(-3.0)
@@ -68,136 +73,162 @@ class Value(NumPyAPI):
     10.0
     """
 
-    __slots__ = ("_data", "_node", "_special", "_lent", "_alias", "_labels", "_name", "_axis_on_purpose", "__weakref__")
+    # `_array` is never changed in place unless it is lent, so graphs share it freely. A constant has no `_node`.
+    __slots__ = ("__weakref__",)
 
-    _data: Array  # never changed in place unless it is lent, so graphs share it freely
-    _node: Node | None  # None for a constant
-    _special: bool  # one of the next three is set, so operations must take a closer look
-    _lent: bool
-    _alias: Alias | None
-    _labels: Labels | None
-    _name: str | None
-    _axis_on_purpose: bool
+    _label_like: ClassVar[Callable[["Value", Any], "Value"]]
+    """Makes a new Value stand for a pandas object. The subclass that does so supplies it."""
 
     def __init__(self, data: Any, name: str | None = None) -> None:
         source = constant(data)
-        self._data = source._data if source.dtype.kind == "f" else owned_copy(source._read())
-        self._node = Leaf(self._data)
-        self._labels, self._special, self._alias = source._labels, source._special, None
-        self._lent = self._axis_on_purpose = False
-        self.name = name
+        array = source._array if source.dtype.kind == "f" else owned_copy(source._read())
+        super().__init__(array, Leaf(array))
+        self._guard = None
+        self._node.name = name
+        if source._guard:
+            Value._label_like(self, source)
 
-    __add__, __radd__, __iadd__ = _arithmetic("add"), _arithmetic("add", True), _in_place("add")
-    __sub__, __rsub__, __isub__ = _arithmetic("subtract"), _arithmetic("subtract", True), _in_place("subtract")
-    __mul__, __rmul__, __imul__ = _arithmetic("multiply"), _arithmetic("multiply", True), _in_place("multiply")
-    __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", True)
-    __pow__, __rpow__, __ipow__ = _arithmetic("power"), _arithmetic("power", True), _in_place("power")
-    __matmul__, __rmatmul__ = _arithmetic("matmul"), _arithmetic("matmul", True)
-    __itruediv__, __imod__, __imatmul__ = _in_place("divide"), _in_place("remainder"), _in_place("matmul")
-    __iand__, __ior__, __ixor__ = _in_place("bitwise_and"), _in_place("bitwise_or"), _in_place("bitwise_xor")
-    __ifloordiv__ = _in_place("floor_divide")
+    __add__, __radd__ = _guarded(Variable.__add__, np.add), _guarded(Variable.__radd__, np.add, True)
+    __sub__, __rsub__ = _guarded(Variable.__sub__, np.subtract), _guarded(Variable.__rsub__, np.subtract, True)
+    __mul__, __rmul__ = _guarded(Variable.__mul__, np.multiply), _guarded(Variable.__rmul__, np.multiply, True)
+    __pow__, __rpow__ = _guarded(Variable.__pow__, np.power), _guarded(Variable.__rpow__, np.power, True)
+    __truediv__ = _guarded(Variable.__truediv__, np.divide)
+    __rtruediv__ = _guarded(Variable.__rtruediv__, np.divide, True)
+    __matmul__ = _guarded(Variable.__matmul__, np.matmul)
+    __rmatmul__ = _guarded(Variable.__rmatmul__, np.matmul, True)
+    __iadd__, __isub__, __imul__ = _in_place(np.add), _in_place(np.subtract), _in_place(np.multiply)
+    __itruediv__, __ipow__, __imatmul__ = _in_place(np.divide), _in_place(np.power), _in_place(np.matmul)
+    __iand__, __ior__, __ixor__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or), _in_place(np.bitwise_xor)
+    __imod__, __ifloordiv__ = _in_place(np.remainder), _in_place(np.floor_divide)
+
+    def _call_ufunc(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+        for item in inputs:
+            if type(item) in _USUAL:
+                continue
+            if isinstance(item, Value):  # of a subclass, which knows more
+                return item._call_ufunc(ufunc, inputs)
+            if is_column_or_table(item):
+                return constant(item)._call_ufunc(ufunc, inputs)
+            if takes_over(item):
+                return NotImplemented
+        ours = SUPPORTED.get(ufunc)
+        return ours(*inputs) if ours else dispatch(ufunc, inputs, {})
+
+    # Gradients
 
     def backward(self, seed: Any = None) -> None:
         """Give everything that this Value was computed from its `.grad`. An array needs a `seed` of its shape."""
-        SUPPORTED["backward"](self, seed)
+        if self._node is None:
+            raise GradientError(
+                "there is nothing to differentiate: this is a constant, or was computed under `no_grad`"
+            )
+        if tape := _mode().tape:
+            tape.spoil("it calls `backward()`")
+        super().backward(checked_seed(self, None if seed is None else constant(seed)))
+
+    def _walk(self, nodes: History, totals: dict[Node, Array]) -> Iterable[tuple[Node, Array]]:
+        return gradients_to_keep(nodes, totals[self._node], self._array)
 
     @property
-    def name(self) -> str | None:
-        """The label in drawings and explanations."""
-        return self._name
-
-    @name.setter
-    def name(self, name: str | None) -> None:
-        self._name = name
-        if self._node:
-            self._node.name = name
-
-    @property
-    def data(self) -> Any:
-        """The number, or the live array: changing it changes this Value, but no graph built before."""
-        data = self._read()
-        if data.shape and not self._lent:
-            self._data = data = data.copy()  # graphs keep the original
-            data.flags.writeable = not (self._alias and self._alias.is_view_of_another(self))
-            self._lent = self._special = True
-            if type(self._node) is Leaf:
-                self._node.out, self._node.lent = data, True
-        return data
-
-    @data.setter
-    def data(self, data: Any) -> None:
-        if self._node and self._node.op is OPS["getitem"]:  # as in `w[0].data -= step`
-            raise refuse_write_through()
-        if data is not self._data:
-            new = constant(data)._data
-            if new.shape != self.shape:
-                raise ValueError(f"cannot replace data of shape {self.shape} with shape {new.shape}: make a new Value")
-            self._data, self._lent = new.astype(self.dtype, copy=False) if self._node else new, False
-        if self._alias:
-            self._alias.write()
-        if type(self._node) is Leaf:
-            self._node.out, self._node.lent, self._node.grad_at = self._data, self._lent, None
-
-    @property
-    def grad(self) -> Any:
-        """The gradient from the backward passes so far; None before the first."""
-        node = self._node
-        if node and node.arrived is not None:
-            node.grad, node.arrived = finished(node.arrived, node), None
-        return node and node.grad
+    def grad(self) -> "NDArray[np.floating[Any]] | None":
+        """The gradient from the backward passes so far, a NumPy scalar for a scalar; None before the first."""
+        g = self._node and super().grad
+        if type(g) is Unfinished:
+            g = self._node.grad = finished(g.g, self._node)
+        return g if g is None or self._node.shape else finished(g, self._node)  # type: ignore[no-any-return]
 
     @grad.setter
     def grad(self, grad: Any) -> None:
         if grad is not None:
             if self._node is None:
                 raise GradientError("a constant has no gradient: make it with `tg.Value(...)` instead")
-            grad = _FLOAT(grad) if type(grad) in (int, float) else constant(grad)._data
+            grad = np.float64(grad) if type(grad) in (int, float) else constant(grad)._array
             if grad.shape and grad.shape != self.shape:
                 raise ValueError(f"a gradient of shape {grad.shape} does not fit a Value of shape {self.shape}")
             grad = finished(grad, self._node)
-        if type(self._node) is Leaf:
-            self._node.set_grad(grad)
-        elif self._node:
-            self._node.grad, self._node.arrived = grad, None
+            if type(self._node) is Leaf:
+                self._node.note_point()
+        if self._node:
+            self._node.grad = grad
 
     def detach(self) -> "Value":
         """The same numbers as a constant, through which no gradient flows."""
-        result = wrap(self._frozen())
-        result._labels, result._special = self._labels, self._labels is not None
-        return result
+        if self._node:
+            note_stop(".detach()")
+        return detached(self)  # type: ignore[no-any-return]
 
-    def _frozen(self) -> Array:
-        """The data, in a form that no one can change."""
-        if self._alias:
-            self._alias.check()
-        return self._data.copy() if self._lent else self._data
+    # The data, and changes to it
+
+    @property
+    def name(self) -> str | None:
+        """The label in drawings and explanations."""
+        holder = self._node or self._guard
+        return holder.name if holder else None
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        (self._node or guard_of(self)).name = name
+
+    @property
+    def data(self) -> "NDArray[Any]":
+        """The number, or the live array: changing it changes this Value, but no graph built before."""
+        if self._node:
+            note_stop(".data")
+        data = self._read()
+        if data.shape and not is_lent(self):
+            guard = guard_of(self)
+            self._array = data = data.copy()  # graphs keep the original
+            data.flags.writeable = not guard.is_view_of_another(self)
+            guard.lent = True
+            if type(self._node) is Leaf:
+                self._node.out, self._node.lent = data, True
+        return data  # type: ignore[no-any-return]
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        if self._node and self._node.op.traits.pattern is Pattern.GATHER:  # as in `w[0].data -= step`
+            raise refuse_write_through()
+        if data is not self._array:
+            new = constant(data)._array
+            if new.shape != self.shape:
+                raise ValueError(f"cannot replace data of shape {self.shape} with shape {new.shape}: make a new Value")
+            self._replace(new.astype(self.dtype, copy=False) if self._node else new)
+        if self._guard:
+            self._guard.note_write()
+        if type(self._node) is Leaf:
+            self._node.out, self._node.lent, self._node.grad_at = self._array, is_lent(self), None
+
+    def _replace(self, array: Array) -> None:
+        self._array = array
+        if self._guard:
+            self._guard.lent = False
 
     def __getitem__(self, index: Any) -> "Value":
-        result: Value = SUPPORTED["getitem"](self, index)
-        if result._alias:
-            result._alias.index = index
+        result: Value = METHODS[Value.__getitem__](self, index)
+        if result._guard:
+            result._guard.index = index
         return result
 
     def __setitem__(self, index: Any, new: Any) -> None:
-        if self._alias:
-            if self._alias.is_view_of_another(self):
+        if self._guard:
+            if self._guard.is_view_of_another(self):
                 raise refuse_write_through()
-            self._alias.take_back(new._alias if type(new) is Value else None, index)
-        self._become(SUPPORTED["setitem"](self, index, new))
+            self._guard.take_back(new._guard if isinstance(new, Value) else None, index)
+        self._become(METHODS[Value.__setitem__](self, index, new))
 
     def __iter__(self) -> Iterator["Value"]:
         return map(self._row, range(len(self)))
 
     def _row(self, position: int) -> "Value":
-        row = self[position]
-        if row._alias:
-            row._alias.from_loop = True
+        row = Value.__getitem__(self, position)
+        if row._guard:
+            row._guard.from_loop = True
         return row
 
     def _become(self, result: "Value") -> None:
         """Change this Value to `result`. Earlier uses keep the old node, and so the old numbers."""
-        owner = self._alias and self._alias.memory.owner()
-        if MODE.get().tracking and Leaf in (type(self._node), type(getattr(owner, "_node", None))):
+        mode, owner = _mode(), self._guard and self._guard.owner()
+        if mode.tracking and (is_leaf(self) or is_leaf(owner)):
             raise GradientError(
                 "a leaf cannot be changed in place while gradients are tracked: update it under "
                 "`with tg.no_grad():` or through `.data`, or work on `v.copy()`"
@@ -206,131 +237,237 @@ class Value(NumPyAPI):
             raise ValueError(f"a result of shape {result.shape} cannot be stored in place in shape {self.shape}")
         if result.dtype != self.dtype:
             result = result.astype(self.dtype, casting="same_kind")
-        if self._lent and self._data.flags.writeable and not result._node and not MODE.get().tape:
-            self._data[...] = result._data
-            self.data = self._data
-        elif type(self._node) is Leaf:
+        is_plain = not result._node and not mode.tape
+        if is_plain and is_lent(self) and self._array.flags.writeable:
+            self._array[...] = result._array
+            self.data = self._array
+        elif is_leaf(self):
             self.data = result
         else:
-            if self._node and self._node.holder:
-                self._node.holder = NoneType  # which answers as a dead reference does
-            self._data, self._node, self._lent = result._data, result._node, False
-            self._labels, self._special = result._labels, self._special or result._special
-            if self._node and self._node.holder:
-                self._node.holder = weakref.ref(self)
-            if self._alias:
-                self._alias.write()
+            name = self.name
+            if self._node:
+                HOLDERS.pop(self._node, None)
+            self._replace(result._array)
+            self._node = result._node
+            hold(self)
+            if name is not None:
+                self.name = name
+            if self._guard:
+                self._guard.note_write()
 
     def __copy__(self) -> "Value":
-        return Value(self.detach(), self.name) if type(self._node) is Leaf else self.copy()
-
-    def __getstate__(self) -> Any:
-        # With the oldest node first, each one's parents are already stored, so deep graphs need no recursion.
-        slots = {name: getattr(self, name) for name in self.__slots__[:-1]}
-        return list(history(self._node))[::-1] if self._node else [], {**slots, "_alias": None}
-
-    def __setstate__(self, state: Any) -> None:
-        for name, item in state[1].items():
-            setattr(self, name, item)
+        return Value(self.detach(), self.name) if is_leaf(self) else self.copy()
 
     def __repr__(self) -> str:
         self._only_as_a_value("it turns a computed number into text")
-        data = np.array2string(self._data, separator=", ", prefix="Value(") if self.shape else self._data
+        data = np.array2string(self._array, separator=", ", prefix="Value(") if self.shape else self._array
         name = "" if self.name is None else f", name={self.name!r}"
         return f"{'Value' if self._node else 'constant'}({data}{name})"
 
 
-def wrap(data: Array, node: Node | None = None) -> Value:
-    """A Value around data that no one will change."""
-    value: Value = _new(Value)
-    value._data = data
+_USUAL = {Value, np.ndarray, *NUMBERS}
+
+# Making Values
+
+
+def noted(result: Value, caller: FrameType) -> Value:
+    """What each new node gets from the layers: the user's line, and no more memory than it needs."""
+    node = result._node
+    result._guard = None
+    while IN_A_LIBRARY[caller.f_code.co_filename] and caller.f_back:
+        caller = caller.f_back
+    node.code, node.offset = caller.f_code, caller.f_lasti
+    first = node.parents[0]
+    is_from_large = first and type(first.out) is Forgotten
+    if is_from_large or (node.shape and node.out.size > node.op.traits.small):
+        forget(result)
+    return result
+
+
+def wrap(array: Array, node: Node | None = None) -> Value:
+    """A Value around an array that no one will change."""
+    value = object.__new__(Value)
+    value._array = array
     value._node = node
-    value._special = value._lent = value._axis_on_purpose = False
-    value._alias = value._labels = value._name = None
+    value._guard = None
     return value
-
-
-def data_of(item: Array) -> Array:
-    """The numbers in a Value, shared and not to be changed; anything else as it is."""
-    return item._data if type(item) is Value else item
 
 
 def constant(data: Any) -> Value:
     """Data with no gradient. It is copied once, here, where a plain array is copied by each operation that needs it."""
+    if type(data) in (float, np.float64):
+        return wrap(np.float64(data))
     if holds_values(data):
-        data = as_value(data)
-        data._refuse_to_drop("making a new Value or constant from it", "`v.detach()` to drop it on purpose")
-        return data.detach()  # type: ignore[no-any-return]
-    value = wrap(owned_copy(data, keep_integers=True))
-    value._labels = labels_of(data)
-    value._special = value._labels is not None
-    return value
+        source = data if isinstance(data, Value) else as_value(data)
+        source._refuse_to_drop("making a new Value or constant from it", "`v.detach()` to drop it on purpose")
+        return detached(source)  # type: ignore[no-any-return]
+    value = wrap(owned_copy(as_array(data), keep_integers=True))
+    return Value._label_like(value, data) if type(data) is not np.ndarray else value
 
 
 def holds_values(data: Any) -> bool:
-    """Whether `data` is a Value, or a list or object array with one inside."""
+    """Whether `data` is a Value, or a list, an object array or an xarray with one inside."""
+    kind = type(data)
+    if isinstance(data, Value):
+        return True
+    if kind is np.ndarray:
+        return data.dtype.kind == "O" and holds_values(data.tolist())
     if isinstance(data, list | tuple):
-        kinds = set(map(type, data))
-        return Value in kinds or (bool(kinds & {list, tuple, np.ndarray}) and any(map(holds_values, data)))
-    return type(data) is Value or (type(data) is np.ndarray and data.dtype == object and holds_values(data.tolist()))
+        return not set(map(type, data)) <= {int, float, np.float64} and any(map(holds_values, data))
+    return _is_xarray(data) and holds_values(data.data)
+
+
+def _is_xarray(data: Any) -> bool:
+    """xarray keeps a Value inside its own arrays, and gives it their meaning."""
+    return is_instance(data, "xarray", "DataArray", "Variable")
 
 
 def as_value(data: Any) -> Value:
-    """A Value as it is, a list or object array of Values stacked, and anything else as a constant."""
+    """`data` as a Value without labels: a list or object array of Values is stacked, and plain data is a constant."""
     if type(data) is Value:
         return data
+    if isinstance(data, Value):
+        return data._unlabelled()  # type: ignore[attr-defined, no-any-return]
     if not holds_values(data):
-        return constant(data)
+        return wrap(owned_copy(as_operand(data), keep_integers=True))
     if type(data) is np.ndarray:
         return as_value(data.tolist())
-    return SUPPORTED[np.stack]([as_value(item) for item in data])  # type: ignore[no-any-return]
+    if _is_xarray(data):
+        return as_value(data.data if not data.ndim else as_operand(data))
+    return np.stack([as_value(item) for item in data])  # type: ignore[return-value]
 
 
-def finished(g: Array, node: Node) -> Array:
-    """A gradient as users get it: of its Value's shape and dtype, and in memory of its own."""
-    dtype = node.out.dtype
-    if type(g) is Value:
-        g = spread(g, node.shape)
-        return g if g.dtype == dtype else g.astype(dtype)
-    if not node.shape:
-        return g if type(g) is dtype.type else dtype.type(g)
-    return g.astype(dtype, "C") if g.shape else np.full(node.shape, g, dtype)
+def checked_seed(output: Value, seed: Any) -> Array:
+    """The gradient that a pass starts from: 1 for a single number, or the caller's."""
+    if seed is None:
+        if type(output._array) is np.float64:
+            return _ONE
+        if output.size != 1:
+            raise ValueError(
+                f"the loss must be a scalar, but has shape {output.shape}: reduce it with `.sum()` or `.mean()`, "
+                "or pass a seed of that shape (`backward(seed)`, `tg.vjp`)"
+            )
+        return np.ones(output.shape, output.dtype)[()]
+    seed = as_value(seed)
+    if seed.shape != output.shape:
+        raise ValueError(f"the seed has shape {seed.shape}, but the output has shape {output.shape}")
+    if seed.dtype != output.dtype:
+        seed = seed.astype(output.dtype)
+    return seed if is_followed(seed) else frozen(seed)
 
 
-def tracked(op: Op, parents: Any, args: tuple[Array, ...], params: dict[str, Any], out: Array, caller: Any) -> Value:
-    """The Value for `out`, with a new node that notes the user's line."""
-    while OURS[(code := caller.f_code).co_filename] and caller.f_back:
-        caller = caller.f_back
-    shape = out.shape
-    node = _new(Node)  # in two steps, which is much faster than `Node(...)`
-    Node.__init__(node, op, parents, args, params, out, shape, code, caller.f_lasti)
-    result = wrap(out, node)
-    if (shape and out.size > op.small) or (not op.elementwise and parents[0] and parents[0].holder):
-        _forget_what_is_not_needed(node, result)
-    return result
+# Looking inside. Most of these take anything, and leave alone what is no Value.
 
 
-def needed_by(op: Op, parents: Any) -> set[int]:
-    return op.needs([position for position, parent in enumerate(parents) if parent], len(parents))
+def data_of(item: Array) -> Array:
+    """The numbers in a Value, shared and not to be changed."""
+    return item._array if isinstance(item, Value) else item
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands a pass's large arrays back to the system, and fetching them again costs more than the arithmetic.
-
-    It keeps twice the largest block that it has seen freed, up to 32 MB, so show it one. The block is never touched.
-    """
-    np.empty(2**25 - 2**16, np.uint8)
+def read(item: Array) -> Array:
+    """`data_of`, for when Python goes on to look at the numbers: a recording then holds for these numbers alone."""
+    return item._read() if isinstance(item, Value) else item
 
 
-def _forget_what_is_not_needed(node: Node, result: Value) -> None:
-    """Let go of the large arrays that no rule reads. `replay` can compute them again."""
-    if _mode().tape:
-        return
-    needed = needed_by(node.op, node.parents)
-    pairs = enumerate(zip(node.args, node.parents, strict=True))
-    node.args = tuple([Forgotten(x) if parent and parent.holder and n not in needed else x for n, (x, parent) in pairs])
-    if result.size > node.op.small:
-        _keep_freed_memory()
-        node.holder = weakref.ref(result)
-        node.out = node.out if -1 in needed else Forgotten(node.out)
+def frozen(value: Value) -> Array:
+    """The numbers, in a form that no one can change."""
+    if value._guard is None:
+        return value._array
+    value._guard.check()
+    return value._array.copy() if value._guard.lent else value._array
+
+
+def constant_array(value: Value) -> Array:
+    """`data_of` for a constant, and None for a tracked Value."""
+    if value._node:
+        return None
+    if value._guard:
+        value._guard.check()
+    return value._array
+
+
+def node_of(item: Array) -> Node | None:
+    """None unless `item` is a tracked Value."""
+    return item._node if isinstance(item, Value) else None
+
+
+def is_followed(value: Value) -> bool:
+    """Whether a gradient or a recording depends on this Value's staying one."""
+    tape = _mode().tape
+    return bool(value._node or (tape and tape.knows(value._array)))
+
+
+def is_leaf(item: Any) -> bool:
+    """Whether `item` is a parameter, made by `tg.Value(...)`."""
+    return isinstance(item, Value) and type(item._node) is Leaf
+
+
+def unspent_grad(leaf: Value) -> Array:
+    """The gradient of a parameter, unless its data was updated after that was taken."""
+    return leaf._node.unspent_grad()
+
+
+def is_lent(value: Value) -> bool:
+    return value._guard is not None and value._guard.lent
+
+
+def was_written(value: Value) -> bool:
+    """Whether this Value, or a view of it, was changed in place since the first view was taken."""
+    memory = value._guard and value._guard.memory
+    return bool(memory and memory.writes)
+
+
+def detached(item: Array) -> Array:
+    """The same numbers as a constant."""
+    if not isinstance(item, Value):
+        return item
+    return Value._label_like(wrap(frozen(item)), item) if item._guard else wrap(item._array)
+
+
+def refuse_to_drop(item: Array, action: str, instead: str) -> None:
+    """Raise if `action` would lose the gradient of `item`."""
+    if isinstance(item, Value):
+        item._refuse_to_drop(action, instead)
+
+
+def guard_of(value: Value) -> Guard:
+    if value._guard is None:
+        value._guard = Guard()
+    return value._guard
+
+
+def on_purpose(item: Array) -> Array:
+    """Mark a result whose axes of length 1 were asked for, so that broadcasting along them is no accident."""
+    if isinstance(item, Value):
+        guard_of(item).axis_on_purpose = True
+    return item
+
+
+def is_on_purpose(item: Array) -> bool:
+    return isinstance(item, Value) and item._guard is not None and item._guard.axis_on_purpose
+
+
+def note_view(source: Value, view: Value) -> None:
+    """NumPy would let these two share their memory."""
+    owner, guard = guard_of(source), guard_of(view)
+    if owner.memory is None:
+        owner.memory = SharedMemory(source)
+    guard.memory, guard.seen = owner.memory, owner.memory.writes
+
+
+def state_of(value: Value) -> dict[str, Any]:
+    """All that a copy needs, which will be a view of nothing."""
+    guard = value._guard or Guard()
+    guard.check()
+    kept = {"lent": guard.lent, "labels": guard.labels, "axis_on_purpose": guard.axis_on_purpose}
+    return {"array": value._array, "node": value._node, "name": value.name, **kept}
+
+
+def restore(blank: Value, state: dict[str, Any]) -> Value:
+    """Fill in a Value that has not been initialised, from a `state_of`."""
+    blank._array, blank._node, blank._guard = state["array"], state["node"], Guard()
+    blank._guard.lent, blank._guard.labels = state["lent"], state["labels"]
+    blank._guard.axis_on_purpose = state["axis_on_purpose"]
+    blank.name = state["name"]
+    hold(blank)
+    return blank

@@ -1,4 +1,4 @@
-"""The operations, a file for each family. Importing them fills the engine's table."""
+"""The operations, a file for each family. Importing them fills the table of NumPy's dispatch."""
 
 from . import discrete, elementwise, indexing, linalg, products, reductions, shapes, special
 

@@ -1,5 +1,6 @@
 """Functions with no gradient. They give plain arrays, so `if`, `while` and masks work as in NumPy."""
 
+import inspect
 import math
 import operator
 from typing import Any
@@ -7,52 +8,102 @@ from typing import Any
 import numpy as np
 
 from ..engine.apply import apply
-from ..engine.op import SUPPORTED, Array, Op
-from ..engine.value import Value, as_value, wrap
-from .define import Function, implements, operation, ufunc
+from ..engine.careful import all_finite
+from ..engine.core import Array
+from ..engine.dispatch import SUPPORTED
+from ..engine.fixed import note_zero_sign
+from ..engine.operations import define
+from ..engine.traits import Native, Pattern, Use
+from ..engine.value import Value, as_value, data_of, node_of, read, wrap
+from .define import Function, implements, ufunc
 
-for _name, _operator in [
-    ("less", operator.lt), ("less_equal", operator.le), ("greater", operator.gt), ("greater_equal", operator.ge),
-    ("equal", operator.eq), ("not_equal", operator.ne),
-    ("bitwise_and", operator.and_), ("bitwise_or", operator.or_), ("bitwise_xor", operator.xor),
+_function: Any
+for _function, _operator, _symbol in [
+    (np.less, operator.lt, "<"), (np.less_equal, operator.le, "<="), (np.equal, operator.eq, "=="),
+    (np.greater, operator.gt, ">"), (np.greater_equal, operator.ge, ">="), (np.not_equal, operator.ne, "!="),
 ]:  # fmt: skip
-    ufunc(_name, forward=_operator)
+    ufunc(
+        _function, operator=_operator, symbol=_symbol, native=Native(booleans=f"{{0}} {_symbol} {{1}}", compares=True)
+    )
 
-for _name in (
-    "sign", "signbit", "floor", "ceil", "trunc", "rint", "floor_divide", "isfinite", "isinf", "isnan", "invert",
-    "logical_and", "logical_or", "logical_xor", "logical_not",
-):  # fmt: skip
-    ufunc(_name)
+for _function, _logical, _operator, _symbol in [
+    (np.bitwise_and, np.logical_and, operator.and_, "&"),
+    (np.bitwise_or, np.logical_or, operator.or_, "|"),
+    (np.bitwise_xor, np.logical_xor, operator.xor, "^"),
+]:
+    ufunc(_function, operator=_operator, symbol=_symbol, native=Native(booleans=f"{{0}} {_symbol} {{1}}"))
+    ufunc(_logical, native=Native(booleans=f"{{0}} {_symbol} {{1}}"))
 
 
-def _without_gradient(function: Any, arrays: int) -> Function:
-    op = Op(function.__name__, lambda *inputs, rest, **options: np.asarray(function(*inputs, *rest, **options)))
-    return lambda *args, **options: apply(op, args[:arrays], {"rest": args[arrays:], **options})
+def _inverted(use: Use) -> str:
+    """Compiled code may hold a truth value as Python's own, for which `~True` is -2."""
+    return f"{use.operands[0]} ^ np.True_" if not use.out.shape and use.out.dtype == np.bool else ""
+
+
+ufunc(np.invert, code=_inverted, native=Native(booleans="{0} ^ True"))
+ufunc(np.logical_not, native=Native(booleans="{0} ^ True"))
+isfinite = ufunc(np.isfinite, native=Native(booleans="abs({0}) < np.inf", compares=True))
+ufunc(np.isinf, native=Native(booleans="abs({0}) == np.inf", compares=True))
+ufunc(np.isnan, native=Native(booleans="{0} != {0}", compares=True))
+ufunc(np.signbit)
+ufunc(np.floor_divide, notation="{0} // {1}", native="np.floor_divide({0}, {1})")
+for _function in (np.floor, np.ceil, np.trunc, np.rint):
+    ufunc(_function, native=f"np.{_function.__name__}({{0}})")
+
+sign = ufunc(np.sign, native="select({0} > 0.0, 1.0, select({0} < 0.0, -1.0, {0}))")
+
+
+@implements(np.sign)
+def _sign_of_a_parameter(x: Array) -> Array:
+    if node_of(x) and (x == 0).any():
+        note_zero_sign()
+    return sign(x)
+
+
+def _without_gradient(function: Any, arrays: int, **traits: Any) -> Any:
+    """The first `arrays` arguments are inputs of the operation, and the others its settings."""
+    op = define(function.__name__, lambda *inputs, **options: np.asarray(function(*inputs, **options)), **traits)
+    signature = inspect.signature(function)
+
+    def run(*args: Any, **options: Any) -> Array:
+        if len(args) != arrays:
+            options = dict(signature.bind(*args, **options).arguments)
+            args = tuple(options.pop(name) for name in list(options)[:arrays])
+        return apply(op, args, {name: read(option) for name, option in options.items()})
+
+    SUPPORTED[function] = run
+    return op
+
+
+for _function in (np.argmax, np.argmin, np.argsort, np.argpartition, np.nanargmax, np.nanargmin, np.count_nonzero,
+                  np.round, np.around, np.isneginf, np.isposinf):  # fmt: skip
+    _without_gradient(_function, 1)
+for _function in (np.searchsorted, np.digitize, np.isclose, np.isin):
+    _without_gradient(_function, 2)
+_without_gradient(np.any, 1, pattern=Pattern.REDUCE, native=Native(booleans="{0}", combine="any"))
+ALL = _without_gradient(np.all, 1, pattern=Pattern.REDUCE, native=Native(booleans="{0}", combine="all"))
+ALL_FINITE = define(
+    "all_finite", all_finite, pattern=Pattern.ALL_FINITE,
+    code=lambda use: f"{use.hold(all_finite if use.args[0].shape else math.isfinite, 'finite')}({use.operands[0]})",
+)  # fmt: skip
+"""What the compiler makes of `np.isfinite(x).all()`, which ends every backward pass."""
 
 
 def _on_plain_data(function: Any) -> Function:
     """For results whose shape or type depends on the numbers, and which so cannot be recorded."""
-    return lambda *args, **options: function(*(a._read() if type(a) is Value else a for a in args), **options)
-
-
-_function: Any
-for _function in (np.argmax, np.argmin, np.argsort, np.argpartition, np.nanargmax, np.nanargmin, np.any, np.all,
-                  np.count_nonzero, np.round, np.around, np.isneginf, np.isposinf):  # fmt: skip
-    SUPPORTED[_function] = _without_gradient(_function, 1)
-for _function in (np.searchsorted, np.digitize, np.isclose, np.isin):
-    SUPPORTED[_function] = _without_gradient(_function, 2)
-for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.allclose, np.array_equal):
-    SUPPORTED[_function] = _on_plain_data(_function)
+    return lambda *args, **options: function(*map(read, args), **{name: read(each) for name, each in options.items()})
 
 
 def _about_layout(function: Any) -> Function:
-    return lambda a, *args, **options: function(a._data, *args, **options)
+    return lambda a, *args, **options: function(data_of(a), *args, **options)
 
 
 def _like(function: Any) -> Function:
-    return lambda a, *args, **options: wrap(function(a._data, *args, **options)[()])
+    return lambda a, *args, **options: wrap(function(data_of(a), *args, **options)[()])
 
 
+for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.allclose, np.array_equal):
+    SUPPORTED[_function] = _on_plain_data(_function)
 for _function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj):
     SUPPORTED[_function] = _about_layout(_function)
 SUPPORTED[np.zeros_like] = SUPPORTED[np.empty_like] = _like(np.zeros_like)
@@ -62,14 +113,3 @@ SUPPORTED[np.ones_like] = _like(np.ones_like)
 @implements(np.full_like)
 def full_like(a: Value, fill_value: Any, dtype: Any = None, shape: Any = None) -> Array:
     return (np.zeros_like(a, dtype, shape=shape) + as_value(fill_value)).astype(dtype or a.dtype)
-
-
-def _all_finite(x: Array) -> Any:
-    if type(x) is np.ndarray:  # a sum of squares is one fast pass, and is finite unless an element is not, or is huge
-        flat = x if x.ndim == 1 else x.ravel("K")
-        return math.isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
-    return _recorded_all_finite(x) if type(x) is Value else math.isfinite(x)
-
-
-SUPPORTED["all_finite"] = _all_finite  # for use where NumPy's warnings are off
-_recorded_all_finite: Function = operation("all_finite", lambda x: np.bool(_all_finite(x)))

@@ -1,4 +1,7 @@
-"""Elementwise operations. In each rule `g` is the gradient that arrived and `out` the forward result."""
+"""Elementwise operations. In each rule `g` is the gradient that arrived and `out` the forward result.
+
+The rules are all that an operation needs. The keywords after them say what else is known: see `engine/traits.py`.
+"""
 
 import math
 import operator
@@ -6,71 +9,133 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.core import Array
+from ..engine.dispatch import METHODS, SUPPORTED
 from ..engine.errors import BroadcastWarning, warn
-from ..engine.op import SUPPORTED, Array
-from ..engine.value import Value
-from .define import Function, arraylike, floating, implements, operation, ufunc
+from ..engine.mode import MODE
+from ..engine.traits import Cost, Native, Use
+from ..engine.value import Value, is_on_purpose, node_of
+from .define import Operation, arraylike, elementwise, floating, implements, ufunc
+from .discrete import sign
+from .typed import activation
 
 _ZERO = np.float64(0)
 LOG_2, LOG_10 = math.log(2), math.log(10)
+CHEAP, SLOW = Cost.CHEAP, Cost.SLOW
 
 
-def _helper(name: str, forward: Function, *rules: Any, **traits: Any) -> Function:
-    """An elementwise operation that NumPy has no name for."""
-    return operation(name, forward, *rules, elementwise=True, **traits)
+def _on_any_number(formula: str) -> Native:
+    return Native(floats=formula, integers=formula)
+
+
+def _as_in_numpy(function: np.ufunc, *rules: Any, **traits: Any) -> Operation:
+    """A ufunc that native code calls by its NumPy name."""
+    operands = ", ".join(f"{{{place}}}" for place in range(function.nin))
+    return ufunc(function, *rules, native=f"np.{function.__name__}({operands})", **traits)
 
 
 # Arithmetic
 
-add = ufunc("add", lambda g, out, x, y: g, lambda g, out, x, y: g, forward=operator.add)
-_subtract = ufunc("subtract", lambda g, out, x, y: g, lambda g, out, x, y: -g, forward=operator.sub)
-ufunc("multiply", lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, forward=operator.mul)
-ufunc(
-    "divide",
-    lambda g, out, x, y: g / y,
-    lambda g, out, x, y: -(g * (out / y)),  # x / y**2 would overflow far sooner
-    forward=operator.truediv,
-    hint="If this is a sigmoid or a softmax, `tg.sigmoid` and `tg.softmax` are stable.",
-)
-ufunc("negative", lambda g, out, x: -g, forward=operator.neg)
-ufunc("positive", lambda g, out, x: g)
-ufunc("conjugate", lambda g, out, x: g)
-ufunc("reciprocal", lambda g, out, x: -g * out * out)
-ufunc("remainder", lambda g, out, x, y: g, lambda g, out, x, y: -g * np.floor_divide(x, y))
-ufunc("fmod", lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
-SUPPORTED["divmod"] = lambda x, y: (np.floor_divide(x, y), np.remainder(x, y))
-SUPPORTED["modf"] = lambda x: (x - np.trunc(x), np.trunc(x))
-SUPPORTED["ldexp"] = lambda x, n: x * np.exp2(n).astype(x.dtype)
-SUPPORTED["deg2rad"] = SUPPORTED["radians"] = lambda x: x * (math.pi / 180)
-SUPPORTED["rad2deg"] = SUPPORTED["degrees"] = lambda x: x * (180 / math.pi)
+
+def _either_is_infinite(out: Array, x: Array, y: Array) -> Array:
+    return np.isinf(x) | np.isinf(y)
 
 
-@implements("subtract")
+def _either_is_zero_or_infinite(out: Array, x: Array, y: Array) -> Array:
+    return (x == 0) | (y == 0) | _either_is_infinite(out, x, y)
+
+
+add = ufunc(
+    np.add, lambda g, out, x, y: g, lambda g, out, x, y: g,
+    operator=operator.add, symbol="+", reads="", absorbs=_either_is_infinite, commutes=True,
+    native=_on_any_number("{0} + {1}"), cost=CHEAP,
+)  # fmt: skip
+difference = ufunc(
+    np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g,
+    operator=operator.sub, symbol="-", reads="", absorbs=_either_is_infinite,
+    native=_on_any_number("{0} - {1}"), cost=CHEAP,
+)  # fmt: skip
+product = ufunc(
+    np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x,
+    operator=operator.mul, symbol="*", reads=("y", "x"), absorbs=_either_is_zero_or_infinite, commutes=True, unit=1,
+    native=_on_any_number("{0} * {1}"), cost=CHEAP,
+)  # fmt: skip
+quotient = ufunc(
+    np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g * (out / y)),  # x / y**2 would overflow far sooner
+    operator=operator.truediv, symbol="/", reads=("y", "out y"), absorbs=_either_is_zero_or_infinite, unit=1,
+    hint="If this is a sigmoid or a softmax, `tg.sigmoid` and `tg.softmax` are stable.", native="{0} / {1}",
+)  # fmt: skip
+negative = ufunc(
+    np.negative, lambda g, out, x: -g,
+    operator=operator.neg, notation="-{0}", code="-{0}", reads="", native=_on_any_number("-{0}"), cost=CHEAP,
+)  # fmt: skip
+ufunc(np.positive, lambda g, out, x: g, reads="", identity=True)
+ufunc(np.conjugate, lambda g, out, x: g, reads="", identity=True)
+ufunc(np.reciprocal, lambda g, out, x: -g * out * out, reads="out", native="1.0 / {0}")
+_as_in_numpy(
+    np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.floor_divide(x, y),
+    notation="{0} % {1}", reads=("", "x y"),
+)  # fmt: skip
+ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y), reads=("", "out x y"))
+SUPPORTED[np.divmod] = lambda x, y: (np.floor_divide(x, y), np.remainder(x, y))
+SUPPORTED[np.modf] = lambda x: (x - np.trunc(x), np.trunc(x))
+SUPPORTED[np.ldexp] = lambda x, n: x * np.exp2(n).astype(x.dtype)
+SUPPORTED[np.deg2rad] = SUPPORTED[np.radians] = lambda x: x * (math.pi / 180)
+SUPPORTED[np.rad2deg] = SUPPORTED[np.degrees] = lambda x: x * (180 / math.pi)
+
+
+@implements(np.subtract)
 def subtract(x: Array, y: Array) -> Array:
-    difference = _subtract(x, y)
-    if type(difference) is Value and difference._data.ndim == 2 and (n := len(difference)) > 1:
+    result = difference(x, y)
+    if type(result) is Value and result.ndim == 2 and len(result) > 1:
+        n = len(result)
         for column, vector in ((x, y), (y, x)):
-            if np.shape(vector) == (n,) and np.shape(column) == (n, 1) and not getattr(column, "_axis_on_purpose", 0):
+            if np.shape(vector) == (n,) and np.shape(column) == (n, 1) and not is_on_purpose(column):
                 warn(
                     f"subtracting shapes ({n}, 1) and ({n},) gives all {n} x {n} differences. For one difference a "
                     "row, use `.ravel()` on the column; to mean all pairs, give a Value its axis with `x[:, None]`",
                     BroadcastWarning,
                 )
-    return difference
+    return result
+
+
+@implements(np.multiply)
+def multiply(x: Array, y: Array) -> Array:
+    result = product(x, y)
+    if MODE.get().zero_weights_win and node_of(result):
+        for factor in map(arraylike, (x, y)):
+            if not node_of(factor) and (factor.shape or factor == 0):
+                result = where(factor == 0, 0, result)
+    return result
 
 
 # Powers, exponentials and logarithms
 
 
 def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
-    if type(y) in (int, float):
-        return g * 2.0 * x if y == 2 else None if y == 0 else g * y * x ** (y - 1)
-    y = floating(y)
-    return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1)  # x**0 is flat even at 0
+    if type(y) not in (int, float):
+        y = floating(y)
+        return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1)  # x**0 is flat even at 0
+    if y == 2:
+        return g * 2.0 * x
+    return None if y == 0 else g * y * x ** (y - 1)
 
 
 def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
     return g * out * np.log(np.where((x == 0) & (y > 0), 1.0, x))  # 0**y is flat for y > 0
+
+
+def _is_settled(out: Array, x: Array, y: Array) -> Array:
+    """A power of 0 or of infinity jumps only where the exponent is 0, which gives 1."""
+    return ((x == 0) | np.isinf(x)) & (out != 1)
+
+
+def _simple_power(use: Use) -> str:
+    """The formula for a constant exponent that needs no logarithm, if it is one."""
+    exponent = use.args[1].value
+    if use.args[1].shape or exponent not in (0.5, *range(-1, 9)):
+        return ""
+    return {0.5: "np.sqrt({0})", -1: "1.0 / {0}", 0: "1.0"}.get(exponent) or " * ".join(["{0}"] * int(exponent))
 
 
 _ROOT_HINT = "If this is a length or a spread, `np.linalg.norm`, `np.hypot` and `np.std` have slope 0 at their tip."
@@ -78,18 +143,23 @@ _POWER_HINT = "A fractional power needs a positive base. For a length, `np.linal
 _EXP_HINT = "Stable spellings: `tg.sigmoid(x)`, `np.logaddexp(0, x)` for log(1 + exp(x)), `tg.softmax`, `tg.logsumexp`."
 _LOG_HINT = "Stable spellings: `np.logaddexp`, `tg.log_softmax`, `tg.binary_cross_entropy`, `scipy.special.xlogy`."
 
-power = ufunc("power", _power_by_base, _power_by_exponent, forward=operator.pow, hint=_POWER_HINT)
-SUPPORTED["float_power"] = lambda x, y: power(arraylike(x).astype(float), y)
-ufunc("square", lambda g, out, x: g * 2 * x)
-ufunc("sqrt", lambda g, out, x: g / (2 * out), hint=_ROOT_HINT)
-ufunc("cbrt", lambda g, out, x: g / (3 * out * out))
-ufunc("exp", lambda g, out, x: g * out, hint=_EXP_HINT)
-ufunc("exp2", lambda g, out, x: g * out * LOG_2)
-ufunc("expm1", lambda g, out, x: g * np.exp(x))  # out + 1 would lose the tail
-ufunc("log", lambda g, out, x: g / x, hint=_LOG_HINT)
-ufunc("log2", lambda g, out, x: g / x / LOG_2)
-ufunc("log10", lambda g, out, x: g / x / LOG_10)
-ufunc("log1p", lambda g, out, x: g / (1 + x), hint=_LOG_HINT)
+power = ufunc(
+    np.power, _power_by_base, _power_by_exponent,
+    operator=operator.pow, symbol="**", reads=("x y", "out x y"), absorbs=_is_settled, overflows=True, unit=1,
+    hint=_POWER_HINT, native=Native(lambda use: (_simple_power(use) or "{0} ** {1}").format(*use.operands)),
+    cost=lambda use: CHEAP if _simple_power(use) else SLOW,
+)  # fmt: skip
+SUPPORTED[np.float_power] = lambda x, y: power(arraylike(x).astype(float), y)
+square = ufunc(np.square, lambda g, out, x: g * 2 * x, reads="x", native="{0} * {0}", cost=CHEAP)
+sqrt = _as_in_numpy(np.sqrt, lambda g, out, x: g / (2 * out), reads="out", hint=_ROOT_HINT)
+_as_in_numpy(np.cbrt, lambda g, out, x: g / (3 * out * out), reads="out")
+ufunc(np.exp, lambda g, out, x: g * out, reads="out", overflows=True, hint=_EXP_HINT, native="exp({0})", cost=SLOW)
+_as_in_numpy(np.exp2, lambda g, out, x: g * out * LOG_2, reads="out", overflows=True, cost=SLOW)
+_as_in_numpy(np.expm1, lambda g, out, x: g * np.exp(x), reads="x", overflows=True, cost=SLOW)  # out + 1 loses the tail
+ufunc(np.log, lambda g, out, x: g / x, reads="x", hint=_LOG_HINT, native="log({0})", cost=SLOW)
+_as_in_numpy(np.log2, lambda g, out, x: g / x / LOG_2, reads="x", cost=SLOW)
+_as_in_numpy(np.log10, lambda g, out, x: g / x / LOG_10, reads="x", cost=SLOW)
+ufunc(np.log1p, lambda g, out, x: g / (1 + x), reads="x", hint=_LOG_HINT, native="log1p({0})", cost=SLOW)
 
 
 @np.errstate(over="ignore")
@@ -102,13 +172,22 @@ def _gap(x: Array, y: Array) -> Array:
     return np.where(x == y, 0, x - y)
 
 
-_expit: Function = ufunc("expit", lambda g, out, x: g * (out * _expit(-x)), forward=_sigmoid)
-_equal_infinities_gap = _helper("gap", _gap, lambda g, out, x, y: g, lambda g, out, x, y: -g)
+expit: Operation = elementwise(
+    "expit", _sigmoid, lambda g, out, x: g * (out * expit(-x)),
+    reads="out x", notation="sigmoid({0})", code="1 / (1 + np.exp({0} * -1.0))", native="expit({0})", cost=SLOW,
+)  # fmt: skip
+_equal_infinities_gap = elementwise(
+    "gap", _gap, lambda g, out, x, y: g, lambda g, out, x, y: -g,
+    reads="", notation="{0} - {1}", code="np.where({0} == {1}, 0, {0} - {1})[()]",
+    native="select({0} == {1}, 0.0, {0} - {1})",
+)  # fmt: skip
+METHODS[Value.sigmoid] = expit
 
 
+@activation
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)), accurate in both tails."""
-    return _expit(x)
+    return expit(x)
 
 
 def gap(x: Array, y: Array) -> Array:
@@ -117,90 +196,129 @@ def gap(x: Array, y: Array) -> Array:
     return x - y if plain else _equal_infinities_gap(x, y)
 
 
-logaddexp = ufunc("logaddexp", lambda g, out, x, y: g * _expit(gap(x, y)), lambda g, out, x, y: g * _expit(gap(y, x)))
+logaddexp = ufunc(
+    np.logaddexp, lambda g, out, x, y: g * expit(gap(x, y)), lambda g, out, x, y: g * expit(gap(y, x)),
+    reads="x y", native="logaddexp({0}, {1})", cost=SLOW,
+)  # fmt: skip
 ufunc(
-    "logaddexp2",
-    lambda g, out, x, y: g * _expit(gap(x, y) * LOG_2),
-    lambda g, out, x, y: g * _expit(gap(y, x) * LOG_2),
+    np.logaddexp2,
+    lambda g, out, x, y: g * expit(gap(x, y) * LOG_2),
+    lambda g, out, x, y: g * expit(gap(y, x) * LOG_2),
+    reads="x y",
 )
 
 # Trigonometric and hyperbolic functions
 
-_one_minus_square = _helper("one_minus_square", lambda x: (1 - x) * (1 + x), lambda g, out, x: g * -2 * x)
+_one_minus_square = elementwise(
+    "one_minus_square", lambda x: (1 - x) * (1 + x), lambda g, out, x: g * -2 * x,
+    reads="x", notation="1 - {0} ** 2", native="(1.0 - {0}) * (1.0 + {0})",
+)  # fmt: skip
+
+TANH_TAIL = 1 / 64
+"""Below this slope, 1 - tanh(x)**2 has lost more than six bits, and from x = 19 on all of them."""
 
 
 def _sech_squared(x: Array, tanh: Array) -> Array:
-    """1 - tanh(x)**2. In the tails that cancels, to 0 from x = 19 on, so there we pay for a cosh."""
+    """1 - tanh(x)**2. In the tails that cancels, so there we pay for a cosh."""
     if not x.shape:
         return 1 / np.cosh(x) ** 2
-    slope = 1 - tanh * tanh
-    if (tail := slope < 1 / 64).any():
-        slope[tail] = 1 / np.cosh(x[tail]) ** 2
+    slope = tanh * tanh
+    np.subtract(1, slope, out=slope)
+    tail = np.flatnonzero(slope < TANH_TAIL)
+    if len(tail):
+        slope.put(tail, 1 / np.cosh(x.take(tail)) ** 2)
     return slope
 
 
-_tanh_slope = _helper(
-    "sech_squared", _sech_squared, lambda g, out, x, tanh: None, lambda g, out, x, tanh: g * -2 * tanh
-)
+_tanh_slope = elementwise(
+    "sech_squared", _sech_squared, lambda g, out, x, tanh: None, lambda g, out, x, tanh: g * -2 * tanh,
+    reads=("", "y"), notation="1 / cosh({0}) ** 2", cost=SLOW,
+    native="4.0 * exp(-2.0 * abs({0})) / (1.0 + exp(-2.0 * abs({0}))) ** 2",
+)  # fmt: skip
 
-ufunc("sin", lambda g, out, x: g * np.cos(x))
-ufunc("cos", lambda g, out, x: -g * np.sin(x))
-ufunc("tan", lambda g, out, x: g * (1 + out * out))
-ufunc("arcsin", lambda g, out, x: g / np.sqrt(_one_minus_square(x)))
-ufunc("arccos", lambda g, out, x: -g / np.sqrt(_one_minus_square(x)))
-ufunc("arctan", lambda g, out, x: g / (1 + x * x))
-ufunc(
-    "arctan2",
-    lambda g, out, y, x: g * (x / np.hypot(x, y) / np.hypot(x, y)),
-    lambda g, out, y, x: -g * (y / np.hypot(x, y) / np.hypot(x, y)),
-)
-ufunc("sinh", lambda g, out, x: g * np.cosh(x))
-ufunc("cosh", lambda g, out, x: g * np.sinh(x))
-ufunc("tanh", lambda g, out, x: g * _tanh_slope(x, out))
-ufunc("arcsinh", lambda g, out, x: g / np.hypot(x, 1))
-ufunc("arccosh", lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-ufunc("arctanh", lambda g, out, x: g / _one_minus_square(x))
+_SMALL_ANGLE = "(abs({0}) > 1e14) ^ True"  # beyond this, native code's reduction of the angle is not exact
+
+ufunc(np.sin, lambda g, out, x: g * np.cos(x), reads="x", native=Native("sin({0})", valid=_SMALL_ANGLE), cost=SLOW)
+ufunc(np.cos, lambda g, out, x: -g * np.sin(x), reads="x", native=Native("cos({0})", valid=_SMALL_ANGLE), cost=SLOW)
+_as_in_numpy(np.tan, lambda g, out, x: g * (1 + out * out), reads="out", cost=SLOW)
+_as_in_numpy(np.arcsin, lambda g, out, x: g / np.sqrt(_one_minus_square(x)), reads="x", cost=SLOW)
+_as_in_numpy(np.arccos, lambda g, out, x: -g / np.sqrt(_one_minus_square(x)), reads="x", cost=SLOW)
+_as_in_numpy(np.arctan, lambda g, out, x: g / (1 + x * x), reads="x", cost=SLOW)
+_as_in_numpy(
+    np.arctan2,
+    lambda g, out, x, y: g * (y / np.hypot(y, x) / np.hypot(y, x)),
+    lambda g, out, x, y: -g * (x / np.hypot(y, x) / np.hypot(y, x)),
+    reads="x y", cost=SLOW,
+)  # fmt: skip
+_as_in_numpy(np.sinh, lambda g, out, x: g * np.cosh(x), reads="x", overflows=True, cost=SLOW)
+_as_in_numpy(np.cosh, lambda g, out, x: g * np.sinh(x), reads="x", overflows=True, cost=SLOW)
+ufunc(np.tanh, lambda g, out, x: g * _tanh_slope(x, out), reads="out x", native="tanh({0})", cost=SLOW)
+_as_in_numpy(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1), reads="x", cost=SLOW)
+_as_in_numpy(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)), reads="x", cost=SLOW)
+_as_in_numpy(np.arctanh, lambda g, out, x: g / _one_minus_square(x), reads="x", cost=SLOW)
 
 # Functions with a corner. There the slope is the mean of the two sides.
 
 
 def _step(x: Array, y: Array) -> Array:
     """1 where x > y, 1/2 where they tie and 0 where x < y. A NaN wins a maximum, so it gets 1."""
-    if type(x) is not np.ndarray and type(y) is not np.ndarray:
-        return np.float64(0.5 if x == y else 0 if x < y else 1)
-    halves = 2 - (x < y).view(np.int8) - (x <= y).view(np.int8)
-    return np.multiply(halves, 0.5, dtype=np.result_type(x, y, 0.5))
+    if type(x) is np.ndarray or type(y) is np.ndarray:
+        halves = 2 - (x < y).view(np.int8) - (x <= y).view(np.int8)
+        return np.multiply(halves, 0.5, dtype=np.result_type(x, y, 0.5))
+    if x == y:
+        return np.float64(0.5)
+    return np.float64(0 if x < y else 1)
 
 
 def _rectified(x: Array) -> Array:
-    return np.maximum(x, 0) if type(x) is not np.float64 else _ZERO if x < 0 else x  # a ufunc is slow on one number
+    if type(x) is np.float64:  # a ufunc is slow on one number
+        return _ZERO if x < 0 else x
+    return np.maximum(x, 0)
 
 
 def step(x: Array, y: Array) -> Array:
     return _recorded_step(x, y) if type(x) is Value or type(y) is Value else _step(x, y)
 
 
-_recorded_step = _helper("step", _step)
-_TIE: dict[str, Any] = {"drops": True, "tie": lambda out, x, y: x == y}
+_recorded_step = elementwise(
+    "step", _step,
+    notation="1 if {0} > {1} else 0", native="select({0} == {1}, 0.5, select({0} < {1}, 0.0, 1.0))", cost=CHEAP,
+    locally=lambda out, x, y: "1 if {0} > {1} else 0.5 if {0} == {1} else 0" if np.any(out == 0.5) else "",
+)  # fmt: skip
+_PICKS_ONE: dict[str, Any] = {"drops": True, "tie": lambda out, x, y: x == y, "reads": "x y", "cost": CHEAP}
 
-maximum = ufunc("maximum", lambda g, out, x, y: g * step(x, y), lambda g, out, x, y: g * step(y, x), **_TIE)
-minimum = ufunc("minimum", lambda g, out, x, y: g * step(y, x), lambda g, out, x, y: g * step(x, y), **_TIE)
-_relu = ufunc("relu", lambda g, out, x: g * step(x, 0), forward=_rectified, drops=True, tie=lambda out, x: x == 0)
-SUPPORTED["fabs"] = absolute = ufunc("absolute", lambda g, out, x: g * np.sign(x), tie=lambda out, x: x == 0)
-ufunc(
-    "hypot",
-    lambda g, out, x, y: g * (x / nonzero(out)),
-    lambda g, out, x, y: g * (y / nonzero(out)),
-    tie=lambda out, x, y: out == 0,
-)
-SUPPORTED["copysign"] = lambda x, y: absolute(x) * np.where(np.signbit(y), np.float32(-1), np.float32(1))
-SUPPORTED["fmax"] = lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, maximum(x, y)))
-SUPPORTED["fmin"] = lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, minimum(x, y)))
+maximum = ufunc(
+    np.maximum, lambda g, out, x, y: g * step(x, y), lambda g, out, x, y: g * step(y, x),
+    native="select(({0} > {1}) | ({0} != {0}), {0}, {1})", **_PICKS_ONE,
+)  # fmt: skip
+minimum = ufunc(
+    np.minimum, lambda g, out, x, y: g * step(y, x), lambda g, out, x, y: g * step(x, y),
+    native="select(({0} < {1}) | ({0} != {0}), {0}, {1})", **_PICKS_ONE,
+)  # fmt: skip
+METHODS[Value.relu] = _relu = elementwise(
+    "relu", _rectified, lambda g, out, x: g * step(x, 0),
+    drops=True, tie=lambda out, x: x == 0, reads="x", native="select({0} < 0.0, 0.0, {0})", cost=CHEAP,
+)  # fmt: skip
+SUPPORTED[np.fabs] = absolute = ufunc(
+    np.absolute, lambda g, out, x: g * sign(x),
+    tie=lambda out, x: x == 0, reads="x", notation="abs({0})", native="abs({0})", cost=CHEAP,
+)  # fmt: skip
+_as_in_numpy(
+    np.hypot, lambda g, out, x, y: g * (x / nonzero(out)), lambda g, out, x, y: g * (y / nonzero(out)),
+    tie=lambda out, x, y: out == 0, reads=("out x", "out y"),
+)  # fmt: skip
+SUPPORTED[np.copysign] = lambda x, y: absolute(x) * np.where(np.signbit(y), np.float32(-1), np.float32(1))
+SUPPORTED[np.fmax] = lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, maximum(x, y)))
+SUPPORTED[np.fmin] = lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, minimum(x, y)))
 
 # For composed functions: the identity, with a note of where their slope jumps.
-mark_ties = _helper("corner", lambda x, tied: x.copy(), lambda g, out, x, tied: g, None, tie=lambda out, x, tied: tied)
+mark_ties = elementwise(
+    "corner", lambda x, tied: x.copy(), lambda g, out, x, tied: g, None,
+    tie=lambda out, x, tied: tied, reads="", notation="{0}", identity=True,
+)  # fmt: skip
 
 
+@activation
 def relu(x: Array) -> Array:
     """max(x, 0), with slope 1/2 at 0."""
     return _relu(x)
@@ -213,14 +331,25 @@ def nonzero(divisor: Array) -> Array:
 
 # Choosing
 
-_where = _helper(
+
+def _the_side_chosen(out: Array, condition: Array, x: Array, y: Array) -> str:
+    if np.all(condition):
+        return "{1}"
+    return "" if np.any(condition) else "{2}"
+
+
+def _exactly(formula: Any) -> Native:
+    return Native(formula, formula, formula, exact=True)
+
+
+choice = elementwise(
     "where",
     np.where,
     None,
     lambda g, out, condition, x, y: np.where(condition, g, 0),
     lambda g, out, condition, x, y: np.where(condition, 0, g),
-    drops=True,
-)
+    drops=True, reads="x", locally=_the_side_chosen, native=_exactly("select({0}, {1}, {2})"),
+)  # fmt: skip
 
 
 @implements(np.where)
@@ -228,7 +357,7 @@ def where(condition: Array, *choices: Array) -> Array:
     condition = arraylike(condition)
     if not choices:
         return np.nonzero(condition)
-    return _where(condition if condition.dtype == bool else condition != 0, *choices)
+    return choice(condition if condition.dtype == bool else condition != 0, *choices)
 
 
 @implements(np.select)
@@ -242,9 +371,11 @@ def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
 def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None) -> Array:
     low, high = a_min if min is None else min, a_max if max is None else max
     a = copy(a) if low is None else maximum(a, low)
-    a = a if high is None else minimum(a, high)
-    pinned = low is not None and high is not None and np.equal(low, high)  # then both sides are flat
-    return where(pinned, high, a) if np.any(pinned) else a
+    if high is None:
+        return a
+    a = minimum(a, high)
+    pinned = low is not None and np.equal(low, high)  # then both sides are flat
+    return where(pinned & (a == a), high, a) if np.any(pinned) else a
 
 
 @implements(np.nan_to_num)
@@ -257,10 +388,20 @@ def nan_to_num(x: Array, *, nan: Array = 0.0, posinf: Array = None, neginf: Arra
 
 # Copies
 
-_copy = _helper("copy", lambda x: x.copy(), lambda g, out, x: g)
-_to_float = _helper("astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g)
-_to_whole = _helper("truncate", lambda x, dtype: x.astype(dtype))
 
+def _whole_from_whole(use: Use) -> str:
+    """What a float that does not fit turns into depends on the processor, so that is left to NumPy."""
+    return "" if use.args[0].dtype.kind == "f" else use.operands[0]
+
+
+_copy = elementwise("copy", lambda x: x.copy(), lambda g, out, x: g, reads="", identity=True)
+_to_float = elementwise(
+    "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g,
+    reads="", identity=True, native=_exactly("{0}"),
+)  # fmt: skip
+_to_whole = elementwise(
+    "truncate", lambda x, dtype: x.astype(dtype), native=Native(integers=_whole_from_whole, booleans="{0}", exact=True)
+)
 
 SUPPORTED[np.real] = lambda val: val
 
@@ -270,7 +411,7 @@ def copy(a: Array, order: str = "K") -> Array:
     return _copy(arraylike(a))
 
 
-@implements("astype", np.astype)
+@implements(np.astype)
 def astype(x: Array, dtype: Any, *, copy: bool = True, casting: Any = "unsafe") -> Array:
     dtype = np.dtype(dtype)
     if dtype.kind not in "fiub":

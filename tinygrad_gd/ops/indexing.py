@@ -1,19 +1,27 @@
 """Reading and writing by index. Index arrays are inputs like any other, so they are copied and recorded like any."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..engine.accumulation import Patch
 from ..engine.apply import apply
+from ..engine.core import Array, Node
+from ..engine.dispatch import METHODS
+from ..engine.labelled import unlabelled
 from ..engine.mode import MODE
-from ..engine.op import Array, Op, Patch
-from ..engine.value import Value, as_value
-from .define import Function, arraylike, implements, operation
+from ..engine.operations import define
+from ..engine.traits import Pattern, Use
+from ..engine.value import Value, as_value, on_purpose, refuse_to_drop
+from .batching import as_last_axis
+from .define import Operation, arraylike, implements, operation
 from .shapes import along, ravel
 
 _ARRAYS = {np.ndarray, Value}
+_PLAIN_ENDS = {int, type(None)}
 
 
 class Slot(NamedTuple):
@@ -27,51 +35,96 @@ def split_index(index: Any, arrays: list[Array]) -> tuple[Any, ...]:
     parts = []
     for part in index if type(index) is tuple else (index,):
         if type(part) is slice:
-            part = slice(*[end if end is None else operator.index(end) for end in (part.start, part.stop, part.step)])
+            part = _whole_numbers(part)
         elif isinstance(part, np.integer):
             part = int(part)
         elif type(part) is not int and part is not None and part is not ...:
-            if type(part) is Value and part.dtype == bool and MODE.get().tape:
-                int(part.sum())  # the shape of the result depends on this count, so the recording must see it read
-            arrays.append(np.array([], int) if isinstance(part, list) and not part else part)
+            arrays.append(_index_array(part))
             part = Slot(len(arrays) - 1)
         parts.append(part)
     return tuple(parts)
 
 
-def join_index(index: tuple[Any, ...], arrays: tuple[Array, ...]) -> tuple[Any, ...]:
+def _whole_numbers(span: slice) -> slice:
+    ends = span.start, span.stop, span.step
+    if _PLAIN_ENDS.issuperset(map(type, ends)):
+        return span
+    return slice(*[end if end is None else operator.index(end) for end in ends])
+
+
+def _index_array(part: Any) -> Array:
+    if type(part) is list and not part:
+        return np.array([], int)
+    if isinstance(part, Value):
+        part = unlabelled(part)
+        if part.dtype == bool and MODE.get().tape:
+            int(part.sum())  # the shape of the result depends on this count, so the recording must see it read
+    return part
+
+
+def join_index(index: tuple[Any, ...], arrays: Sequence[Array]) -> tuple[Any, ...]:
+    if not arrays:
+        return index
     return tuple([arrays[part.position] if type(part) is Slot else part for part in index])
+
+
+def index_text(index: tuple[Any, ...], arrays: Sequence[str]) -> str:
+    """`index` as it is written between brackets, given the text of its arrays."""
+
+    def spelled(part: Any) -> str:
+        if type(part) is slice:
+            return f"{part.start}:{part.stop}:{part.step}".removesuffix(":None").replace("None", "")
+        return "..." if part is ... else str(part)
+
+    return ", ".join(map(spelled, join_index(index, arrays))) or "()"
 
 
 def _may_repeat(index: tuple[Any, ...]) -> bool:
     return not _ARRAYS.isdisjoint(map(type, index))
 
 
-_GET = Op(
+def _leaving_the_last_axis(index: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (*index, slice(None)) if ... in index else index
+
+
+_BATCH = as_last_axis(lambda node, _: {"index": _leaving_the_last_axis(node.params["index"])})
+
+
+def _subscript(use: Use) -> str:
+    return f"{use.operands[0]}[{index_text(use.params['index'], use.operands[1:])}]"
+
+
+def _quick_subscript(use: Use) -> str:
+    index, out = use.params["index"], use.out
+    takes_rows = index == (Slot(0),) and use.args[1].shape and use.args[1].dtype == np.intp
+    if takes_rows and out.in_c_order:
+        return f"{use.operands[0]}.take({use.operands[1]}, axis=0)"
+    return _subscript(use) + ("[()]" if ... in index and not out.shape else "")
+
+
+GET = define(
     "getitem",
-    lambda x, *arrays, index: x[join_index(index, arrays) if arrays else index],
-    lambda g, out, x, *arrays, index: Patch(join_index(index, arrays) if arrays else index, g),
-    drops=True,
-    view=True,
-)
+    lambda x, *arrays, index: x[join_index(index, arrays)],
+    lambda g, out, x, *arrays, index: Patch(join_index(index, arrays), g, assemble),
+    drops=True, view=True, reads="", batch=_BATCH, notation=_subscript, code=_quick_subscript, pattern=Pattern.GATHER,
+)  # fmt: skip
 
 
-@implements("getitem")
 def getitem(x: Array, index: Any) -> Array:
     if type(index) is int:
-        return apply(_GET, (x,), {"index": (index,)})
+        return apply(GET, (x,), {"index": (index,)})
     arrays: list[Array] = []
     index = split_index(index, arrays)
-    result = apply(_GET, (x, *arrays), {"index": index})
-    if None in index and type(result) is Value:
-        result._axis_on_purpose = True
-    return result
+    if index in ((), (...,)) and not x.shape:  # a number has no part to make a patch of
+        return x.copy()
+    result = apply(GET, (x, *arrays), {"index": index})
+    return on_purpose(result) if None in index else result
 
 
 def _added_up(patches: Any, shape: tuple[int, ...]) -> Array:
     """Zeros, plus each patch."""
     out = np.zeros(shape, patches[0][1].dtype)
-    for at, values in patches:
+    for at, values, *_ in patches:
         if _may_repeat(at):
             np.add.at(out, at, values)
         else:
@@ -85,28 +138,48 @@ def _scattered(*inputs: Array, shape: tuple[int, ...], indices: tuple[Any, ...])
     return _added_up([(join_index(index, inputs), piece) for index, piece in pieces], shape)
 
 
-_scatter = operation(
-    "scatter",
-    _scattered,
-    each=lambda position, g, out, inputs, shape, indices: getitem(
-        g, join_index(indices[position - len(inputs)], inputs)
-    ),
-    drops=True,
-)
+def _scatter_in_lines(use: Use) -> str:
+    indices = use.params["indices"]
+    if len(indices) < len(use.operands):  # it has index arrays
+        return ""
+    lines = [f"np.zeros({use.out.shape}, {use.out.dtype.name!r})"]
+    for index, piece in zip(indices, use.operands, strict=True):
+        lines.append(f"{use.result}[{index_text(index, ())}] += {piece}")
+    return "\n".join(lines)
 
 
-@implements("assemble")
+def _scatter_rule(position: int, g: Array, out: Array, inputs: Any, shape: Any, indices: Any) -> Array:
+    return getitem(g, join_index(indices[position - len(inputs)], inputs))
+
+
+def _scatter_batch(node: Node, position: int, g: Array) -> Array:
+    index = _leaving_the_last_axis(node.params["indices"][position - len(node.args)])
+    return getitem(g, join_index(index, node.args))
+
+
+scatter = operation(
+    "scatter", _scattered, each=_scatter_rule,
+    drops=True, batch=_scatter_batch, code=_scatter_in_lines, pattern=Pattern.SCATTER,
+    notation=lambda use: f"place_in_zeros({', '.join(use.operands)}, shape={use.params['shape']})",
+)  # fmt: skip
+
+
 def assemble(patches: list[Patch], shape: tuple[int, ...], rest: Array = None) -> Array:
     """The sum of `patches` and `rest` as one array."""
-    if Value in [type(part) for at, values in patches for part in (values, *at)]:
+    if Value in [type(part) for patch in patches for part in (patch.values, *patch.at)]:
         arrays: list[Array] = []
-        indices = tuple([split_index(at, arrays) for at, _ in patches])
-        total = _scatter(*arrays, *[values for _, values in patches], shape=shape, indices=indices)
+        indices = tuple([split_index(patch.at, arrays) for patch in patches])
+        total = scatter(*arrays, *[patch.values for patch in patches], shape=shape, indices=indices)
     else:
         total = _added_up(patches, shape)
         if type(rest) is np.ndarray and rest.dtype == total.dtype:
             return np.add(total, rest, out=total)
     return total if rest is None else total + rest
+
+
+def scattered(index: tuple[Any, ...], values: Array, shape: tuple[int, ...]) -> Array:
+    """Zeros, with `values` added at `index`."""
+    return assemble([Patch(index, values, assemble)], shape)
 
 
 def _stored(x: Array, new: Array, *arrays: Array, index: tuple[Any, ...]) -> Array:
@@ -127,26 +200,32 @@ def _stored_by_new(g: Array, out: Array, x: Array, new: Array, *arrays: Array, i
     return np.where(_stays(*arrays, shape=x.shape, index=index), taken, 0) if _may_repeat(arrays) else taken
 
 
-_stays = operation("last_writes", _last_writes)
-_store: Function = operation(
-    "setitem",
-    _stored,
-    lambda g, out, x, new, *arrays, index: _store(g, 0, *arrays, index=index),
-    _stored_by_new,
-    drops=True,
+def _with_stored(use: Use) -> str:
+    x, new, *arrays = use.operands
+    return f"({x} with [{index_text(use.params['index'], arrays)}] = {new})"
+
+
+_stays = operation("last_writes", _last_writes, notation=lambda use: f"last_writes({', '.join(use.operands)})")
+_store: Operation = operation(
+    "setitem", _stored, lambda g, out, x, new, *arrays, index: _store(g, 0, *arrays, index=index), _stored_by_new,
+    drops=True, reads="", batch=_BATCH, notation=_with_stored, pattern=Pattern.STORE,
     small=16,  # filling an array in a loop must not keep every version of it
-)
+)  # fmt: skip
 
 
-@implements("setitem")
 def setitem(x: Value, index: Any, new: Any) -> Array:
     """A copy of `x` with `new` at `index`."""
     new = as_value(new)
     if x.dtype.kind != "f":
-        new._refuse_to_drop(f"storing it in an array of {x.dtype}", "`np.zeros_like(v, dtype=float)` for the array")
+        refuse_to_drop(new, f"storing it in an array of {x.dtype}", "`np.zeros_like(v, dtype=float)` for the array")
     arrays: list[Array] = []
     index = split_index(index, arrays)
+    if index in ((), (...,)) and not x.shape:
+        return new.reshape(()).astype(x.dtype)
     return _store(x, new, *arrays, index=index)
+
+
+METHODS[Value.__getitem__], METHODS[Value.__setitem__] = getitem, setitem
 
 
 @implements(np.fill_diagonal)
@@ -156,13 +235,13 @@ def fill_diagonal(a: Array, val: Array) -> None:
     a[np.diag_indices(min(a.shape), a.ndim)] = val
 
 
-@implements("add.at")
+@implements(np.add.at)
 def add_at(a: Array, indices: Any, b: Array) -> None:
     if type(a) is not Value:
         raise NotImplementedError("a plain array to add to (make it with `np.zeros_like(v)`)")
     arrays: list[Array] = []
     index = join_index(split_index(indices, arrays), tuple(map(as_value, arrays)))
-    a[...] = a + assemble([Patch(index, np.broadcast_to(as_value(b), a[index].shape).astype(a.dtype))], a.shape)
+    a[...] = a + scattered(index, np.broadcast_to(as_value(b), a[index].shape).astype(a.dtype), a.shape)
 
 
 @implements(np.take)

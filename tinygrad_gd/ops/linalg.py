@@ -4,28 +4,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.op import SUPPORTED, Array
+from ..engine.core import Array
+from ..engine.dispatch import SUPPORTED
 from ..engine.value import as_value
-from .define import floating, implements, operation
+from .batching import as_first_axis
+from .define import floating, implements, operation, several
 from .elementwise import mark_ties, where
 from .reductions import Axes, length, reduction
 
 _SINGULAR_HINT = "The matrix may be singular or not positive definite: adding a small multiple of `np.eye(n)` helps."
+_MAY_BE_SINGULAR: dict[str, Any] = {"hint": _SINGULAR_HINT, "raises": True, "batch": as_first_axis}
 
 _solve = operation(
     "solve",
     np.linalg.solve,
     lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
     lambda g, out, a, b: np.linalg.solve(a.mT, g),
-    hint=_SINGULAR_HINT,
-)
-_inv = operation("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, hint=_SINGULAR_HINT)
+    reads=("out x", "x"), **_MAY_BE_SINGULAR,
+)  # fmt: skip
+_inv = operation("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, reads="out", **_MAY_BE_SINGULAR)
 _log_det = operation(
     "slogdet",
     lambda a: np.linalg.slogdet(a)[1],
     lambda g, out, a: g[..., None, None] * _inv(np.where(np.isfinite(out)[..., None, None], a, np.nan)).mT,
-    hint=_SINGULAR_HINT,
-)
+    reads="out x", batch=as_first_axis, hint=_SINGULAR_HINT, notation="log(abs(det({0})))",
+)  # fmt: skip
 _det_sign = operation("det_sign", lambda a: np.linalg.slogdet(a)[0])
 
 
@@ -46,16 +49,21 @@ def _det_rule(g: Array, out: Array, a: Array) -> Array:
 
 
 _invertible = operation("can_invert", _can_invert)
-_det = operation("det", np.linalg.det, _det_rule)
+_det = operation("det", np.linalg.det, _det_rule, reads="out x", batch=as_first_axis)
+
+
+def _lower_half(a: Array) -> Array:
+    """1 below the diagonal, and 1/2 on it."""
+    return np.tri(a.shape[-1], dtype=a.dtype) - np.eye(a.shape[-1], dtype=a.dtype) / 2
 
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
-    half_diagonal = np.tri(a.shape[-1], dtype=a.dtype) - np.eye(a.shape[-1], dtype=a.dtype) / 2
+    half_diagonal = _lower_half(a)
     inner = np.linalg.solve(out.mT, np.linalg.solve(out.mT, (out.mT @ np.tril(g)) * half_diagonal).mT)
     return (inner + inner.mT) * half_diagonal  # NumPy reads the lower triangle alone
 
 
-_cholesky = operation("cholesky", np.linalg.cholesky, _cholesky_rule, hint=_SINGULAR_HINT)
+_cholesky = operation("cholesky", np.linalg.cholesky, _cholesky_rule, reads="out", **_MAY_BE_SINGULAR)
 
 
 def _singular_values_rule(g: Array, out: Array, a: Array) -> Array:
@@ -65,7 +73,44 @@ def _singular_values_rule(g: Array, out: Array, a: Array) -> Array:
     return (left * shared[..., None, :]) @ right
 
 
-_singular_values = operation("singular_values", np.linalg.svdvals, _singular_values_rule)
+_singular_values = operation(
+    "singular_values", np.linalg.svdvals, _singular_values_rule, reads="out x", batch=as_first_axis
+)
+
+EQUAL_EIGENVALUES = 16
+"""Eigenvalues that are within this many roundings of each other are equal, and their vectors have no slope."""
+
+
+def _eigh_rule(g: tuple[Array, Array], out: tuple[Array, Array], a: Array) -> Array:
+    """The rule for a symmetric matrix, after Giles (2008)."""
+    (by_values, by_vectors), (values, vectors) = g, out
+    diagonal = np.eye(a.shape[-1], dtype=bool)
+    gaps = values[..., None, :] - values[..., :, None]
+    rounding = EQUAL_EIGENVALUES * np.finfo(a.dtype).eps * abs(values).max(-1, keepdims=True)[..., None]
+    gaps = np.where(diagonal, 1, np.where(abs(gaps) <= rounding, 0, gaps))
+    inner = vectors @ np.where(diagonal, by_values[..., None, :], (vectors.mT @ by_vectors) / gaps) @ vectors.mT
+    return (inner + inner.mT) * _lower_half(a)  # NumPy reads the lower triangle alone
+
+
+_eigh = several(
+    "eigh", np.linalg.eigh, _eigh_rule, shapes=lambda a: [a.shape[:-1], a.shape],
+    batch=as_first_axis, raises=True, hint="Two eigenvalues may be equal, and then their vectors have no slope.",
+)  # fmt: skip
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Array, UPLO: str = "L") -> EighResult:
+    if UPLO.upper() not in ("L", "U"):
+        raise ValueError("UPLO argument must be 'L' or 'U'")
+    if UPLO.upper() == "U":  # the signs of the vectors depend on it, so a transpose would not give NumPy's
+        raise NotImplementedError("UPLO='U'")
+    return EighResult(*_eigh(floating(a)))
+
 
 SUPPORTED[np.linalg.inv] = lambda a: _inv(a)
 SUPPORTED[np.linalg.det] = lambda a: _det(a)
@@ -86,17 +131,23 @@ def solve(a: Array, b: Array) -> Array:
     return _solve(a, b[:, None])[..., 0].copy() if b.ndim == 1 else _solve(a, b)
 
 
+def _vector_norm(x: Array, ord: float, axis: Axes) -> Array:
+    if ord == 0:
+        return (x != 0).astype(x.dtype).sum(axis)
+    if ord == 1:
+        return abs(x).sum(axis)
+    if abs(ord) == np.inf:
+        return abs(x).max(axis) if ord > 0 else abs(x).min(axis)
+    total = (x**ord if ord % 2 == 0 else abs(x) ** ord).sum(axis)
+    return mark_ties(where(total == 0, 0, total ** (1 / ord)), total == 0)
+
+
 def _norm(x: Array, ord: Any, axis: Axes) -> Array:
     axes = tuple(range(x.ndim)) if axis is None else axis
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2), ("f", 2)):
         return length(x, axis)
     if len(axes) == 1 and not isinstance(ord, str):
-        if ord in (0, 1):
-            return (abs(x) if ord else (x != 0).astype(x.dtype)).sum(axis)
-        if abs(ord) == np.inf:
-            return abs(x).max(axis) if ord > 0 else abs(x).min(axis)
-        total = (x**ord if ord % 2 == 0 else abs(x) ** ord).sum(axis)
-        return mark_ties(where(total == 0, 0, total ** (1 / ord)), total == 0)
+        return _vector_norm(x, ord, axis)
     if len(axes) != 2 or ord not in (1, -1, 2, -2, np.inf, -np.inf, "nuc"):
         raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")
     x = np.moveaxis(x, axes, (-2, -1))

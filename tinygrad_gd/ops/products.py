@@ -1,6 +1,7 @@
 """Products of arrays, and the functions that are made of them."""
 
 import math
+import operator
 import string
 from collections import Counter
 from typing import Any
@@ -8,42 +9,78 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine.apply import apply, note_view
-from ..engine.op import SUPPORTED, Array, Op
-from ..engine.value import as_value
+from ..engine.core import OPERATORS, Array, Node
+from ..engine.dispatch import SUPPORTED
+from ..engine.mode import MODE
+from ..engine.traits import Pattern, Use
+from ..engine.value import as_value, node_of, note_view
+from .batching import as_first_axis, as_last_axis, one_by_one
 from .define import Function, arraylike, floating, implements, operation
-from .elementwise import mark_ties, where
+from .elementwise import mark_ties, multiply, subtract, where
 from .shapes import diagonal, ravel, reshape
 
 
-def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
-    if b.ndim == 1:
-        return g * b if a.ndim == 1 else g[..., None] * b
-    return (b @ g if b.ndim == 2 else (b @ g[..., None])[..., 0]) if a.ndim == 1 else g @ b.mT
+def _matmul_by_left(g: Array, out: Array, x: Array, y: Array) -> Array:
+    if y.ndim == 1:
+        return g * y if x.ndim == 1 else g[..., None] * y
+    if x.ndim == 1:
+        return y @ g if y.ndim == 2 else (y @ g[..., None])[..., 0]
+    return g @ y.mT
 
 
-def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
-    if a.ndim == 1:
-        return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
-    return (g @ a if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]) if b.ndim == 1 else a.mT @ g
+def _matmul_by_right(g: Array, out: Array, x: Array, y: Array) -> Array:
+    if x.ndim == 1:
+        return g * x if y.ndim == 1 else x[:, None] * g[..., None, :]
+    if y.ndim == 1:
+        return g @ x if x.ndim == 2 else (g[..., None, :] @ x)[..., 0, :]
+    return x.mT @ g
 
 
-def _matmul(a: Array, b: Array) -> Array:
+def _matmul_batch(node: Node, position: int, g: Array) -> Array:
+    """The passes of a batch are more columns of `g`, so one large product serves them all."""
+    mine, other = node.args[position], node.args[1 - position]
+    if other.ndim > 2 or mine.ndim > 2:
+        return (as_first_axis if min(other.ndim, mine.ndim) > 1 else one_by_one)(node, position, g)
+    if other.ndim == 1 and position == 0:
+        return g[..., None, :] * other[:, None]
+    if other.ndim == 1:
+        return other.reshape(-1, *[1] * g.ndim) * g
+    if position == 0:
+        return other @ g
+    return (other.T @ g.reshape(len(g), math.prod(g.shape[1:]))).reshape(*mine.shape, g.shape[-1])
+
+
+def _matmul(x: Array, y: Array) -> Array:
     try:
-        return np.matmul(a, b)
+        return np.matmul(x, y)
     except ValueError:
         raise ValueError(
-            f"shapes {np.shape(a)} and {np.shape(b)} do not fit for `@`: the last axis of the first must be as long as "
+            f"shapes {np.shape(x)} and {np.shape(y)} do not fit for `@`: the last axis of the first must be as long as "
             "the rows of the second are many"
         ) from None
 
 
-_MATMUL = Op("matmul", _matmul, _matmul_by_left, _matmul_by_right)
+def _matmul_code(use: Use) -> str:
+    quick = all(arg.in_c_order and len(arg.shape) <= 2 for arg in use.args)  # the same BLAS call, sooner
+    return ("{0}.dot({1})" if quick else "{0} @ {1}").format(*use.operands)
 
 
-@implements("matmul", np.linalg.matmul)
+matrix_product = operation(
+    "matmul", _matmul, _matmul_by_left, _matmul_by_right,
+    reads=("y", "x"), absorbs=lambda out, x, y: _matmul((x != 0) * 1.0, (y != 0) * 1.0) == 0, batch=_matmul_batch,
+    notation="{0} @ {1}", code=_matmul_code, pattern=Pattern.CONTRACT,
+)  # fmt: skip
+OPERATORS[operator.matmul] = matrix_product.op
+
+
+@implements(np.matmul, np.linalg.matmul)
 def matmul(a: Array, b: Array) -> Array:
-    return apply(_MATMUL, (a, b))
+    result = matrix_product(a, b)
+    if MODE.get().zero_weights_win and node_of(result) and np.isnan(result).any():
+        a, b = as_value(a), as_value(b)
+        rows, columns = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+        return reshape((rows[..., None] * columns[..., None, :, :]).sum(-2), result.shape).copy()
+    return result
 
 
 @implements(np.tensordot)
@@ -63,7 +100,7 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 def dot(a: Array, b: Array) -> Array:
     dimensions = arraylike(a).ndim, arraylike(b).ndim
     if 0 in dimensions:
-        return SUPPORTED["multiply"](a, b)
+        return multiply(a, b)
     return matmul(a, b) if dimensions[1] <= 2 else tensordot(a, b, (-1, -2))
 
 
@@ -72,15 +109,15 @@ def inner(a: Array, b: Array) -> Array:
     return tensordot(a, b, (-1, -1) if arraylike(a).ndim and arraylike(b).ndim else 0)
 
 
-def _outer(name: str) -> Function:
-    return lambda a, b: SUPPORTED[name](as_value(a)[(..., *[None] * arraylike(b).ndim)], b)
+def _outer(ufunc: np.ufunc) -> Function:
+    return lambda a, b: ufunc(as_value(a)[(..., *[None] * arraylike(b).ndim)], b)
 
 
-for _name in ("add", "subtract", "multiply", "divide", "power", "maximum", "minimum"):
-    SUPPORTED[f"{_name}.outer"] = _outer(_name)
+for _ufunc in (np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum):
+    SUPPORTED[_ufunc.outer] = _outer(_ufunc)
 SUPPORTED[np.outer] = lambda a, b: ravel(as_value(a))[:, None] * ravel(as_value(b))
 SUPPORTED[np.vdot] = lambda a, b: ravel(as_value(a)) @ ravel(as_value(b))
-SUPPORTED["vecdot"] = lambda a, b: np.einsum("...i,...i->...", a, b)
+SUPPORTED[np.vecdot] = lambda a, b: np.einsum("...i,...i->...", a, b)
 
 
 @implements(np.kron)
@@ -117,7 +154,21 @@ def _contract_rule(position: int, g: Array, out: Array, inputs: Any, terms: tupl
     return _einsum(*[x for _, x in given], terms=tuple(term for term, _ in given), output=terms[position])
 
 
-_einsum = operation("einsum", _contract, each=_contract_rule)
+def _with_a_batch_label(node: Node, position: int) -> dict[str, Any]:
+    terms = list(node.params["terms"])
+    label = next(letter for letter in string.ascii_letters if letter not in "".join(terms))
+    terms[position] += label
+    return {"terms": tuple(terms), "output": node.params["output"] + label}
+
+
+def _einsum_notation(use: Use) -> str:
+    return f"einsum('{','.join(use.params['terms'])}->{use.params['output']}', {', '.join(use.operands)})"
+
+
+_einsum = operation(
+    "einsum", _contract, each=_contract_rule,
+    batch=as_last_axis(_with_a_batch_label), notation=_einsum_notation, pattern=Pattern.CONTRACT,
+)  # fmt: skip
 
 
 @implements(np.einsum)
@@ -132,12 +183,14 @@ def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
     hidden = [array.ndim - len(term) + 3 if "..." in term else 0 for term, array in zip(terms, arrays, strict=True)]
     spare = "".join(letter for letter in string.ascii_letters if letter not in subscripts)[: max(hidden)]
     if not arrow:
-        output = "..." + "".join(sorted(label for label, uses in Counter(left).items() if uses == 1 and label != ","))
+        uses = Counter("".join(terms))
+        output = "..." + "".join(sorted(label for label in uses if uses[label] == 1))
     for place, width in enumerate(hidden):
         term = terms[place].replace("...", spare[len(spare) - width :])
         if len(term) != arrays[place].ndim:
             raise ValueError(f"{terms[place]!r} does not fit operand {place}, of shape {arrays[place].shape}")
-        while twice := next((label for label in term if term.count(label) > 1), None):
+        while len(set(term)) < len(term):
+            twice = max(term, key=term.count)
             first, last = term.index(twice), term.rindex(twice)
             if arrays[place].shape[first] != arrays[place].shape[last]:
                 raise ValueError(f"the axes named {twice!r} differ in length in shape {arrays[place].shape}")
@@ -164,7 +217,7 @@ def polyval(p: Array, x: Array) -> Array:
 
 @implements(np.linspace)
 def linspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True) -> Array:
-    width = as_value(SUPPORTED["subtract"](stop, start))
+    width = as_value(subtract(stop, start))
     fraction = np.linspace(0, 1, num, endpoint, dtype=np.result_type(width.dtype, 0.5)).reshape(-1, *[1] * width.ndim)
     return start + width * fraction
 
@@ -194,7 +247,8 @@ _convolve = operation(
     lambda long, short, mode: np.convolve(long, short, mode),
     lambda g, out, long, short, mode: np.convolve(g, short[::-1], "full" if mode == "valid" else "valid"),
     lambda g, out, long, short, mode: np.convolve(g, long[::-1], "valid"),
-)
+    reads=("y", "x"), batch=one_by_one,  # `np.convolve` takes nothing but vectors
+)  # fmt: skip
 
 
 @implements(np.convolve)

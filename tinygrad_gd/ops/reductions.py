@@ -6,11 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine.op import SUPPORTED, Array, Patch
-from ..engine.value import as_value
-from .define import Function, arraylike, detached, floating, implements, on_purpose, operation
+from ..engine.accumulation import add_up, spread
+from ..engine.core import Array, Node, pull
+from ..engine.dispatch import SUPPORTED
+from ..engine.memory import revised
+from ..engine.traits import Native, Pattern, Use
+from ..engine.value import as_value, detached, on_purpose
+from .batching import as_first_axis, as_last_axis
+from .define import Function, Operation, arraylike, floating, implements, operation
 from .elementwise import nonzero, where
-from .indexing import assemble
+from .indexing import scattered
 from .shapes import along, broadcast_to, concatenate, ravel, reshape
 
 Axes = tuple[int, ...] | None
@@ -39,7 +44,7 @@ def _kept(reduced: Array, shape: Shape, axis: Axes) -> Array:
 
 
 def _shared_out(g: Array, shape: Shape, axis: Axes) -> Array:
-    return g if axis is None else broadcast_to(_kept(g, shape, axis), shape)
+    return g if axis is None else spread(_kept(g, shape, axis), shape)
 
 
 def reduction(reduce: Function, default: Any = None) -> Function:
@@ -57,41 +62,67 @@ def _winners(out: Array, x: Array, axis: Axes) -> Array:
     return (x == _kept(out, x.shape, axis)) | (x != x)
 
 
-def _extreme(name: str, pick: np.ufunc) -> Function:
+def _own_axes(node: Node, position: int) -> dict[str, Any]:
+    """All the axes, spelled out, so that a batch's axis is not among them."""
+    return {"axis": tuple(range(node.args[0].ndim))} if node.params["axis"] is None else {}
+
+
+def _reducing(name: str, forward: Function, rule: Function, **traits: Any) -> Operation:
+    return operation(name, forward, rule, batch=as_last_axis(_own_axes), pattern=Pattern.REDUCE, **traits)
+
+
+def _extreme(name: str, pick: np.ufunc) -> Operation:
     def rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
         winners = _winners(out, x, axis)
         return _kept(g / winners.sum(axis), x.shape, axis) * winners  # ties share equally
 
     tie = lambda out, x, axis: _winners(out, x, axis).sum(axis) > 1
-    return operation(name, lambda x, axis: pick.reduce(x, axis), rule, drops=True, tie=tie)
+    forward = lambda x, axis: pick.reduce(x, axis)
+    return _reducing(name, forward, rule, drops=True, tie=tie, reads="out x", native=Native("{0}", combine=name))
 
 
-_sum = operation("sum", lambda x, axis: np.add.reduce(x, axis), lambda g, out, x, axis: _shared_out(g, x.shape, axis))
-_mean = operation(
+_REDUCE = np.add.reduce
+
+
+def _total_code(use: Use) -> str:
+    return f"{use.hold(_REDUCE, 'add_up')}({use.operands[0]}, None)" if use.params["axis"] is None else ""
+
+
+def _mean_code(use: Use) -> str:
+    is_plain = _total_code(use) and use.args[0].dtype == use.out.dtype
+    return f"{_total_code(use)} / {math.prod(use.args[0].shape)}" if is_plain else ""
+
+
+total = _reducing(
+    "sum", add_up, lambda g, out, x, axis: _shared_out(g, x.shape, axis),
+    reads="", code=_total_code, native=Native("{0}", "{0}", combine="add"),
+)  # fmt: skip
+mean = _reducing(
     "mean",
-    lambda x, axis: np.add.reduce(floating(x), axis) / (x.size if axis is None else count(x.shape, axis)),
-    lambda g, out, x, axis: g / x.size if axis is None else _shared_out(g / count(x.shape, axis), x.shape, axis),
-)
+    lambda x, axis: add_up(floating(x), axis) / count(x.shape, axis),
+    lambda g, out, x, axis: _shared_out(g / count(x.shape, axis), x.shape, axis),
+    reads="", code=_mean_code, native=Native("{0}", combine="add", finish="{0} / {count}"),
+)  # fmt: skip
 _max, _min = _extreme("max", np.maximum), _extreme("min", np.minimum)
-_length = operation(
+euclidean = _reducing(
     "norm",
-    lambda x, axis: np.sqrt(np.add.reduce(x * x, axis)),
+    lambda x, axis: np.sqrt(add_up(x * x, axis)),
     lambda g, out, x, axis: _kept(g, x.shape, axis) * (x / _kept(nonzero(out), x.shape, axis)),
-    tie=lambda out, x, axis: out == 0,
-)
+    tie=lambda out, x, axis: out == 0, reads="out x", native=Native("{0} * {0}", combine="add", finish="np.sqrt({0})"),
+)  # fmt: skip
 
 
 def length(x: Array, axis: Axes) -> Array:
     """The Euclidean length, with slope 0 at its tip, even where the squares overflow or vanish."""
     x = floating(x)
     with np.errstate(over="ignore", under="ignore"):
-        plain = _length(x, axis=axis)
+        plain = euclidean(x, axis=axis)
     safe = float(np.finfo(x.dtype).max) ** 0.4
     if not x.size or ((plain > 1 / safe) & (plain < safe)).all():
         return plain
     scale = _max(abs(detached(x)), axis=axis)
     scale = where(np.isfinite(scale), nonzero(scale), 1)
-    return scale * _length(x / _kept(scale, x.shape, axis), axis=axis)
+    return scale * euclidean(x / _kept(scale, x.shape, axis), axis=axis)
 
 
 # Running totals and products, along the first axis
@@ -115,25 +146,39 @@ def _sort_rule(g: Array, out: Array, x: Array) -> Array:
     differs = out[..., 1:] != out[..., :-1]
     if not differs.all():  # equal elements share their gradients equally
         group = np.cumsum(np.concatenate([np.ones((*x.shape[:-1], 1), bool), differs], -1)).reshape(x.shape) - 1
-        total, size = (assemble([Patch((group,), each)], (x.size,))[group] for each in (g, np.ones(x.shape, g.dtype)))
-        g = total / size
+        shared, size = (scattered((group,), each, (x.size,))[group] for each in (g, np.ones(x.shape, g.dtype)))
+        g = shared / size
     return np.take_along_axis(g, np.argsort(np.argsort(x)), -1)
 
 
-_cumsum = operation("cumsum", lambda x: np.cumsum(x, 0), lambda g, out, x: np.cumsum(g[::-1], 0)[::-1])
-_cumprod = operation("cumprod", lambda x: np.cumprod(x, 0), _cumprod_rule)
+def _sort_batch(node: Node, position: int, g: Array) -> Array:
+    """Its rule looks each element up, so it needs the numbers once for each pass."""
+    x, out = (np.broadcast_to(each, (g.shape[-1], *node.shape)) for each in (node.args[0], node.out))
+    return as_first_axis(revised(node, [x], out), position, g)
+
+
+_cumsum = operation(
+    "cumsum", lambda x: np.cumsum(x, 0), lambda g, out, x: np.cumsum(g[::-1], 0)[::-1], reads="", batch=pull
+)
+_cumprod = operation("cumprod", lambda x: np.cumprod(x, 0), _cumprod_rule, reads="out x", batch=as_last_axis())
 _prod = operation(
     "prod",
     lambda x: np.multiply.reduce(x, 0),
     lambda g, out, x: g * (_before(np.cumprod(x, 0)) * _before(np.cumprod(x[::-1], 0))[::-1]),
-)
-_sort = operation("sort", np.sort, _sort_rule, drops=True, tie=lambda out, x: out[..., 1:] == out[..., :-1])
+    reads="x", batch=as_last_axis(),
+)  # fmt: skip
+_sort = operation(
+    "sort", np.sort, _sort_rule,
+    drops=True, tie=lambda out, x: out[..., 1:] == out[..., :-1], reads="out x", batch=_sort_batch,
+)  # fmt: skip
 
 
 def _along_one_axis(function: Function, home: int, default: int | None) -> Function:
     def moved(a: Array, axis: int | None = default, *, kind: Any = None, stable: Any = None) -> Array:
-        if axis is None or a.ndim == 1:
-            return function(a if a.ndim == 1 else ravel(a))
+        if axis is None or not a.ndim:
+            a, axis = ravel(a), axis or 0
+        if normalize_axis_index(axis, a.ndim) == home % a.ndim:
+            return function(a)
         return np.moveaxis(function(np.moveaxis(a, axis, home)), home, axis)
 
     return moved
@@ -172,7 +217,7 @@ def _present(a: Array, axis: Axes) -> Array:
 
 
 def _nanmean(a: Array, axis: Axes) -> Array:
-    return _sum(_without_nan(a, 0), axis=axis) / _present(a, axis)
+    return total(_without_nan(a, 0), axis=axis) / _present(a, axis)
 
 
 def _nan_extreme(extreme: Function, worst: float) -> Function:
@@ -183,27 +228,29 @@ def _prod_over(a: Array, axis: Axes) -> Array:
     return _prod(_in_front(a, axis))
 
 
+_reduce: Any
 _functions: Any
+_ufunc: Any
 for _reduce, _functions, _ufunc in [
-    (_sum, [np.sum], "add"),
-    (_mean, [np.mean], ""),
-    (_max, [np.max, np.amax], "maximum"),
-    (_min, [np.min, np.amin], "minimum"),
-    (_prod_over, [np.prod], "multiply"),
-    (lambda a, axis: _max(a, axis=axis) - _min(a, axis=axis), [np.ptp], ""),
-    (lambda a, axis: _quantile(a, 0.5, axis), [np.median], ""),
-    (lambda a, axis: _sum(_without_nan(a, 0), axis=axis), [np.nansum], ""),
-    (lambda a, axis: _prod_over(_without_nan(a, 1), axis), [np.nanprod], ""),
-    (_nanmean, [np.nanmean], ""),
-    (_nan_extreme(_max, -np.inf), [np.nanmax], ""),
-    (_nan_extreme(_min, np.inf), [np.nanmin], ""),
+    (total, [np.sum], np.add),
+    (mean, [np.mean], None),
+    (_max, [np.max, np.amax], np.maximum),
+    (_min, [np.min, np.amin], np.minimum),
+    (_prod_over, [np.prod], np.multiply),
+    (lambda a, axis: _max(a, axis=axis) - _min(a, axis=axis), [np.ptp], None),
+    (lambda a, axis: _quantile(a, 0.5, axis), [np.median], None),
+    (lambda a, axis: total(_without_nan(a, 0), axis=axis), [np.nansum], None),
+    (lambda a, axis: _prod_over(_without_nan(a, 1), axis), [np.nanprod], None),
+    (_nanmean, [np.nanmean], None),
+    (_nan_extreme(_max, -np.inf), [np.nanmax], None),
+    (_nan_extreme(_min, np.inf), [np.nanmin], None),
 ]:
     implements(*_functions)(reduction(_reduce))
     if _ufunc:
-        SUPPORTED[f"{_ufunc}.reduce"] = reduction(_reduce, default=0)
+        SUPPORTED[_ufunc.reduce] = reduction(_reduce, default=0)
 
-SUPPORTED[np.cumsum], SUPPORTED["add.accumulate"] = (_along_one_axis(_cumsum, 0, axis) for axis in (None, 0))
-SUPPORTED[np.cumprod], SUPPORTED["multiply.accumulate"] = (_along_one_axis(_cumprod, 0, axis) for axis in (None, 0))
+SUPPORTED[np.cumsum], SUPPORTED[np.add.accumulate] = (_along_one_axis(_cumsum, 0, axis) for axis in (None, 0))
+SUPPORTED[np.cumprod], SUPPORTED[np.multiply.accumulate] = (_along_one_axis(_cumprod, 0, axis) for axis in (None, 0))
 SUPPORTED[np.sort] = _along_one_axis(_sort, -1, -1)
 SUPPORTED[np.percentile] = lambda a, q, axis=None, *, keepdims=False: quantile(
     a, np.divide(q, 100), axis, keepdims=keepdims
@@ -218,9 +265,9 @@ def _spread(skip_nan: bool, root: bool) -> Function:
         else:
             # Shifting by the first element changes nothing, except that equal elements centre to exactly 0.
             shifted = floating(a) - detached(a)[tuple(map(slice, kept_shape(a.shape, axis)))]
-            centred = shifted - _kept(_mean(shifted, axis=axis), a.shape, axis)
+            centred = shifted - _kept(mean(shifted, axis=axis), a.shape, axis)
             freedom = max(count(a.shape, axis) - ddof, 0)
-        return length(centred, axis) / freedom**0.5 if root else _sum(centred**2, axis=axis) / freedom
+        return length(centred, axis) / freedom**0.5 if root else total(centred**2, axis=axis) / freedom
 
     def function(a: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
         return reduction(lambda a, axis: of_axes(a, axis, ddof))(a, axis, dtype, keepdims=keepdims)
@@ -243,9 +290,9 @@ def average(
             raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape} along axis {axis}")
         others = tuple(each for each in range(a.ndim) if each not in axis)
         weights = broadcast_to(reshape(weights.transpose(np.argsort(axis)), kept_shape(a.shape, others)), a.shape)
-    total = weights.sum(axis, keepdims=keepdims)
-    result = on_purpose((a * weights).sum(axis, keepdims=keepdims) / total)
-    return (result, total) if returned else result
+    weight = weights.sum(axis, keepdims=keepdims)
+    result = on_purpose((a * weights).sum(axis, keepdims=keepdims) / weight)
+    return (result, weight) if returned else result
 
 
 def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:

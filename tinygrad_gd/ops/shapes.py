@@ -1,6 +1,6 @@
 """Operations that move elements about. Each rule moves the gradient back."""
 
-import math
+import operator
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine.apply import note_view
-from ..engine.op import SMALL, SUPPORTED, Array
-from ..engine.value import Value, as_value
-from .define import Function, arraylike, implements, on_purpose, operation
+from ..engine.accumulation import stretched
+from ..engine.core import Array, pull
+from ..engine.dispatch import SUPPORTED
+from ..engine.traits import Pattern, Use
+from ..engine.value import Value, as_value, note_view, on_purpose
+from .batching import as_last_axis
+from .define import Function, arraylike, elementwise, implements, operation
 from .elementwise import where
 
 
@@ -20,38 +23,48 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, index)
 
 
-def _stretched(x: Array, shape: tuple[int, ...]) -> Array:
-    if math.prod(shape) > SMALL or x.ndim > len(shape):
-        return np.broadcast_to(x, shape)
-    out = np.empty(shape, x.dtype)  # on small arrays, several times faster than making a view
-    np.copyto(out, x)
-    return out
+def _as_method(name: str, setting: str) -> Callable[[Use], str]:
+    return lambda use: f"{use.operands[0]}.{name}({use.params[setting]})" if use.out.shape else ""
+
+
+def _scalars_listed(use: Use) -> str:
+    return f"np.array([{', '.join(use.operands)}])" if len(use.out.shape) == 1 else ""
 
 
 _reshape = operation(
-    "reshape", lambda x, shape: x.reshape(shape), lambda g, out, x, shape: g.reshape(x.shape), view=True
-)
+    "reshape", lambda x, shape: x.reshape(shape), lambda g, out, x, shape: g.reshape(x.shape),
+    view=True, reads="", batch=as_last_axis(), identity=True, code=_as_method("reshape", "shape"),
+    pattern=Pattern.RESHAPE,
+)  # fmt: skip
 _transpose = operation(
     "transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.transpose([axes.index(axis) for axis in range(len(axes))]),
-    view=True,
-)
-_broadcast = operation("broadcast_to", _stretched, lambda g, out, x, shape: g, view=True, elementwise=True)
+    view=True, reads="", batch=as_last_axis(lambda node, _: {"axes": (*node.params["axes"], len(node.shape))}),
+    notation=lambda use: f"{use.operands[0]}.T" if use.params["axes"] == (1, 0) else "",
+    code=_as_method("transpose", "axes"), pattern=Pattern.TRANSPOSE,
+)  # fmt: skip
+_broadcast = elementwise(
+    "broadcast_to", stretched, lambda g, out, x, shape: g,
+    view=True, reads="", identity=True, pattern=Pattern.BROADCAST,
+)  # fmt: skip
 _concatenate = operation(
     "concatenate",
     lambda *parts, axis, edges: np.concatenate(parts, axis),
     each=lambda position, g, out, inputs, axis, edges: g[along(axis, slice(edges[position], edges[position + 1]))],
-)
-_stack = operation(
+    reads="", batch=pull, pattern=Pattern.JOIN,
+    notation=lambda use: f"concatenate({', '.join(use.operands)}, axis={use.params['axis']})",
+)  # fmt: skip
+stacked = operation(
     "stack",
     lambda *parts, axis: np.stack(parts, axis) if np.ndim(parts[0]) else np.array(parts),
     each=lambda position, g, out, inputs, axis: g[along(axis, position)],
-)
+    reads="", batch=pull, code=_scalars_listed, pattern=Pattern.JOIN,
+)  # fmt: skip
 
 
 def _as_shape(shape: Any) -> tuple[int, ...]:
-    return tuple(map(int, shape)) if isinstance(shape, tuple | list | np.ndarray) else (int(shape),)
+    return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
 
 
 @implements(np.reshape)
@@ -128,7 +141,7 @@ def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     shapes = {getattr(part, "shape", ()) for part in parts}
     if len(shapes) > 1:
         raise ValueError(f"the list is ragged: only equal shapes can be stacked, not {sorted(shapes)[:8]}")
-    return _stack(*parts, axis=normalize_axis_index(axis, len(shapes.pop()) + 1))
+    return stacked(*parts, axis=normalize_axis_index(axis, len(shapes.pop()) + 1))
 
 
 def _joining(lift: Callable[[Array], Array], axis: int) -> Function:
@@ -150,7 +163,8 @@ def _splitting(function: Any) -> Function:
     def split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Array]:
         axis = normalize_axis_index(axis, ary.ndim)
         pieces = function(np.arange(ary.shape[axis]), indices_or_sections)
-        return [ary[along(axis, slice(piece[0], piece[-1] + 1) if len(piece) else slice(0))] for piece in pieces]
+        spans = [slice(piece[0], piece[-1] + 1) if len(piece) else slice(0) for piece in pieces]
+        return [ary[along(axis, span)] for span in spans]
 
     return split
 

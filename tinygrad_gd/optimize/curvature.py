@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 from .problem import Problem
 
 FEW = 60

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from ..engine.convert import merge_labels
-from ..engine.value import Value, constant, data_of
+from ..engine.labelled import labels_of
+from ..engine.labels import check_aligned
+from ..engine.value import Value, as_value, constant, data_of
 
 Columns = tuple[Value, ...]
 """The entries of `data`, or the same rows of each, as constants."""
@@ -66,12 +67,15 @@ class Table:
             )
         self.names = tuple(data)
         self.columns = tuple(self._entry(name, entry) for name, entry in data.items())
-        reduce(merge_labels, [getattr(column, "_labels", None) for column in self.columns], None)
+        rows = [labels.axes[0] for labels in map(labels_of, data.values()) if labels and labels.axes]
+        for one, other in pairwise(rows):
+            if len(one) == len(other):
+                check_aligned(one, other)
         self.rows = row_count(self.columns)
 
     def _entry(self, name: str, entry: Any) -> Any:
         try:
-            column = constant(entry)
+            column = as_value(constant(entry))
         except (TypeError, ValueError) as error:
             raise type(error)(f"in data[{name!r}]: {error}") from None
         if column.shape and not len(column):

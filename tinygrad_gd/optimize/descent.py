@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler.scan import Scan
-from ..engine.op import Array
+from ..engine.core import Array
 from .curvature import safe_rate, steepest
 from .problem import Problem
 from .rules import Arrays, Momentum, Rate, Rule, rate_at, update

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 from ..tree import Layout
 from .rules import Arrays
 

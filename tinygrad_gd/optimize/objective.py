@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.core import Array
 from ..engine.mode import QUIET, no_grad
-from ..engine.op import Array
-from ..engine.value import Value, as_value, constant
+from ..engine.value import Value, as_value, constant, data_of
 from ..transforms import hessian, hvp, value_and_grad
 from ..tree import Layout, call_with, leaf_names, leaves, unflatten
 from .rules import Arrays
@@ -39,7 +39,7 @@ def layout_of(start: Any) -> Layout:
 
 def _starting_array(name: str, leaf: Any) -> Array:
     try:
-        x = Value(as_value(leaf).detach())._data
+        x = data_of(Value(as_value(leaf).detach()))
     except (TypeError, ValueError) as error:
         raise type(error)(f"in the start of {name}: {error}") from None
     if not np.isfinite(x).all():

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..engine.errors import GradientError
-from ..engine.graph import Leaf
-from ..engine.value import Value
+from ..engine.value import Value, data_of, is_leaf, is_lent, unspent_grad
 from ..tree import leaves
 from .rules import Moments, Momentum, Rate, RootMeanSquare, Rule, checked, checked_rate, rate_at, update
 
@@ -24,13 +23,13 @@ class Optimizer:
         if not self.params:
             raise ValueError("there are no parameters to update: pass a list of `tg.Value`s")
         for place, param in enumerate(self.params):
-            if type(param) is not Value or type(param._node) is not Leaf:
+            if not is_leaf(param):
                 kind = "a constant or a computed Value" if type(param) is Value else f"of type {type(param).__name__}"
                 raise TypeError(f"parameter {place} is {kind}: pass the leaves made by `tg.Value(...)`")
         if len(set(self.params)) < len(self.params):
             raise ValueError("a parameter is listed twice, and would be stepped twice: list each one once")
         self.lr, self.rule, self.weight_decay = checked_rate(lr), rule, checked("weight_decay", weight_decay)
-        self.memories = [rule.start(param._data) for param in self.params]
+        self.memories = [rule.start(data_of(param)) for param in self.params]
         self.steps = 0
 
     def step(self) -> None:
@@ -39,13 +38,13 @@ class Optimizer:
             raise GradientError("no parameter has a gradient: call `loss.backward()` before `step()`")
         lr = rate_at(checked_rate(self.lr), self.steps)
         for place, param in enumerate(self.params):
-            x, g = param._data, param._node.unspent_grad()
+            x, g = data_of(param), unspent_grad(param)
             if g is not None:
                 g = g + self.weight_decay * x if self.weight_decay else g
                 (new,), self.memories[place] = update(self.rule, (x,), (g,), self.memories[place], lr)
-                if param._lent:  # whoever holds `.data` sees the step
+                if is_lent(param):  # whoever holds `.data` sees the step
                     x[...] = new
-                param.data = x if param._lent else new
+                param.data = x if is_lent(param) else new
         self.steps += 1
 
     def zero_grad(self) -> None:

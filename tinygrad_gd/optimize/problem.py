@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler import jit
-from ..engine.op import Array
+from ..engine.core import Array
 from ..engine.value import data_of
 from ..tree import Layout
 from .data import Columns, Table, cut, joined, row_count

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.value import as_value
+from ..engine.value import as_value, data_of
 from ..transforms import matched_leaves
 from ..tree import flatten
 from .curvature import finite, taken_apart
@@ -70,7 +70,7 @@ class Result:
     def _vector(self, x: Any) -> Any:
         layout = self._whole_problem().layout
         parts = matched_leaves(layout.like, x, [leaf.shape for leaf in layout.arrays])
-        return layout.vector(tuple(as_value(part)._data for part in parts))
+        return layout.vector(tuple(data_of(as_value(part)) for part in parts))
 
     def loss_at(self, x: Any) -> float:
         """The loss over all the data, at a point structured as `self.x`."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 
 Arrays = tuple[Array, ...]
 Rate = float | Callable[[int], float]

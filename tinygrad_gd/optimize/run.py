@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 from .history import Recorder
 from .problem import Problem
 from .rules import Arrays

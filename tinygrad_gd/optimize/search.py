@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 from .curvature import FEW, finite, taken_apart
 from .problem import Problem
 from .run import Ending, Run

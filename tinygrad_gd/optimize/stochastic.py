@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..compiler.scan import Scan
-from ..engine.op import Array
+from ..engine.core import Array
 from .curvature import steepest
 from .data import Columns, cut, row_count
 from .descent import advised, ceiling, diverged, has_risen, rate_feed, suggestion

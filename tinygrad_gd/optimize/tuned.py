@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler.scan import Scan
-from ..engine.op import Array
+from ..engine.core import Array
 from .curvature import finite
 from .data import Columns, cut, row_count
 from .problem import Problem, penalty

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 from ..tree import Layout
 from .curvature import FEW, Curvature, curvature
 from .problem import Problem

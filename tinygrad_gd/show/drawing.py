@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine.op import OPS
 from .text import summary
 from .walk import LIMIT, Box, Step, Walk
 
@@ -38,7 +37,7 @@ def picture(walk: Walk) -> "Drawing":
     )
     for box in walk.boxes:
         # Operands arrive in order, top to bottom, except where their order means nothing and would only cross arrows.
-        ordered = not (box.node and box.node.op in (OPS["add"], OPS["multiply"]))
+        ordered = not (box.node and box.node.op.traits.commutes)
         graph.node(box.id, _label(box, walk), id=box.id, ordering="in" if ordered else None)
         for position, operand in enumerate(box.operands):
             step = box.steps.get(position)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.backward import pull
-from ..engine.careful import revised
-from ..engine.graph import Leaf, Node
+from ..engine.accumulation import Patch
+from ..engine.core import Array, Node, Op, pull
+from ..engine.memory import revised
 from ..engine.mode import using
-from ..engine.op import Array, Op, Patch
-from ..engine.value import data_of, wrap
-from ..ops.define import on_purpose
-from ..ops.indexing import Slot
+from ..engine.safety import Leaf
+from ..engine.traits import Template, Use, written
+from ..engine.value import data_of, on_purpose, wrap
+from ..ops.indexing import index_text
 from .text import MAX_LISTED, printable, summary
 
 Term = ast.expr
@@ -22,17 +22,6 @@ Term = ast.expr
 
 MAX_OPERATIONS = 20
 MAX_OPERANDS = 6
-BOOKKEEPING = ("edges", "rest", "index", "indices")
-
-# How an operation itself is written, where that is not `name(a, b)`.
-NOTATION = {
-    "add": "a + b", "subtract": "a - b", "multiply": "a * b", "divide": "a / b", "power": "a ** b", "matmul": "a @ b",
-    "negative": "-a", "remainder": "a % b", "floor_divide": "a // b", "bitwise_and": "a & b", "bitwise_or": "a | b",
-    "equal": "a == b", "not_equal": "a != b", "less": "a < b", "less_equal": "a <= b", "greater": "a > b",
-    "greater_equal": "a >= b", "absolute": "abs(a)", "expit": "sigmoid(a)", "psi": "digamma(a)", "gap": "a - b",
-    "sech_squared": "1 / cosh(a) ** 2", "one_minus_square": "1 - a ** 2", "step": "1 if a > b else 0",
-    "corner": "a", "at_tie": "a", "slogdet": "log(abs(det(a)))", "input": "a",
-}  # fmt: skip
 
 
 def symbol(name: str) -> Term:
@@ -42,69 +31,35 @@ def symbol(name: str) -> Term:
 
 def literal(data: Array) -> Term:
     text = summary(data) if np.size(data) <= MAX_LISTED else f"[{summary(data)}]"
-    return _filled("-a", ast.Name(text[1:])) if text[0] == "-" else ast.Name(text)
+    return _filled("-{0}", ast.Name(text[1:])) if text[0] == "-" else ast.Name(text)
 
 
-def _filled(template: str, *terms: Term) -> Term:
-    """`template` with the terms in place of `a` and `b`."""
-    given = dict(zip("ab", terms, strict=False))
+def _filled(template: Template, *terms: Term, params: Any = None) -> Any:
+    """`template` with the terms for its operands, or None if it has nothing to say."""
+    given = {f"_{place}": term for place, term in enumerate(terms)}
+    text = written(template, Use(list(given), params))
 
     class Fill(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> Term:
             return deepcopy(given.get(node.id, node))  # `unparse` gives a shared node the same brackets everywhere
 
-    return Fill().visit(ast.parse(template, mode="eval")).body  # type: ignore[no-any-return]
+    try:
+        return Fill().visit(ast.parse(text, mode="eval")).body if text else None
+    except SyntaxError:  # a notation in words, which brings its own brackets
+        return ast.Name(written(template, Use([ast.unparse(term) for term in terms], params)))
 
 
-def _index(parts: tuple[Any, ...], arrays: list[Term]) -> str:
-    def spell(part: Any) -> str:
-        if type(part) is slice:
-            return f"{part.start}:{part.stop}:{part.step}".removesuffix(":None").replace("None", "")
-        return ast.unparse(arrays[part.position]) if type(part) is Slot else "..." if part is ... else str(part)
-
-    return ", ".join(map(spell, parts))
-
-
-def written(op: Op, terms: list[Term], params: dict[str, Any]) -> Term:
+def applied(op: Op, terms: list[Term], params: dict[str, Any]) -> Term:
     """`op` applied to `terms`, as a user would write it."""
-    name = "" if op.custom else op.name
-    if name in NOTATION:
-        return _filled(NOTATION[name], *terms)
-    if name == "transpose" and params["axes"] == (1, 0):
-        return _filled("a.T", *terms)
-    if name == "getitem":
-        return ast.Subscript(terms[0], ast.Name(_index(params["index"], terms[1:])))
-    if name == "setitem":
-        return ast.Name(
-            f"({ast.unparse(terms[0])} with [{_index(params['index'], terms[2:])}] = {ast.unparse(terms[1])})"
-        )
-    if name == "einsum":
-        terms, params = [ast.Constant(f"{','.join(params['terms'])}->{params['output']}"), *terms], {}
     if len(terms) > MAX_OPERANDS:
         terms = [*terms[:3], ast.Name(f"… {len(terms) - 3:,} more")]
-    options = [
-        ast.keyword(key, ast.Name(printable(value[0] if key == "axis" and np.shape(value) == (1,) else value)))
-        for key, value in params.items()
-        if value is not None and (op.custom or key not in BOOKKEEPING)
-    ]
-    return ast.Call(ast.Name("place_in_zeros" if name == "scatter" else printable(op.name)), terms, options)
+    options = [ast.keyword(key, _setting(key, value)) for key, value in params.items() if value is not None]
+    return _filled(op.traits.notation, *terms, params=params) or ast.Call(ast.Name(printable(op.name)), terms, options)
 
 
-def _product(name: str, a: Term, b: Term) -> Term:
-    """`a * b` or `a / b`, tidied."""
-    left, right = ast.unparse(a), ast.unparse(b)
-    match name, a, b:
-        case _ if right == "1":
-            return a
-        case "multiply", _, _ if left in ("1", "-1"):
-            return b if left == "1" else _negated(b)
-        case "multiply", _, _ if left == right:
-            return _filled("a ** 2", a)
-        case "multiply", ast.UnaryOp(ast.USub(), inner), _ if ast.unparse(inner) == right:
-            return _filled("-a ** 2", b)
-        case "divide", ast.BinOp(top, ast.Div(), bottom), _ if ast.unparse(bottom) == right:
-            return _filled("a / b ** 2", top, b)
-    return _filled(NOTATION[name], a, b)
+def _setting(key: str, value: Any) -> Term:
+    is_one_axis = key == "axis" and np.shape(value) == (1,)
+    return ast.Name(printable(value[0] if is_one_axis else value))
 
 
 def _negated(term: Term) -> Term:
@@ -113,32 +68,49 @@ def _negated(term: Term) -> Term:
             return inner
         case ast.BinOp(left, ast.Mult() | ast.Div() as operator, right):
             return ast.BinOp(_negated(left), operator, right)
-    return _filled("-a", term)
+    return ast.UnaryOp(ast.USub(), term)
+
+
+def _tidied(term: Term, out: Array) -> Term:
+    """`term`, which gives `out`, without the factors of 1 and the terms of 0."""
+    if isinstance(term, ast.UnaryOp):
+        return _negated(term.operand)
+    if not isinstance(term, ast.BinOp):
+        return term
+    left, right = ast.unparse(term.left), ast.unparse(term.right)
+    are_numbers = all(re.fullmatch(r"-?[\d.]+", text) for text in (left, right))
+    match term.op, term.left:
+        case ast.Add() | ast.Sub() | ast.Mult(), _ if are_numbers:
+            return literal(out)
+        case ast.Mult() | ast.Div() | ast.Pow(), _ if right == "1":
+            return term.left
+        case ast.Sub(), _ if "0" in (left, right):
+            return term.left if right == "0" else _negated(term.right)
+        case ast.Mult(), _ if left in ("1", "-1"):
+            return term.right if left == "1" else _negated(term.right)
+        case ast.Mult(), _ if left == right:
+            return _filled("{0} ** 2", term.left)  # type: ignore[no-any-return]
+        case ast.Mult(), ast.UnaryOp(ast.USub(), inner) if ast.unparse(inner) == right:
+            return _filled("-{0} ** 2", term.right)  # type: ignore[no-any-return]
+        case ast.Div(), ast.BinOp(top, ast.Div(), bottom) if ast.unparse(bottom) == right:
+            return _filled("{0} / {1} ** 2", top, term.right)  # type: ignore[no-any-return]
+    return term
 
 
 def _simplified(op: Op, terms: list[Term], args: tuple[Array, ...], params: dict[str, Any], out: Array) -> Term:
-    """`written`, without the factors of 1, and without the guards for special points that we are not at."""
-    texts = [ast.unparse(term) for term in terms]
-    match "" if op.custom else op.name:
-        case "add" | "subtract" | "multiply" if all(re.fullmatch(r"-?[\d.]+", text) for text in texts):
-            return literal(out)
-        case "multiply" | "divide":
-            return _product(op.name, *terms)
-        case "negative":
-            return _negated(terms[0])
-        case "power" if texts[1] == "1":
-            return terms[0]
-        case "getitem" | "reshape" if texts[0] == "1":
-            return terms[0]
-        case "subtract" | "gap" if "0" in texts:
-            return terms[0] if texts[1] == "0" else _negated(terms[1])
-        case "add" | "bitwise_or" if np.result_type(args[1]).kind == "b" and not np.any(args[1]):
-            return terms[0]
-        case "where" if np.all(args[0]) or not np.any(args[0]):
-            return terms[1 if np.all(args[0]) else 2]
-        case "step" if np.any(out == 0.5):
-            return _filled("1 if a > b else 0.5 if a == b else 0", *terms)
-    return written(op, terms, params)
+    """`applied`, tidied, and without the guards for special points that we are not at."""
+    if op.traits.locally and (notation := op.traits.locally(out, *args)):
+        return _filled(notation, *terms)  # type: ignore[no-any-return]
+    if op.traits.view and ast.unparse(terms[0]) == "1":  # any part or arrangement of ones
+        return terms[0]
+    term = applied(op, terms, params)
+    if isinstance(term, ast.BinOp) and isinstance(term.op, ast.Add | ast.BitOr) and _is_all_false(args[1]):
+        return terms[0]
+    return _tidied(term, out)
+
+
+def _is_all_false(data: Array) -> bool:
+    return np.result_type(data).kind == "b" and not np.any(data)
 
 
 class _Scribe:
@@ -181,7 +153,7 @@ class _Scribe:
 
 def rule_formula(node: Node, position: int, operands: list[Term], g: Array, upstream: Term) -> str:
     """What the rule for one input of `node` computes, in terms of its `operands` and of the gradient `upstream`."""
-    scribe, whole = _Scribe(), written(node.op, operands, node.params)
+    scribe, whole = _Scribe(), applied(node.op, operands, node.params)
     args = list(node.args)
     for place, term in enumerate(operands[:MAX_OPERANDS]):
         if type(args[place]) not in (int, float):
@@ -192,5 +164,6 @@ def rule_formula(node: Node, position: int, operands: list[Term], g: Array, upst
     except Exception:  # the rule has worked on plain arrays already, but nothing obliges it to work on Values
         return f"the rule of {printable(node.op.name)}"
     if type(result) is Patch:
-        return f"{ast.unparse(scribe.term(result.values))} at [{_index(node.params['index'], operands[1:])}], else 0"
+        index = index_text(node.params["index"], [ast.unparse(term) for term in operands[1:]])
+        return f"{ast.unparse(scribe.term(result.values))} at [{index}], else 0"
     return "0" if result is None else ast.unparse(scribe.term(result))

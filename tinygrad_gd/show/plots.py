@@ -1,13 +1,12 @@
 """Plots. Each draws on the Matplotlib axes `ax`, or on new ones, and returns them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from ..check import numerical_diff, numerical_gradient, tangent_line
-from ..engine.op import Array
-from ..optimize import Result
+from ..engine.core import Array
 from ..transforms import grad
 from ..tree import Layout, leaves, tree_map
 from .text import parameter_names, printable, summary
@@ -16,6 +15,27 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CURVE, PATH = "#2166ac", "#d95f02"
+
+
+class Plottable(Protocol):
+    """What the plots need of a `tg.Result`."""
+
+    @property
+    def x(self) -> Any: ...
+    @property
+    def history(self) -> Any: ...
+    @property
+    def status(self) -> str: ...
+    @property
+    def method(self) -> str: ...
+    @property
+    def lr(self) -> Any: ...
+    @property
+    def iterations(self) -> int: ...
+    @property
+    def epochs(self) -> int: ...
+
+    def loss_at(self, x: Any) -> float: ...
 
 
 def _axes(ax: "Axes | None", xlabel: str, ylabel: str) -> "Axes":
@@ -90,9 +110,11 @@ def plot_step_error(f: Callable[[Any], Any], x: float, ax: "Axes | None" = None)
     return ax
 
 
-def plot_results(results: Mapping[Any, Result] | Iterable[Result] | Result, ax: "Axes | None" = None) -> "Axes":
+def plot_results(
+    results: Mapping[Any, Plottable] | Iterable[Plottable] | Plottable, ax: "Axes | None" = None
+) -> "Axes":
     """The loss curves of several runs. The keys of a dict are their labels."""
-    results = [results] if isinstance(results, Result) else results
+    results = results if isinstance(results, Iterable) else [results]
     labelled = list(results.items() if isinstance(results, Mapping) else ((_title(run), run) for run in results))
     if not labelled:
         raise ValueError("there are no results to plot: pass a list of them, or a dict of them by label")
@@ -110,11 +132,11 @@ def plot_results(results: Mapping[Any, Result] | Iterable[Result] | Result, ax: 
     return ax
 
 
-def _title(result: Result) -> str:
+def _title(result: Plottable) -> str:
     return result.method if result.lr is None or callable(result.lr) else f"{result.method}, lr={result.lr:g}"
 
 
-def plot_result(result: Result, ax: "Axes | None" = None) -> "Axes":
+def plot_result(result: Plottable, ax: "Axes | None" = None) -> "Axes":
     """The path of a run: on the curve for one parameter, on contours for two, and otherwise its loss curve."""
     layout = Layout(tree_map(lambda leaf: np.asarray(leaf)[()], result.x))
     if layout.size > 2:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine.core import Array
 from ..tree import leaf_names
 
 MAX_NAME = 80

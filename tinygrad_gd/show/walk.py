@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.backward import backward_pass, pull, spread, unbroadcast
+from ..engine.accumulation import Patch, finished, gradients, spread, unbroadcast, whole
 from ..engine.blame import blame
-from ..engine.careful import CarefulPull, revised
+from ..engine.careful import CarefulPull, all_finite
+from ..engine.core import INPUT, Array, Node, history, pull
 from ..engine.errors import GradientError
-from ..engine.graph import START, Forgotten, Node, history, replay
+from ..engine.fixed import fixed_elements
+from ..engine.labelled import label_like
+from ..engine.memory import Forgotten, replay, revised
 from ..engine.mode import using
-from ..engine.op import SUPPORTED, Array, Patch
-from ..engine.value import Value, as_value, constant, finished
+from ..engine.value import Value, as_value, constant, data_of, detached, node_of
 from ..tree import call_with, leaves, unflatten
-from .formula import literal, rule_formula, symbol, written
+from .formula import applied, literal, rule_formula, symbol
 from .text import parameter_names, printable
 
 LIMIT = 80
@@ -66,7 +68,11 @@ class Box:
 
 
 def _is_input(node: Node) -> bool:
-    return node.op is START and not any(node.parents)
+    return node.op is INPUT and not any(node.parents)
+
+
+def _input(leaf: Any, name: str) -> Value:
+    return label_like(Value(detached(as_value(leaf)), name), leaf)
 
 
 def _evaluated(subject: Any, x: Any, data: dict[str, Any] | None) -> tuple[Node, dict[int, str]]:
@@ -76,17 +82,17 @@ def _evaluated(subject: Any, x: Any, data: dict[str, Any] | None) -> tuple[Node,
     constants = {name: constant(entry) for name, entry in (data or {}).items()}
     if callable(subject) and x is not None:
         names = parameter_names(x, subject)
-        inputs = [Value(as_value(leaf).detach(), name) for leaf, name in zip(leaves(x), names, strict=True)]
+        inputs = list(map(_input, leaves(x), names))
         with using(tracking=True):
             subject = call_with(subject, unflatten(x, inputs), **constants)
         if subject is None:
             raise TypeError("the function returned None: is a `return` missing?")
-    elif type(subject) is not Value or x is not None or constants:
+    elif not isinstance(subject, Value) or x is not None or constants:
         raise TypeError("pass a Value alone, as in `tg.draw(loss)`, or a function and a point, as in `tg.draw(f, 2.0)`")
-    node = as_value(subject)._node
+    node = node_of(as_value(subject))
     if node is None:
         raise GradientError("there is no graph to show: the result is a constant, or was computed under `no_grad`")
-    return node, {id(value._data): name for name, value in constants.items()}
+    return node, {id(data_of(value)): name for name, value in constants.items()}
 
 
 class Walk:
@@ -150,16 +156,16 @@ class Walk:
                 name = f"{letter}{next(numbers[letter])}"
                 box.name = "" if name in taken else name
             if box.node and not box.is_input:
-                box.formula = ast.unparse(written(box.node.op, _terms(box), box.node.params))
+                box.formula = ast.unparse(applied(box.node.op, _terms(box), box.node.params))
 
     def _watch(self, nodes: dict[Node, None]) -> None:
         root = next(iter(nodes))
         seed = np.ones(root.shape, root.out.dtype)[()]
-        careful, victim = CarefulPull(root, None), None
+        careful, victim = CarefulPull(root, None, fixed_elements(nodes)), None
 
         def watched(node: Node, position: int, g: Array) -> Array:
             product = careful(node, position, g)
-            if parent := self.shown.get(node.parents[position]):  # type: ignore[arg-type]
+            if parent := self.shown.get(node.parents[position]):
                 self.uses[parent] += 1
                 if (box := self.shown.get(node)) and position < len(box.operands):
                     box.steps[position] = _step(box, self.twins[node], position, product)
@@ -167,10 +173,10 @@ class Walk:
 
         for node, box in self.shown.items():
             box.gradient = finished(np.float64(0), node)  # stays where no gradient arrives
-        for node, g in backward_pass(nodes, seed, watched):
+        for node, g in gradients(nodes, seed, watched):
             if node in self.shown:
                 self.shown[node].gradient = finished(g, node)
-            if _is_input(node) and not SUPPORTED["all_finite"](g):
+            if _is_input(node) and not all_finite(g):
                 victim = node
         if victim or (not root.shape and np.isnan(self.output.value)):
             culprit, message = blame(nodes, seed, None, victim or root)
@@ -188,17 +194,17 @@ def _step(box: Box, node: Node, position: int, product: Array) -> Step:
     operand = box.operands[position]
     shape = np.shape(operand.value)
 
-    def whole(result: Array) -> Array:
+    def in_full(result: Array) -> Array:
         """A rule's result with all its elements."""
         if type(result) is Patch:
-            return SUPPORTED["assemble"]([result], shape)
+            return whole(result, shape)
         result = np.asarray(0.0 if result is None else result)[()]
-        return spread(result, node.shape if node.op.elementwise else result.shape or shape)
+        return spread(result, node.shape if node.op.traits.elementwise else result.shape or shape)
 
-    product, slope, one = whole(product), None, node.out.dtype.type(1)
-    if node.op.elementwise or not node.shape:
-        slope = whole(pull(node, position, one))  # a rule is linear in the gradient, so 1 draws out the slope
-        if node.op.custom and not np.allclose(box.gradient * slope, product, atol=0, equal_nan=True):
+    product, slope, one = in_full(product), None, node.out.dtype.type(1)
+    if node.op.traits.elementwise or not node.shape:
+        slope = in_full(pull(node, position, one))  # a rule is linear in the gradient, so 1 draws out the slope
+        if node.op.traits.custom and not np.allclose(box.gradient * slope, product, atol=0, equal_nan=True):
             slope = None  # a user's rule need not be: it may clip the gradient, say
     g, upstream = (box.gradient, ast.Name(f"grad({box.name})")) if slope is None else (one, literal(one))
     formula = rule_formula(node, position, _terms(box), g, upstream)

@@ -1,0 +1,155 @@
+"""Backpropagation, whole.
+
+Forward: each operation that runs makes a `Node`, which remembers what went in and what came out. Backward: visit the
+nodes newest first, and let each hand its gradient on to its parents by the chain rule.
+
+    OPERATORS[add] = Op("add", add, lambda g, out, x, y: g, lambda g, out, x, y: g)
+    OPERATORS[mul] = Op("multiply", mul, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
+    x = Variable(np.float64(3))
+    (x * x + x).backward()
+
+`tg.Value` is a `Variable` that also acts as a NumPy array, and the real rules are in `ops/`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from operator import add, attrgetter, matmul, mul, pow, sub, truediv
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from .traits import Traits
+
+Array = Any  # a NumPy number or array
+Rule = Callable[..., Array]
+V = TypeVar("V", bound="Variable")
+
+
+class Op:
+    """An operation: a forward function, and a rule for each input.
+
+    A rule is `(g, out, *inputs, **params) -> gradient`: given the gradient `g` at the result `out`, it gives that
+    input's share, or None for nothing. An operation with any number of inputs has one rule for `each` instead.
+    """
+
+    traits: "Traits"  # all else that is known about it, none of which is needed here
+
+    def __init__(self, name: str, forward: Rule, *rules: Any, each: Rule | None = None) -> None:
+        self.name, self.forward, self.rules, self.each = name, forward, rules, each
+
+
+INPUT = Op("input", lambda x: x, lambda g, out, x: g)
+OPERATORS: dict[Rule, Op] = {}  # the operation behind each of `+`, `*` and so on
+numbers = count()
+
+
+class Node:
+    """One use of an operation. `parents[i]` is the node that made `args[i]`, or None if that is a constant."""
+
+    __slots__ = ("op", "args", "parents", "params", "out", "shape", "number", "grad", "name", "call", "code", "offset")
+
+    def __init__(self, op: Op, args: tuple[Array, ...], parents: Any, params: dict[str, Any], out: Array) -> None:
+        self.op = op
+        self.args = args
+        self.parents: tuple[Any, ...] = parents
+        self.params = params  # settings such as `axis`, which have no gradient
+        self.out = out
+        self.shape: tuple[int, ...] = out.shape
+        self.number = next(numbers)  # so a node is always newer than its parents
+        self.grad: Array = None
+        self.name = self.call = self.code = self.offset = UNSET  # for drawings and messages to fill in
+
+
+UNSET: Any = None
+Pull = Callable[[Node, int, Array], Array]
+History = dict[Node, None]  # a set that keeps its order
+
+
+def evaluate(kind: type[V], op: Op, args: tuple[Array, ...], parents: Any, params: dict[str, Any]) -> V:
+    """One step forward: run `op`, and give the result a new node."""
+    result = object.__new__(kind)
+    result._array = op.forward(*args, **params)
+    result._node = Node(op, args, parents, params, result._array)
+    return result
+
+
+def history(output: Node, since: int = 0) -> History:
+    """The nodes that `output` was computed from, newest first. The search stops at any that is older than `since`."""
+    found, seen = [output], {output, None}
+    for node in found:  # which grows as we go
+        if node.number >= since:
+            for parent in node.parents:
+                if parent not in seen:
+                    seen.add(parent)
+                    found.append(parent)
+    found.sort(key=attrgetter("number"), reverse=True)
+    return dict.fromkeys(found)
+
+
+def pull(node: Node, position: int, g: Array) -> Array:
+    """One step back, the chain rule: what the gradient `g` at `node` contributes to its input at `position`."""
+    if node.op.each:
+        return node.op.each(position, g, node.out, node.args, **node.params)
+    return node.op.rules[position](g, node.out, *node.args, **node.params)
+
+
+def backward_pass(nodes: History, totals: dict[Node, Array], pull: Pull = pull) -> Iterator[tuple[Node, Array]]:
+    """Yield each of `nodes` with its gradient. `totals` holds the gradients so far: at first, only the output's."""
+    for node in nodes:
+        g = totals.pop(node, None)  # every use of a node is newer than it, so its total is complete
+        if g is None:
+            continue
+        yield node, g
+        for position, parent in enumerate(node.parents):
+            if parent not in nodes:  # a constant
+                continue
+            contribution = pull(node, position, g)
+            if contribution is None:
+                continue
+            if parent in totals:  # used twice, it moves the output in two ways, and the two effects add up
+                contribution = totals[parent] + contribution
+            totals[parent] = contribution
+
+
+def arithmetic(function: Rule, reflected: bool = False) -> Callable[[V, Any], V]:
+    """The method for an operator. Python calls the `reflected` one when the Variable is on the right, as in `2 * x`."""
+
+    def method(self: V, other: Any) -> V:
+        array, node = (other._array, other._node) if isinstance(other, Variable) else (other, None)
+        if reflected:
+            return evaluate(type(self), OPERATORS[function], (array, self._array), (node, self._node), NO_PARAMS)
+        return evaluate(type(self), OPERATORS[function], (self._array, array), (self._node, node), NO_PARAMS)
+
+    return method
+
+
+NO_PARAMS: dict[str, Any] = {}
+
+
+class Variable:
+    """A number or an array, with the node that made it."""
+
+    __slots__ = ("_array", "_node")
+
+    def __init__(self, array: Array, node: Node | None = None) -> None:
+        self._array: Array = array
+        self._node: Any = node or Node(INPUT, (), (), NO_PARAMS, array)
+
+    __add__, __radd__ = arithmetic(add), arithmetic(add, reflected=True)
+    __sub__, __rsub__ = arithmetic(sub), arithmetic(sub, reflected=True)
+    __mul__, __rmul__ = arithmetic(mul), arithmetic(mul, reflected=True)
+    __truediv__, __rtruediv__ = arithmetic(truediv), arithmetic(truediv, reflected=True)
+    __pow__, __rpow__ = arithmetic(pow), arithmetic(pow, reflected=True)
+    __matmul__, __rmatmul__ = arithmetic(matmul), arithmetic(matmul, reflected=True)
+
+    @property
+    def grad(self) -> Array:
+        return self._node.grad
+
+    def backward(self, seed: Array = 1.0) -> None:
+        """Set `.grad` on all that this was computed from. Its own gradient, with respect to itself, is `seed`."""
+        for node, g in self._walk(history(self._node), {self._node: seed}):
+            if not node.parents and node.grad is not None:  # on an input, one pass adds to the last
+                g = node.grad + g
+            node.grad = g
+
+    _walk: Callable[..., Iterable[tuple[Node, Array]]] = staticmethod(backward_pass)

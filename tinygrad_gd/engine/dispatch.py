@@ -1,0 +1,69 @@
+"""NumPy's dispatch: finding our version of a function that has met a Value. Functions are known by their identity."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .core import Variable
+
+Function = Callable[..., Any]
+
+SUPPORTED: dict[Any, Function] = {}
+"""By NumPy's function, ufunc or ufunc method, such as `np.sum`, `np.sin` or `np.add.reduce`. `ops/` fills it."""
+
+SCIPY_SPECIAL: dict[str, Function] = {}
+"""By the name in `scipy.special`, which we do not import. Each moves to `SUPPORTED` when its ufunc is first seen."""
+
+METHODS: dict[Any, Function] = {}
+"""For the methods of a Value that NumPy has no function for, such as `relu`, by the method."""
+
+
+def implementation(function: Any) -> Function | None:
+    if function not in SUPPORTED and type(function) is np.ufunc:
+        name = function.__name__
+        if name in SCIPY_SPECIAL and function is getattr(sys.modules.get("scipy.special"), name, None):
+            SUPPORTED[function] = SCIPY_SPECIAL[name]
+    return SUPPORTED.get(function)
+
+
+def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run our version of `function`. Without one, the function itself will do, provided that nothing is tracked."""
+    ours, keywords = implementation(function), ""
+    if ours:
+        if kwargs:
+            kwargs = {name: item for name, item in kwargs.items() if item is not None or name not in ("out", "dtype")}
+        try:
+            return ours(*args, **kwargs)
+        except NotImplementedError as limit:
+            keywords = f" with {limit}"
+        except TypeError:
+            if _accepts(ours, args, kwargs):
+                raise
+            keywords = f" with these arguments ({', '.join(f'{name}=' for name in kwargs) or len(args)})"
+    action = f"`{_name(function)}`{keywords}, which is not supported"
+    instead = "the functions listed in docs/operations.md, `tg.primitive` to add your own, or `v.data` to drop it"
+    if "out" in kwargs:
+        instead = "`a = a + v` in place of `a += v` or `out=a`, or start from `a = np.zeros_like(v)`"
+
+    def plain(item: Any) -> Any:
+        if type(item) in (list, tuple):
+            return type(item)(map(plain, item))
+        return item._plain(action, instead) if isinstance(item, Variable) else item  # type: ignore[attr-defined]
+
+    return function(*plain(args), **{name: plain(item) for name, item in kwargs.items()})
+
+
+def _name(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    return f"{owner.__name__}.{function.__name__}" if type(owner) is np.ufunc else str(function.__name__)
+
+
+def _accepts(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True

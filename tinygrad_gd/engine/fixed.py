@@ -1,0 +1,82 @@
+"""Finding the elements that the data fixes, such as `0 / tau` or `ndtr(inf - x)`. They have no slope, to any order.
+
+We run the graph again with NaN for every parameter. NaN spreads to whatever depends on it, so a number that comes out
+is fixed. Where a NaN spreads though the result cannot change, as in `0 * x`, the operation `absorbs` it.
+"""
+
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from .careful import Mask, all_finite
+from .core import Array, History, Node, history, numbers
+from .memory import Forgotten, replay
+from .operations import has_rule, is_linear
+
+_ZERO_SIGN = ContextVar("zero_sign", default=-1)
+
+
+def note_zero_sign() -> None:
+    """`np.sign` of a parameter at 0 is a plain 0 that looks like data, but is none. Graphs that hold it stay loud."""
+    _ZERO_SIGN.set(next(numbers))
+
+
+def fixed_elements(nodes: History, lift: Any = None) -> dict[Node, Mask]:
+    """The mask of the fixed and finite elements, for each node that has any.
+
+    `lift` runs an operation on Values, and is given while a tape listens, which must see how the masks are made.
+    """
+    if _ZERO_SIGN.get() > next(reversed(nodes)).number:
+        return {}
+    output = next(iter(nodes))
+    known = _numbers(nodes)
+    if lift:
+        known = {node: (tuple(map(lift.array, args)), lift.array(out)) for node, (args, out) in known.items()}
+    # An overflow hides a slope. That is harmless only if it was rounded away before the end.
+    overflows_count = bool(all_finite(known[output][1]))
+    shadows: dict[Node, Array] = {}
+    masks = {}
+    for node in reversed(nodes):
+        args, out = known[node]
+        shadow = _shadow(node, args, out, shadows, lift) if node.parents else None
+        if overflows_count and node.op.traits.overflows:
+            shadow = _with(shadow, np.isinf(out), out)
+        if shadow is not None:
+            shadows[node] = shadow
+            mask = np.isfinite(shadow) & np.isfinite(out)
+            if np.any(mask):
+                masks[node] = mask
+    return masks
+
+
+def _numbers(nodes: History) -> dict[Node, tuple[tuple[Array, ...], Array]]:
+    if any(type(data) is Forgotten for node in nodes for data in (*node.args, node.out)):
+        return replay(history(next(iter(nodes))))
+    return {node: (node.args, node.out) for node in nodes}
+
+
+def _shadow(node: Node, args: tuple[Array, ...], out: Array, shadows: dict[Node, Array], lift: Any) -> Array:
+    """The node's result with NaN wherever it depends on a parameter, or None if it does everywhere."""
+    op = node.op
+    if all(parent and parent not in shadows for parent in node.parents):
+        return None
+    inputs = list(args)
+    for position, parent in enumerate(node.parents):
+        if parent:
+            inputs[position] = shadows[parent] if parent in shadows else np.full(parent.shape, np.nan)[()]
+    shadow = None
+    moves = all(is_linear(op, position) for position in range(len(args)) if has_rule(op, position))
+    if op.traits.elementwise or moves:  # any other, as `sort` does, may move a NaN from its place
+        result = lift.apply(op, tuple(inputs), node.params) if lift else op.forward(*inputs, **node.params)
+        shadow = _with(None, ~np.isnan(result), out)
+    if op.traits.absorbs:
+        shadow = _with(shadow, op.traits.absorbs(out, *inputs, **node.params), out)
+    return shadow
+
+
+def _with(shadow: Array, mask: Mask, out: Array) -> Array:
+    """`shadow`, in which the elements at `mask` are fixed too."""
+    if not np.any(mask):
+        return shadow
+    return np.where(mask, out, np.nan if shadow is None else shadow)[()]

@@ -1,0 +1,272 @@
+"""A Value that stands for a pandas Series or DataFrame, or for a polars column, and gives what that would give.
+
+It takes its labels off, lets an ordinary Value do the work, and puts the result's labels on. Whatever else pandas can
+do is left to pandas itself if no gradient is lost by that, and is refused otherwise.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .core import Array
+from .errors import GradientError
+from .labels import Labels, check_aligned, elementwise_labels, own_labels, product_labels, selected
+from .memory import hold
+from .value import Value, as_value, frozen, guard_of, wrap
+
+_INSTEAD = "`.to_numpy()` first, and then NumPy's functions"
+
+_SKIPPING_NAN: dict[Any, Any] = {
+    np.sum: np.nansum, np.prod: np.nanprod, np.mean: np.nanmean, np.var: np.nanvar, np.std: np.nanstd,
+    np.max: np.nanmax, np.min: np.nanmin,
+}  # fmt: skip
+_RUNNING = {np.cumsum: 0, np.cumprod: 1}
+"""With what each may put in place of NaN."""
+_CALL_A_METHOD: dict[Any, str] = {
+    np.amax: "max", np.amin: "min", np.around: "round",
+    **{function: function.__name__ for function in (*_SKIPPING_NAN, *_RUNNING, np.clip, np.round, np.transpose)},
+    **{function: function.__name__ for function in (np.any, np.all, np.argmax, np.argmin, np.argsort, np.squeeze)},
+    **{function: function.__name__ for function in (np.take, np.repeat)},
+}  # fmt: skip
+"""The NumPy functions that hand a pandas object to its own method. All others see only its numbers."""
+
+
+def labels_of(data: Any) -> Labels | None:
+    """The labels of a pandas object, or of the Value that stands for one."""
+    return data._labels if type(data) is Labelled else own_labels(data)
+
+
+def label_like(fresh: Value, model: Any) -> Value:
+    """Give a Value that no one else holds yet the labels of `model`, if that has any."""
+    labels = labels_of(model)
+    if labels is not None:
+        fresh.__class__ = Labelled
+        guard_of(fresh).labels = labels
+    return fresh
+
+
+def with_labels(result: Any, labels: Labels | None) -> Any:
+    """A Value or a plain array as the pandas object with these labels. Of another shape, it is left as it is."""
+    if labels is None or not labels.fit(np.shape(result)):
+        return result
+    if not isinstance(result, Value):
+        return labels.around(result)
+    twin = wrap(frozen(result), result._node)
+    twin.__class__ = Labelled
+    guard_of(twin).labels = labels
+    hold(twin)
+    return twin
+
+
+def unlabelled(item: Any) -> Any:
+    """`item` without its labels, which may be those of a Value or of a pandas object."""
+    if type(item) in (list, tuple):
+        return type(item)(map(unlabelled, item))
+    return item if labels_of(item) is None else as_value(item)
+
+
+def _reduction(function: Any) -> Callable[..., Any]:
+    """The method. Its default axis is 0, its `ddof` is 1, and it skips NaN."""
+
+    def method(self: "Labelled", axis: Any = 0, skipna: bool = True, **options: Any) -> Any:
+        if function in (np.var, np.std):
+            options.setdefault("ddof", 1)
+        numbers, axes = self._unlabelled(), self._labels.axes
+        if options.get("keepdims") or type(axis) is tuple:  # which only NumPy knows
+            return function(numbers, axis, **options)
+        axis = self._axis(function, axis)
+        skips = skipna and (bool(axes) or function in (np.max, np.min))  # polars skips NaN in its extremes alone
+        reduce = _SKIPPING_NAN[function] if skips and np.isnan(numbers).any() else function
+        result = reduce(numbers, axis, **options)
+        return with_labels(result, Labels((axes[1 - axis],))) if np.ndim(result) else result
+
+    return method
+
+
+def _running(function: Any) -> Callable[..., Any]:
+    def method(self: "Labelled", axis: Any = 0, skipna: bool = True) -> Any:
+        numbers, axis = self._unlabelled(), self._axis(function, axis or 0)
+        missing = np.isnan(numbers) & skipna
+        total = function(np.where(missing, _RUNNING[function], numbers), axis)
+        return with_labels(np.where(missing, np.nan, total), self._labels)
+
+    return method
+
+
+def _keeping_labels(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **options: with_labels(getattr(self._unlabelled(), name)(*args, **options), self._labels)
+
+
+def _without_gradient(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **options: getattr(self._labels.around(self._read().copy()), name)(*args, **options)
+
+
+def _left_to_pandas(name: str) -> Any:
+    return property(lambda self: self.__getattr__(name))
+
+
+class Indexer:
+    """`.loc` or `.iloc`."""
+
+    def __init__(self, value: "Labelled", name: str) -> None:
+        self.value, self.name = value, name
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.value._take(*self._places(key))
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        self.value._store(*self._places(key), new)
+
+    def _places(self, key: Any) -> tuple[Any, Labels | None]:
+        return selected(self.value._labels, lambda table: getattr(table, self.name)[_plain_key(key)])
+
+
+def _plain_key(key: Any) -> Any:
+    if type(key) is tuple:
+        return tuple(map(_plain_key, key))
+    return key._plain("using it as a key", "`v.detach()`")[...] if isinstance(key, Value) else key
+
+
+class Labelled(Value):
+    __slots__ = ()
+
+    @property
+    def _labels(self) -> Labels:
+        return guard_of(self).labels  # type: ignore[no-any-return]
+
+    def _unlabelled(self) -> Value:
+        return wrap(frozen(self), self._node)
+
+    def _plain(self, action: str, instead: str) -> Any:
+        return self._labels.around(self._read(action, instead).copy())
+
+    def __getattr__(self, name: str) -> Any:
+        axes = () if name.startswith("_") else self._labels.axes
+        if name.startswith("_") or not hasattr(self._labels.around(np.broadcast_to(0.0, self.shape)), name):
+            raise AttributeError(f"'Value' object has no attribute {name!r}")
+        if len(axes) == 2 and name in axes[1] and not hasattr(sys.modules["pandas"].DataFrame, name):
+            return self[name]
+        return getattr(self._plain(f"`.{name}`, which is not supported", _INSTEAD), name)
+
+    # Arithmetic
+
+    def _call_ufunc(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+        given = [labels_of(item) for item in inputs]
+        labels = None if ufunc.signature else elementwise_labels([each for each in given if each is not None])
+        result = self._unlabelled()._call_ufunc(ufunc, unlabelled(inputs))
+        if result is NotImplemented:
+            return result
+        if ufunc is np.matmul:
+            labels = product_labels(given[0], given[1], np.shape(result))
+        if type(result) is tuple:
+            return tuple(with_labels(each, labels) for each in result)
+        return with_labels(result, labels)
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if function in _CALL_A_METHOD and args and args[0] is self and self._labels.axes:
+            return self._as_numpy_calls_it(function, *args[1:], **kwargs)
+        return function(*unlabelled(args), **{name: unlabelled(item) for name, item in kwargs.items()})
+
+    def _as_numpy_calls_it(self, function: Any, *args: Any, **options: Any) -> Any:
+        """NumPy passes its own defaults on to the method."""
+        name = _CALL_A_METHOD[function]
+        if name in ("take", "repeat", "squeeze"):
+            return function(self._plain(f"`np.{name}` of a pandas object", _INSTEAD), *args, **options)
+        if name in ("var", "std"):
+            options.setdefault("ddof", 0)
+        if not args and name in ("sum", "prod", "mean", "var", "std", "max", "min", "any", "all"):
+            options.setdefault("axis", None)
+        return getattr(self, name)(*args, **options)
+
+    def _axis(self, function: Any, axis: Any) -> Any:
+        """The number of the axis that pandas means. What None means for a table varies by version, so we ask it."""
+        if axis is None and self.ndim == 2:
+            table = sys.modules["pandas"].DataFrame(np.eye(2))
+            return 0 if np.ndim(getattr(table, function.__name__)(axis=None)) else None
+        axis = {"index": 0, "rows": 0, "columns": 1}.get(axis, axis)
+        return axis if axis is None else np.lib.array_utils.normalize_axis_index(axis, self.ndim)
+
+    sum, prod, mean, var, std, max, min = map(_reduction, _SKIPPING_NAN)
+    cumsum, cumprod = map(_running, _RUNNING)
+    copy, astype = map(_keeping_labels, ("copy", "astype"))
+    any, all, round = map(_without_gradient, ("any", "all", "round"))
+    argmax, argmin, argsort = map(_without_gradient, ("argmax", "argmin", "argsort"))
+    take, repeat, squeeze = map(_left_to_pandas, ("take", "repeat", "squeeze"))
+
+    def dot(self, other: Any) -> Any:
+        return self @ other
+
+    def clip(self, lower: Any = None, upper: Any = None, **limits: Any) -> Any:  # type: ignore[override]
+        """To pandas a limit of NaN is no limit."""
+        lower = limits.pop("a_min", limits.pop("min", lower))
+        upper = limits.pop("a_max", limits.pop("max", upper))
+        if limits:
+            raise GradientError(f"`clip` of a pandas object is not supported with {', '.join(limits)}: use {_INSTEAD}")
+        result: Any = self
+        for limit, within, widest in ((lower, np.maximum, -np.inf), (upper, np.minimum, np.inf)):
+            if limit is not None:
+                result = within(result, with_labels(np.where(np.isnan(limit), widest, limit), labels_of(limit)))
+        return result
+
+    def transpose(self, *axes: Any) -> Any:
+        numbers = self._unlabelled().transpose(*axes)
+        return numbers if axes and axes != (None,) else with_labels(numbers, Labels(self._labels.axes[::-1]))
+
+    # Selecting
+
+    def to_numpy(self, dtype: Any = None) -> Value:
+        return self._unlabelled() if dtype is None else self._unlabelled().astype(dtype)
+
+    values = property(to_numpy)
+    loc, iloc = property(partial(Indexer, name="loc")), property(partial(Indexer, name="iloc"))
+    index = property(lambda self: self._labels.axes[0])
+    columns = property(lambda self: self._labels.axes[1])
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._take(*self._places(index))
+
+    def __setitem__(self, index: Any, new: Any) -> None:
+        self._store(*self._places(index), new)
+
+    def _places(self, key: Any) -> tuple[Any, Labels | None]:
+        """What `[key]` selects. A key that means nothing to pandas, as in `X[:, 0]`, goes by position."""
+        axes = self._labels.axes
+        is_for_numpy = type(key) is tuple and axes and axes[-1].nlevels == 1
+        if not axes or is_for_numpy or key is None or key is ...:
+            return unlabelled(key), None if axes else self._labels
+        key = _plain_key(key)
+        if isinstance(key, np.ndarray) and not key.shape:
+            key = key[()]
+        is_label = isinstance(key, str | int | np.integer)
+        if is_label and key in axes[-1] and type(place := axes[-1].get_loc(key)) is int:  # the usual case, quickly
+            return (..., place), Labels(axes[:-1]) if len(axes) == 2 else None
+        try:
+            return selected(self._labels, lambda table: table[key])
+        except KeyError:
+            if axes[-1].dtype.kind in "iuf" or np.asarray(key).dtype.kind not in "iu":
+                raise
+            return key, None
+
+    def _take(self, index: Any, labels: Labels | None) -> Any:
+        return with_labels(self._unlabelled()[index], labels)
+
+    def _store(self, index: Any, labels: Labels | None, new: Any) -> None:
+        theirs = labels_of(new)
+        if labels and theirs:
+            for one, other in zip(labels.axes, theirs.axes, strict=False):
+                check_aligned(one, other)
+        changed = self._unlabelled().copy()
+        changed[index] = unlabelled(new)
+        self._become(changed)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._labels.axes[1] if self.ndim == 2 else self._unlabelled())
+
+    def __contains__(self, key: Array) -> bool:
+        return key in (self._labels.axes[-1] if self._labels.axes else list(self))
+
+
+Value._label_like = label_like

@@ -1,0 +1,277 @@
+"""What makes a `Value` act as an array: NumPy's protocols, the methods of ndarray, and the ways out to numbers."""
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+
+from .convert import has_own_meaning
+from .core import Array, Variable
+from .dispatch import METHODS, SUPPORTED, dispatch
+from .errors import GradientError
+from .mode import MODE, note_stop
+from .safety import Guard
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from . import signatures as sig
+
+V = TypeVar("V", bound="ArrayMethods")
+
+_WHOLE = (np.sum, np.mean)  # nearly every loss ends in one, so they skip the checks of their arguments
+_TO_ARRAY = (
+    "`np.stack` or `np.concatenate` to join Values, `np.zeros_like(v)` for an array to fill, "
+    "`tg.constant(frame) @ w` in place of `frame @ w` or `array.dot(w)`, or `v.data` to drop it on purpose"
+)
+_TO_NUMBER = (
+    "`np.sin(v)` and its like in place of `math.sin(v)`, `np.stack(values)` in place of a list of them, "
+    "`np.zeros_like(v)` for an array to fill, or `v.item()` to drop it on purpose"
+)
+
+
+def takes_over(other: object) -> bool:
+    """Whether NumPy's protocol gives `other` its turn: it has ufuncs of its own, or has asked to be left alone."""
+    if isinstance(other, Variable | np.ndarray) or not hasattr(type(other), "__array_ufunc__"):
+        return False
+    return has_own_meaning(other)
+
+
+def _method(function: Any) -> Any:
+    """A method that does what a NumPy function does."""
+
+    def method(self: "ArrayMethods", *args: Any, **kwargs: Any) -> Any:
+        return dispatch(function, (self, *args), kwargs) if args or kwargs else SUPPORTED[function](self)
+
+    return method
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[V], V]:
+    return lambda self: self._call_ufunc(ufunc, (self,))
+
+
+def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[V, Any], V]:
+    return lambda self, other: self._call_ufunc(ufunc, (other, self) if reflected else (self, other))
+
+
+def _comparison(ufunc: np.ufunc) -> "Callable[[Any, Any], NDArray[np.bool]]":
+    def compare(self: "ArrayMethods", other: Any) -> Any:
+        numeric = isinstance(other, int | float | list | tuple) or hasattr(other, "__array__")
+        return self._call_ufunc(ufunc, (self, other)) if numeric else NotImplemented
+
+    return compare
+
+
+class ArrayMethods(Variable):
+    __slots__ = ("_guard",)
+    _guard: Guard | None
+    __array_priority__ = __pandas_priority__ = 10_000  # `series * v` comes to us
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        return self._array.ndim  # type: ignore[no-any-return]
+
+    @property
+    def size(self) -> int:
+        return self._array.size  # type: ignore[no-any-return]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._array.dtype  # type: ignore[no-any-return]
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar Value has no length and cannot be looped over")
+        return self.shape[0]
+
+    # NumPy's protocols
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "__call__":
+            if not kwargs:
+                return self._call_ufunc(ufunc, inputs)
+            target = kwargs["out"][0] if kwargs.keys() == {"out"} else None
+            if isinstance(target, ArrayMethods):
+                target.fill(ufunc(*inputs))
+                return target
+            return dispatch(ufunc, inputs, kwargs)
+        if method == "at" and ufunc is not np.add and isinstance(inputs[0], ArrayMethods):  # graphs share its memory
+            raise GradientError(f"`{ufunc.__name__}.at` is not supported: use `np.add.at`, or `a[i] = ...`")
+        return dispatch(getattr(ufunc, method), inputs, kwargs)
+
+    def _call_ufunc(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+        raise NotImplementedError  # which operands need a closer look is for `Value` to say
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if function in _WHOLE and len(args) == 1 and not kwargs:
+            return SUPPORTED[function](self)
+        return dispatch(function, args, kwargs)
+
+    # The operators that the core does not have
+
+    __neg__ = _unary(np.negative)
+    __pos__ = _unary(np.positive)
+    __abs__ = _unary(np.absolute)
+    __mod__ = _binary(np.remainder)
+    __rmod__ = _binary(np.remainder, reflected=True)
+    __lt__ = _comparison(np.less)
+    __le__ = _comparison(np.less_equal)
+    __gt__ = _comparison(np.greater)
+    __ge__ = _comparison(np.greater_equal)
+    __eq__: Any = _comparison(np.equal)
+    __ne__: Any = _comparison(np.not_equal)
+    __divmod__: Any = _binary(np.divmod)
+    __rdivmod__: Any = _binary(np.divmod, reflected=True)
+    __floordiv__: Any = _binary(np.floor_divide)
+    __rfloordiv__: Any = _binary(np.floor_divide, reflected=True)
+    __and__ = __rand__ = _binary(np.bitwise_and)
+    __or__ = __ror__ = _binary(np.bitwise_or)
+    __xor__ = __rxor__ = _binary(np.bitwise_xor)
+    __invert__ = _unary(np.invert)
+
+    # The methods of ndarray, and a few of PyTorch's
+
+    exp = _unary(np.exp)
+    log = _unary(np.log)
+    log1p = _unary(np.log1p)
+    sqrt = _unary(np.sqrt)
+    sin = _unary(np.sin)
+    cos = _unary(np.cos)
+    tanh = _unary(np.tanh)
+    abs = _unary(np.absolute)
+    conj = _unary(np.conjugate)
+    conjugate = conj
+    sum: "sig.Total[Self]" = _method(np.sum)
+    mean: "sig.Total[Self]" = _method(np.mean)
+    prod: "sig.Total[Self]" = _method(np.prod)
+    var: "sig.Spread[Self]" = _method(np.var)
+    std: "sig.Spread[Self]" = _method(np.std)
+    max: "sig.Extreme[Self]" = _method(np.max)
+    min: "sig.Extreme[Self]" = _method(np.min)
+    cumsum: "sig.AlongAxes[Self]" = _method(np.cumsum)
+    cumprod: "sig.AlongAxes[Self]" = _method(np.cumprod)
+    squeeze: "sig.AlongAxes[Self]" = _method(np.squeeze)
+    ravel: "sig.InOrder[Self]" = _method(np.ravel)
+    copy: "sig.InOrder[Self]" = _method(np.copy)
+    swapaxes: Callable[[int, int], Self] = _method(np.swapaxes)
+    repeat: "sig.Repeat[Self]" = _method(np.repeat)
+    take: "sig.Take[Self]" = _method(np.take)
+    dot: Callable[[Any], Self] = _method(np.dot)
+    trace: "sig.Diagonal[Self]" = _method(np.trace)
+    diagonal: "sig.Diagonal[Self]" = _method(np.diagonal)
+    clip: "sig.Clip[Self]" = _method(np.clip)
+    astype: "sig.Convert[Self]" = _method(np.astype)
+    argmax: "sig.Extreme[NDArray[np.intp]]" = _method(np.argmax)
+    argmin: "sig.Extreme[NDArray[np.intp]]" = _method(np.argmin)
+    argsort: "sig.AlongAxes[NDArray[np.intp]]" = _method(np.argsort)
+    any: "sig.Extreme[NDArray[np.bool]]" = _method(np.any)
+    all: "sig.Extreme[NDArray[np.bool]]" = _method(np.all)
+    nonzero: "Callable[[], tuple[NDArray[np.intp], ...]]" = _method(np.nonzero)
+    round: "sig.Rounding[NDArray[Any]]" = _method(np.round)
+    __round__: Any = round
+
+    def relu(self) -> Self:
+        return METHODS[ArrayMethods.relu](self)  # type: ignore[no-any-return]
+
+    def sigmoid(self) -> Self:
+        return METHODS[ArrayMethods.sigmoid](self)  # type: ignore[no-any-return]
+
+    @property
+    def T(self) -> Self:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Self:
+        return self.swapaxes(-1, -2)
+
+    def transpose(self, *axes: Any) -> Self:
+        order = axes[0] if len(axes) == 1 else axes or None
+        return dispatch(np.transpose, (self, order), {})  # type: ignore[no-any-return]
+
+    def reshape(self, *shape: Any, order: "sig.Order" = "C") -> Self:
+        lengths = shape[0] if len(shape) == 1 else shape
+        return dispatch(np.reshape, (self, lengths, order), {})  # type: ignore[no-any-return]
+
+    def flatten(self, order: "sig.Order" = "C") -> Self:
+        return self.ravel(order).copy()
+
+    def sort(self: Any, axis: int = -1) -> None:
+        self[...] = np.sort(self, axis)
+
+    def fill(self: Any, value: Any) -> None:
+        self[...] = value
+
+    # The ways out
+
+    def item(self, *index: int) -> float:
+        """The plain Python number, outside the graph."""
+        if self._node:
+            note_stop(".item()")
+        return self._read().item(*index)  # type: ignore[no-any-return]
+
+    def tolist(self) -> Any:
+        return self._read("`tolist()`", "`list(v)` for a list of Values, or `v.data.tolist()`").tolist()
+
+    def __hash__(self) -> int:
+        """A constant number is a key as that number is. Any other Value is a key by its identity."""
+        if self._node or self.shape:
+            self._only_as_a_value("it uses an array as a key")
+            return object.__hash__(self)
+        return hash(self._read())
+
+    def _only_as_a_value(self, reason: str) -> None:
+        """While recording, a constant may stand in for a plain number, which would answer differently."""
+        if not self._node and (tape := MODE.get().tape):
+            tape.spoil(reason)
+
+    def __bool__(self) -> bool:
+        truth: Any = self if self.dtype == bool else self != 0
+        return bool(truth._read() if isinstance(truth, ArrayMethods) else truth)
+
+    def __float__(self) -> float:
+        return float(self._read("turning it into a plain number", _TO_NUMBER))
+
+    def __int__(self) -> int:
+        return int(self._read("turning it into an integer", "`int(v.item())`, or `np.floor(v)`"))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError("only a single integer can serve as a position or a count")
+        return operator.index(self._read())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._read(), spec) if spec else str(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> "NDArray[Any]":
+        is_tracked = self._node and MODE.get().tracking
+        if is_tracked and not self.shape and dtype in (None, object):
+            box = np.empty((), object)  # lets `np.array([v1, v2])` hold the Values themselves
+            box[()] = self
+            return box
+        array = np.array(self._read("turning it into a plain array", _TO_ARRAY), dtype, copy=copy or None).view()
+        array.flags.writeable = bool(copy)  # graphs may share this memory
+        return array
+
+    def _plain(self, action: str, instead: str) -> Any:
+        """What this Value stands for, to be given to a function that we cannot follow."""
+        self._refuse_to_drop(action, instead)
+        return np.asarray(self)
+
+    def _read(self, action: str = "", instead: str = "") -> Array:
+        """The data, for use outside the graph. With an `action` to name, only if no gradient is lost by it."""
+        if action:
+            self._refuse_to_drop(action, instead)
+        if self._guard:
+            self._guard.check()
+        if tape := MODE.get().tape:
+            tape.read(self._array)
+        return self._array
+
+    def _refuse_to_drop(self, action: str, instead: str) -> None:
+        if self._node and MODE.get().tracking:
+            raise GradientError(f"a Value would lose its gradient through {action}. Use {instead}")

@@ -1,0 +1,106 @@
+"""What users can change behind a graph's back: data that they were lent, and arrays that NumPy would let share memory.
+
+Values never share memory. Where NumPy's arrays would, and a write would show through, we raise.
+"""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from .core import INPUT, NO_PARAMS, Array, Node
+from .errors import GradientError
+
+ADVICE = "Index the whole array in one step (`a[i, j] = w`, `a[i] *= 2`), or take `.copy()` of the part"
+
+
+class Leaf(Node):
+    """A parameter. `out` follows the Value's data, and `grad` adds up until that data changes."""
+
+    __slots__ = ("lent", "grad_at")
+
+    def __init__(self, data: Array) -> None:
+        super().__init__(INPUT, (), (), NO_PARAMS, data)
+        self.lent = False  # the user holds `out`, and may change it at any time
+        self.grad_at: Array = None  # the data at which `grad` was taken
+
+    def unspent_grad(self) -> Array:
+        """The gradient, unless the data was updated after it was taken."""
+        if self.grad_at is self.out:
+            return self.grad
+        if self.grad_at is None or not self.lent:
+            return None
+        return self.grad if np.array_equal(self.grad_at, self.out, equal_nan=True) else None
+
+    def note_point(self) -> None:
+        """The gradient is about to be taken at the data as it is now."""
+        self.grad_at = self.out.copy() if self.lent else self.out
+
+
+class SharedMemory:
+    """The buffer that an array and its views would share."""
+
+    __slots__ = ("owner", "writes")
+
+    def __init__(self, owner: object) -> None:
+        self.owner = weakref.ref(owner)
+        self.writes = 0
+
+
+class Guard:
+    """What sets a Value apart from an ordinary one. Most Values have none."""
+
+    lent = False
+    """The user holds the array, and may change it at any time."""
+    labels: Any = None
+    """Those of the pandas object that this Value stands for."""
+    name: str | None = None
+    """A constant's, which has no node to hold it."""
+    axis_on_purpose = False
+    """Its axes of length 1 were asked for, so broadcasting along them is no accident."""
+
+    memory: SharedMemory | None = None
+    seen = 0
+    """The writes to `memory` that this Value shows. With fewer than there were, it is out of date."""
+    index: Any = NotImplemented
+    """The index that took this view from the owner, so that `a[i] += w` can be told by its closing `a[i] = ...`."""
+    from_loop = False
+
+    def is_quiet(self) -> bool:
+        """Whether an operation can take the Value's array as it is."""
+        if self.lent or self.labels is not None:
+            return False
+        return self.memory is None or self.seen == self.memory.writes
+
+    def owner(self) -> Any:
+        """The Value whose memory this one would use, if that still lives."""
+        return self.memory and self.memory.owner()
+
+    def is_view_of_another(self, value: object) -> bool:
+        owner = self.owner()
+        return owner is not None and owner is not value
+
+    def check(self) -> None:
+        if self.memory and self.seen != self.memory.writes:
+            raise GradientError(
+                "this array shares memory, in NumPy, with a slice, row, transpose or reshape that has since been "
+                f"changed; Values have no views, so it would not show the change. {ADVICE}"
+            )
+
+    def note_write(self) -> None:
+        if self.memory:
+            self.memory.writes += 1
+            self.seen = self.memory.writes
+
+    def take_back(self, part: "Guard | None", index: Any) -> None:
+        """If `part` is this array's `[index]`, updated in place and now being stored back, all is in step again."""
+        if part is None or part.memory is not self.memory:
+            return
+        if part.seen == self.seen + 1 and repr(part.index) == repr(index):
+            self.seen = part.seen
+
+
+def refuse_write_through() -> GradientError:
+    return GradientError(
+        f"NumPy would write through this view into the array it came from, but Values have no views. {ADVICE}"
+    )

@@ -1,0 +1,96 @@
+"""Pickles and deep copies. Each object is stored as a plain state with a version, so that our code can move freely.
+
+A pickle names only the functions of this file, and built-in operations by their names. Those must stay.
+"""
+
+import copyreg
+from typing import Any
+
+from .engine.composed import Call
+from .engine.core import Node, Op, history
+from .engine.errors import site
+from .engine.labelled import Labelled
+from .engine.labels import Labels
+from .engine.loud import Unfinished
+from .engine.memory import Forgotten
+from .engine.operations import OPS
+from .engine.safety import Leaf
+from .engine.value import Value, restore, state_of
+from .ops.indexing import Slot
+from .ops.primitive import custom_op, users_functions
+
+VERSION = 2
+State = dict[str, Any]
+
+
+def _check(state: State) -> None:
+    if state["version"] > VERSION:
+        raise ValueError(f"this was stored in format {state['version']} by a later tinygrad_gd: upgrade to open it")
+
+
+def _store_value(value: Value) -> Any:
+    state = state_of(value)
+    # With the oldest node first, each one's parents are already stored, so deep graphs need no recursion.
+    graph = list(history(state["node"]))[::-1] if state["node"] else []
+    labels = state["labels"] and state["labels"].axes
+    return load_value, ({"version": VERSION, "graph": graph, **state, "labels": labels},)
+
+
+def load_value(state: State) -> Value:
+    _check(state)
+    labels = None if state["labels"] is None else Labels(state["labels"])
+    return restore(object.__new__(Value if labels is None else Labelled), {**state, "labels": labels})
+
+
+_OF_ANY_NODE = ("op", "args", "parents", "params", "out", "name", "call")
+
+
+def _store_node(node: Node) -> Any:
+    state = {"version": VERSION, "site": site(node), **{name: getattr(node, name) for name in _OF_ANY_NODE}}
+    state["grad"] = node.grad.g if type(node.grad) is Unfinished else node.grad
+    state["leaf"] = {"lent": node.lent, "grad_at": node.grad_at} if type(node) is Leaf else None
+    return load_node, (state,)
+
+
+def load_node(state: State) -> Node:
+    _check(state)
+    node: Node
+    if state["leaf"]:
+        node = leaf = Leaf(state["out"])
+        leaf.lent, leaf.grad_at = state["leaf"]["lent"], state["leaf"]["grad_at"]
+    else:
+        node = Node(state["op"], state["args"], state["parents"], state["params"], state["out"])
+    node.grad, node.name, node.call, node.code = state["grad"], state["name"], state["call"], state["site"]
+    if node.parents and node.shape and node.grad is not None:
+        node.grad = Unfinished(node.grad)
+    return node
+
+
+def _store_op(op: Op) -> Any:
+    return load_op, (op.name, *users_functions(op)) if op.traits.custom else (op.name,)
+
+
+def load_op(name: str, *functions: Any) -> Op:
+    return custom_op(name, functions[0], functions[1:]) if functions else OPS[name]
+
+
+def load_forgotten(shape: tuple[int, ...], dtype: Any) -> Forgotten:
+    return Forgotten(shape, dtype)
+
+
+def load_call(*fields: Any) -> Call:
+    return Call(*fields)
+
+
+def load_slot(position: int) -> Slot:
+    return Slot(position)
+
+
+for _kind in (Value, Labelled):
+    copyreg.pickle(_kind, _store_value)
+for _node_kind in (Node, Leaf):
+    copyreg.pickle(_node_kind, _store_node)
+copyreg.pickle(Op, _store_op)
+copyreg.pickle(Forgotten, lambda array: (load_forgotten, (array.shape, array.dtype)))
+copyreg.pickle(Call, lambda call: (load_call, (call.name, call.inputs)))
+copyreg.pickle(Slot, lambda slot: (load_slot, (slot.position,)))
