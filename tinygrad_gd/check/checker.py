@@ -1,7 +1,7 @@
 """The gradient checker: from a function and a point to a report."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,17 +11,17 @@ from ..engine.errors import site
 from ..engine.memory import replay
 from ..engine.value import node_of
 from .compare import FAIL, INCONCLUSIVE, KINK, MAX_ENTRIES, PASS, Comparison, compare
-from .ladder import EPSILON
 from .mistakes import likely_mistake
 from .problem import Autodiff, Claimed, Function, Misshapen, layout_of, random_weights, spell
-from .report import Report, Row
+from .report import Report, Row, Verdict
 
-VERDICTS = {PASS: "pass", INCONCLUSIVE: "inconclusive", KINK: "kink", FAIL: "fail"}
-SHOWN = 5
+VERDICTS: dict[int, Verdict] = {PASS: "pass", INCONCLUSIVE: "inconclusive", KINK: "kink", FAIL: "fail"}
+SHOWN = 5  # rows in a report
+NOISY = 100 * np.finfo(float).eps  # noise over this share of a value is more than the rounding of float64 arithmetic
 
 
 @np.errstate(all="ignore")
-def gradcheck(f: Function, x: Any, grad: Function | None = None, order: int = 1) -> Report:
+def gradcheck(f: Function, x: Any, grad: Function | None = None, order: Literal[1, 2] = 1) -> Report:
     """Hold a gradient of `f` at `x` against numerical differences: that of our autodiff, or what `grad` returns.
 
     `x` is a number, an array, or a dict, list or tuple of them; a dict reaches `f` and `grad` by keyword. With `grad`,
@@ -30,7 +30,8 @@ def gradcheck(f: Function, x: Any, grad: Function | None = None, order: int = 1)
     >>> gradcheck(np.sin, 1.0, grad=lambda x: -np.cos(x)).reason
     'a flipped sign'
     """
-    if not callable(f) or not (grad is None or callable(grad)):
+    functions = [f] if grad is None else [f, grad]
+    if not all(map(callable, functions)):
         raise TypeError("`f` and `grad` must be functions of x, as in `gradcheck(lambda x: x**2, 3.0, lambda x: 2*x)`")
     if order not in (1, 2):
         raise ValueError(f"`order` must be 1 or 2, got {order!r}")
@@ -51,10 +52,11 @@ def gradcheck(f: Function, x: Any, grad: Function | None = None, order: int = 1)
     return report
 
 
-def assert_gradients(f: Function, x: Any, grad: Function | None = None, order: int = 1) -> None:
+def assert_gradients(f: Function, x: Any, grad: Function | None = None, order: Literal[1, 2] = 1) -> None:
     """Raise an `AssertionError` that holds the report, unless `gradcheck` passes."""
     __tracebackhide__ = True  # pytest then points at the caller's line
-    if not (report := gradcheck(f, x, grad, order)):
+    report = gradcheck(f, x, grad, order)
+    if not report:
         raise AssertionError(str(report))
 
 
@@ -70,72 +72,98 @@ def _check(problem: Claimed | Autodiff) -> Report:
     if not np.isfinite(problem.centre).all():
         return Report("inconclusive", "outside the domain: the function is NaN or infinite at x")
     problem.blend_outputs()
-    if not (drift := problem.drift()):
-        try:
-            jacobian = problem.jacobian(problem.x.copy())
-        except Misshapen as error:
-            return Report("fail", str(error))
-        comparisons = compare(problem, jacobian)
-        drift = problem.drift()  # again, for a function that changes only now and then
-    if drift:
-        reason = f"the function is not deterministic: two calls at x differ by {drift:.2g}. Fix its random seed"
-        return Report("inconclusive", reason)
+    if drift := problem.drift():
+        return _not_deterministic(drift)
+    try:
+        jacobian = problem.jacobian(problem.x.copy())
+    except Misshapen as error:
+        return Report("fail", str(error))
+    comparisons = compare(problem, jacobian)
+    if drift := problem.drift():  # again, for a function that changes only now and then
+        return _not_deterministic(drift)
     return _report(problem, jacobian, comparisons)
 
 
+def _not_deterministic(drift: float) -> Report:
+    reason = f"the function is not deterministic: two calls at x differ by {drift:.2g}. Fix its random seed"
+    return Report("inconclusive", reason)
+
+
 def _report(problem: Claimed | Autodiff, jacobian: Array, comparisons: list[Comparison]) -> Report:
-    verdicts = np.array([each.verdicts() for each in comparisons])
-    single = np.array([each.is_entry for each in comparisons]).repeat(verdicts.shape[1])
-    excess = np.nan_to_num([each.excess for each in comparisons])
-    ranking = np.lexsort([-excess.ravel(), ~single, -verdicts.ravel()])
-
-    def ranked(place: int) -> tuple[Comparison, int]:
-        number, output = divmod(place, verdicts.shape[1])
-        return comparisons[number], output
-
-    def row(each: Comparison, output: int) -> Row:
-        name = spell(problem.place(output, each.along)) if each.is_entry else "a random direction"
-        claimed, numerical, bound = (float(column[output]) for column in (each.claimed, each.found.slope, each.bound))
-        return Row(name, claimed, numerical, bound, VERDICTS[each.verdicts()[output]])
-
-    rows = tuple(row(*ranked(place)) for place in ranking[:SHOWN])
-    if rows[0].verdict == "fail" and single[ranking[0]]:
-        reason = likely_mistake(problem, jacobian, [each for each in comparisons if each.is_entry])
+    entries = [each for each in comparisons if each.is_entry]
+    ranking = _worst_first(comparisons, SHOWN)
+    rows = tuple(_row(problem, each, output) for each, output in ranking)
+    verdict = rows[0].verdict
+    worst, output = ranking[0]
+    if verdict == "pass":
+        reason = "the gradient agrees with numerical differences"
+    elif verdict == "kink":
+        reason = _describe_kink(rows[0], worst.found.left[output], worst.found.right[output])
+    elif verdict == "inconclusive":
+        reason = _why_inconclusive(rows[0], worst, output, problem.centre[output])
+    elif worst.is_entry:
+        reason = likely_mistake(problem, jacobian, entries)
     else:
-        reason = _reason(problem, rows[0], *ranked(ranking[0]))
-    notes = [f"Checked {single.sum():,} of {problem.outputs.size * problem.x.size:,} entries one by one."]
-    if problem.x.size > MAX_ENTRIES and rows[0].verdict == "fail":
-        notes.append("The entries were sampled, so more may be wrong.")
-    elif problem.x.size > MAX_ENTRIES:
-        notes.append("The rest were sampled, along seeded random directions through all of them.")
+        reason = "many small errors add up, though no entry that was checked is clearly wrong"
+    if not worst.is_entry:  # a direction has no place to name
+        [(worst, output)] = _worst_first(entries, 1)
+    return Report(verdict, reason, problem.place(output, worst.along), rows, _notes(problem, len(entries), verdict))
+
+
+def _worst_first(comparisons: list[Comparison], count: int) -> list[tuple[Comparison, int]]:
+    """So many pairs of a comparison and an output: by verdict, then entries before directions, then by excess."""
+    verdicts = np.array([each.verdicts() for each in comparisons])
+    outputs = verdicts.shape[1]
+    is_direction = np.repeat([not each.is_entry for each in comparisons], outputs)
+    excess = np.nan_to_num([each.excess for each in comparisons])
+    ranking = np.lexsort([-excess.ravel(), is_direction, -verdicts.ravel()])
+    return [(comparisons[place // outputs], place % outputs) for place in ranking[:count]]
+
+
+def _row(problem: Claimed | Autodiff, comparison: Comparison, output: int) -> Row:
+    return Row(
+        entry=spell(problem.place(output, comparison.along)) if comparison.is_entry else "a random direction",
+        claimed=float(comparison.claimed[output]),
+        numerical=float(comparison.found.slope[output]),
+        bound=float(comparison.bound[output]),
+        verdict=VERDICTS[comparison.verdicts()[output]],
+    )
+
+
+def _notes(problem: Claimed | Autodiff, entries: int, verdict: Verdict) -> tuple[str, ...]:
+    """What was checked, given how many entries of x were."""
+    checked, total = entries * problem.centre.size, problem.outputs.size * problem.x.size
+    notes = [f"Checked {checked:,} of {total:,} entries one by one."]
+    if problem.x.size > MAX_ENTRIES:
+        if verdict == "fail":
+            notes.append("The entries were sampled, so more may be wrong.")
+        else:
+            notes.append("The rest were sampled, along seeded random directions through all of them.")
     if problem.weights is not None:
         notes.append(f"The {problem.outputs.size:,} outputs were sampled, as two seeded random sums.")
-    worst, output = ranked(ranking[single[ranking].argmax()])
-    return Report(rows[0].verdict, reason, problem.place(output, worst.along), rows, tuple(notes))
+    return tuple(notes)
 
 
-def _reason(problem: Claimed | Autodiff, row: Row, worst: Comparison, output: int) -> str:
-    left, right, noise = worst.found.left[output], worst.found.right[output], worst.found.noise[output]
-    if row.verdict == "pass":
-        return "the gradient agrees with numerical differences"
-    if row.verdict == "fail":
-        return "many small errors add up, though no entry that was checked is clearly wrong"
-    if row.verdict == "kink":
-        between = min(left, right) - row.bound <= row.claimed <= max(left, right) + row.bound
-        return (
-            f"at {row.entry} the slope is {left + 0:.6g} on the left and {right + 0:.6g} on the right"
-            f"{' (a jump or a cusp)' * bool(np.isinf([left, right]).any())}, "
-            f"and the gradient, {row.claimed:.6g}, {'lies' if between else 'does NOT lie'} between them"
-        )
+def _describe_kink(row: Row, left: float, right: float) -> str:
+    slopes = f"{left + 0:.6g} on the left and {right + 0:.6g} on the right"  # adding 0 turns -0 into 0
+    if np.isinf([left, right]).any():
+        slopes += " (a jump or a cusp)"
+    between = min(left, right) - row.bound <= row.claimed <= max(left, right) + row.bound
+    lies = "lies" if between else "does NOT lie"
+    return f"at {row.entry} the slope is {slopes}, and the gradient, {row.claimed:.6g}, {lies} between them"
+
+
+def _why_inconclusive(row: Row, worst: Comparison, output: int, height: float) -> str:
     if not np.isfinite(row.numerical + row.bound):
         return f"at {row.entry} the slope is infinite, or every step leads outside the domain"
-    height = problem.centre[output]
-    if noise > 100 * EPSILON * abs(height) + np.spacing(0.0):
+    noise = worst.found.noise[output]
+    if noise > NOISY * abs(height) + np.spacing(0.0):
         why = f"the function is too noisy (by about {noise:.2g}; if it uses float32, try float64)"
     else:
         why = f"the slope is lost in rounding, beside a function value of {height:.6g} (try another point)"
-    agreement = f"the gradient agrees, but only to within {row.bound:.2g}"
-    return f"{why}: at {row.entry} {agreement if worst.excess[output] <= 1 else 'the difference proves nothing'}"
+    if worst.excess[output] <= 1:
+        return f"{why}: at {row.entry} the gradient agrees, but only to within {row.bound:.2g}"
+    return f"{why}: at {row.entry} the difference proves nothing"
 
 
 def _faulty_primitives(problem: Autodiff, order: int) -> list[str]:

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.core import Array
 from ..engine.errors import GradientWarning, warn
 from ..tree import unflatten
-from .ladder import PRECISE, estimate
+from .ladder import PRECISE, Estimate, estimate
 from .problem import BlackBox, Function, layout_of, numbers, spell
+
+USEFUL = 0.01  # an error over this share of the steepest slope nearby earns a warning
 
 
 @np.errstate(all="ignore")
@@ -24,21 +27,33 @@ def numerical_gradient(f: Function, x: Any) -> Any:
     for entry in range(box.x.size):
         found = estimate(box.line(entry), box.centre, box.x[entry])
         slopes[:, entry] = np.where(found.kink, (found.left + found.right) / 2, found.slope)
-        constant = (found.steepest == 0) & (found.noise <= PRECISE * abs(box.centre) + np.spacing(0.0))
-        sure = ~found.kink & np.isfinite(found.slope) & (constant | (found.bound <= 0.01 * found.steepest))
-        for output in np.flatnonzero(~sure)[:1]:
+        unsure = np.flatnonzero(~_is_sure(found, box.centre))
+        if unsure.size:
+            output = unsure[0]
             doubts.append(
                 f"at {spell(box.place(output, entry))} the slope is {found.left[output]:.6g} on the left and "
                 f"{found.right[output]:.6g} on the right, and the error may be {found.bound[output]:.2g}"
             )
     if doubts:
         warn(f"the function is not smooth, is noisy or is not defined here: {doubts[0]}", GradientWarning)
+    return _as_tree(box, slopes)
+
+
+def _is_sure(found: Estimate, centre: Array) -> Array:
+    smooth = ~found.kink & np.isfinite(found.slope)
+    accurate = found.bound <= USEFUL * found.steepest
+    quiet = found.noise <= PRECISE * abs(centre) + np.spacing(0.0)  # heavy noise hides every slope too
+    constant = (found.steepest == 0) & quiet
+    return smooth & (accurate | constant)
+
+
+def _as_tree(box: BlackBox, jacobian: Array) -> Any:
+    """The structure of the outputs, with that of the inputs in the place of each."""
 
     def blocks(rows: slice, output_shape: tuple[int, ...]) -> Any:
         pairs = zip(box.inputs.spans, box.inputs.shapes, strict=True)
-        return unflatten(
-            box.inputs.like, [slopes[rows, part].reshape(output_shape + shape)[()] for part, shape in pairs]
-        )
+        arrays = [jacobian[rows, part].reshape(output_shape + shape)[()] for part, shape in pairs]
+        return unflatten(box.inputs.like, arrays)
 
     return unflatten(box.outputs.like, map(blocks, box.outputs.spans, box.outputs.shapes))
 

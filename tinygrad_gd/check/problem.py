@@ -17,7 +17,10 @@ from ..tree import Layout, Path, call_with, leaves, tree_map, unflatten
 from .ladder import Line
 
 Function = Callable[..., Any]
-MAX_JACOBIAN = 1_000_000
+MAX_JACOBIAN = 1_000_000  # numbers that we will hold in a Jacobian, or in the seeds that give one
+BLENDS = 2  # random sums of the outputs: errors that cancel in one will not in the other
+REPEATS = 3  # calls at x that must agree, since two random ones may by chance
+REORDERING = 1e-12  # the share by which a sum may change when threads add it up in another order
 
 
 class Misshapen(Exception):
@@ -77,14 +80,15 @@ class BlackBox:
 
     def drift(self) -> float:
         """How much `f(x)` changes from call to call, beyond the order in which a sum is added up."""
-        change = np.max([abs(self.value(self.x.copy()) - self.centre) for _ in range(3)])
-        return float(change) if change > 1e-12 * abs(self.centre).max() else 0.0
+        change = np.max([abs(self.value(self.x.copy()) - self.centre) for _ in range(REPEATS)])
+        return float(change) if change > REORDERING * abs(self.centre).max() else 0.0
 
     def blend_outputs(self) -> None:
         """Stand two random sums in for the outputs, if the whole Jacobian would be too large."""
         count = self.centre.size
-        if count > 2 and count * max(count, self.x.size) > MAX_JACOBIAN:
-            self.weights = random_weights((2, count))
+        too_large = count * max(count, self.x.size) > MAX_JACOBIAN
+        if too_large and count > BLENDS:
+            self.weights = random_weights((BLENDS, count))
             self.centre = self.weights @ self.centre
 
     def place(self, output: int, entry: int) -> Path:
@@ -133,7 +137,10 @@ def _block(given: Any, path: Path, output_shape: Path, shape: Path) -> Array:
             raise Misshapen(f"{name} is missing") from None
         raise TypeError(f"`grad` must return the structure of x, but its result has no {spell(path)}") from None
     block, rows, columns = numbers(part), math.prod(output_shape), math.prod(shape)
-    if block.shape == output_shape + shape or (rows == 1 and (block.shape == shape or block.size == columns == 1)):
+    is_jacobian = block.shape == output_shape + shape
+    is_gradient = rows == 1 and block.shape == shape  # the one output may sit in an array
+    is_number = rows == columns == block.size == 1  # however it is wrapped
+    if is_jacobian or is_gradient or is_number:
         return block.reshape(rows, columns)
     if block.shape == output_shape == shape:
         return block.ravel()

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from html import escape
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..tree import Path
+
+Verdict = Literal["pass", "fail", "kink", "inconclusive"]
 
 
 class Row(NamedTuple):
@@ -12,7 +14,7 @@ class Row(NamedTuple):
     claimed: float
     numerical: float
     bound: float
-    verdict: str
+    verdict: Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,7 +28,7 @@ class Report:
     notes: what was checked, and any custom primitive at fault.
     """
 
-    verdict: str
+    verdict: Verdict
     reason: str
     worst: Path | None = None
     rows: tuple[Row, ...] = ()
@@ -49,8 +51,11 @@ class Report:
         def tag(name: str, text: str) -> str:
             return f"<{name}>{escape(text)}</{name}>"
 
-        rows = ["".join(tag("td" if n else "th", cell) for cell in row) for n, row in enumerate(self._cells())]
-        table = "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
-        body = f"<p>{tag('b', self.verdict)}: {escape(self.reason)}</p>{table}"
+        rows = ""
+        for number, cells in enumerate(self._cells()):
+            kind = "td" if number else "th"
+            rows += "<tr>" + "".join(tag(kind, cell) for cell in cells) + "</tr>"
+        notes = "".join(tag("p", note) for note in self.notes)
+        body = f"<p>{tag('b', self.verdict)}: {escape(self.reason)}</p><table>{rows}</table>{notes}"
         # These classes keep a notebook from reading a name between dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}{"".join(tag("p", n) for n in self.notes)}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
