@@ -1,6 +1,7 @@
 """numerical_diff, numerical_gradient and tangent_line, against closed forms and mpmath."""
 
 import math
+import random
 
 import mpmath
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import tinygrad_gd as tg
 from tinygrad_gd.check.ladder import estimate
+from tinygrad_gd.check.problem import random_weights
 
 
 def test_numerical_diff_is_the_textbook_formula():
@@ -71,3 +73,20 @@ def test_the_bound_covers_the_error_and_is_small(name, place, power, lift):
         found = estimate(line, line(0), x)
     exact = float(mpmath.diff(getattr(mpmath, name), x / scale)) / scale
     assert abs(found.slope[0] - exact) <= found.bound[0] <= 1e-3 / scale
+
+
+def test_numerical_gradient_is_sure_of_a_constant_but_not_of_noise_or_an_infinite_slope():
+    assert tg.numerical_gradient(lambda x: 0 * math.sqrt(0.01 - x * x), 0) == tg.numerical_gradient(lambda x: 3, 1) == 0
+    for f in (np.sqrt, lambda x: random.Random(float(x)).choice([-1, 1]), lambda x: 1e15 + np.sin(x)):
+        with pytest.warns(tg.GradientWarning):
+            tg.numerical_gradient(f, 0)
+
+
+def test_at_a_kink_numerical_gradient_gives_the_mean_of_the_sides():
+    with pytest.warns(tg.GradientWarning):
+        assert tg.numerical_gradient(lambda x: 1e3 + max(x, 0) + max(x, 0) ** 2, 0) == pytest.approx(0.5, abs=1e-9)
+
+
+def test_no_random_weight_is_near_zero():
+    weights = random_weights(1000)
+    assert abs(weights).min() >= 0.5 and weights.min() < 0 < weights.max()

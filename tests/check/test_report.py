@@ -2,12 +2,14 @@
 
 import math
 import pickle
+from typing import get_args, get_type_hints
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import tinygrad_gd as tg
+from tinygrad_gd.check.report import Report, Row
 
 generator = np.random.default_rng(1)
 A, W = generator.normal(size=(2, 3, 3))
@@ -106,3 +108,79 @@ def test_both_tables_show_the_figures_and_keep_names_as_text():
     )
     assert name in "".join(page.itertext())
     assert pickle.loads(pickle.dumps(report)) == report
+
+
+def test_one_number_is_not_called_an_entry_and_cannot_tell_a_factor_from_an_offset():
+    assert tg.gradcheck(np.sin, 0, lambda x: 1.5).reason == "a constant factor of 1.5, or an offset of 0.5"
+
+
+@pytest.mark.parametrize("factor", [1.00001, 3.01, 5000.3, 1e20])
+def test_a_factor_that_is_no_count_gets_no_hint(factor):
+    assert tg.gradcheck(loss, W, lambda W: factor * slope(W)).reason == f"a constant factor of {factor:.7g}"
+
+
+def test_a_factor_is_read_from_the_surest_entry():
+    report = tg.gradcheck(lambda x: x[1] ** 2, [1, 1], lambda x: [0, 6 * x[1]])
+    assert "factor of 3" in report.reason
+    report = tg.gradcheck(lambda x: x @ x, [0, 1, 2], lambda x: 6 * x)
+    assert report.reason.startswith("a constant factor of 3")
+
+
+@pytest.mark.parametrize("odd", [abs, np.sqrt], ids=["a kink", "an infinite slope"])
+def test_an_entry_without_a_slope_is_left_out_of_the_pattern(odd):
+    report = tg.gradcheck(lambda x: odd(x[0]) + x[1] + 2 * x[2], [0, 1, 1], lambda x: [5, -1, -2])
+    assert report.reason == "a flipped sign"
+
+
+def test_a_mistake_in_every_parameter_is_named_once_and_many_mistakes_are_counted():
+    x, f = dict.fromkeys("abcde", 1.0), lambda **x: sum(x.values())
+    assert tg.gradcheck(f, x, lambda **x: dict.fromkeys(x, -1)).reason == "a flipped sign"
+    reason = tg.gradcheck(f, x, lambda **x: dict(zip(x, range(2, 7), strict=True))).reason
+    assert reason.count("the parameter") == 3 and reason.endswith("; and 2 more parameters")
+
+
+def test_a_lone_parameter_is_not_called_the_only_one():
+    assert tg.gradcheck(loss, W, lambda W: slope(W) * [1, 1, 3]).reason.startswith("3 of 9")
+
+
+def test_a_jacobian_of_the_transposed_shape():
+    assert "is transposed: it has shape (3, 2)" in tg.gradcheck(lambda x: A[:2] @ x, W[0], lambda x: A[:2].T).reason
+    assert (
+        "is transposed: it has shape (4, 3, 2)"
+        in tg.gradcheck(lambda x: x.sum() * np.ones(4), W[:2], lambda x: np.ones((4, 3, 2))).reason
+    )
+
+
+def test_a_huge_claim_does_not_widen_its_own_bound():
+    assert tg.gradcheck(np.sin, 0, lambda x: 1e6).rows[0].bound < 1e-6
+
+
+def test_the_words_for_a_kink():
+    assert tg.gradcheck(lambda x: float(x > 0), 0, lambda x: 0).rows[0].numerical == np.inf
+    rounded = tg.gradcheck(lambda x: max(x, 0.1 * x), 0, lambda x: 1 + 1e-9)
+    assert "lies between" in rounded.reason
+
+
+def test_the_words_for_an_inconclusive_check():
+    assert "agrees, but only to within" in tg.gradcheck(lambda x: 1e17 + np.sin(x), 1, np.cos).reason
+    assert "the difference proves nothing" in tg.gradcheck(lambda x: 1e14 + x - 1e14, 0, lambda x: 1).reason
+    several_roundings = lambda x: np.exp(np.log(1e13 + np.sin(x)))
+    assert "lost in rounding" in tg.gradcheck(several_roundings, 1, np.cos).reason
+    assert "lost in rounding" in tg.gradcheck(lambda x: 1e-322 * np.sin(x), 0, lambda x: 1e-322).reason
+
+
+def test_second_derivatives_wait_for_the_first():
+    wrong = tg.primitive(np.sin, lambda g, out, x: -g * np.cos(x))
+    assert tg.gradcheck(wrong, 1, order=2).reason == "a flipped sign"
+
+
+def test_a_type_checker_is_told_the_verdicts_and_the_orders():
+    verdicts = {"pass", "fail", "kink", "inconclusive"}
+    assert set(get_args(get_type_hints(Report)["verdict"])) == set(get_args(get_type_hints(Row)["verdict"])) == verdicts
+    for function in (tg.gradcheck, tg.assert_gradients):
+        assert get_args(get_type_hints(function)["order"]) == (1, 2)
+
+
+def test_a_factor_read_from_a_float32_gradient_is_allowed_its_own_error():
+    report = tg.gradcheck(lambda x: np.sum(np.sin(x)), np.arange(1, 10) / 7, lambda x: np.float32(np.cos(x) / 16))
+    assert report.reason.startswith("a constant factor of 0.0625")

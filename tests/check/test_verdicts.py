@@ -1,5 +1,6 @@
 """A right gradient never fails and a wrong one never passes, and the checker says when it cannot tell."""
 
+import itertools
 import math
 
 import numpy as np
@@ -228,3 +229,46 @@ def test_the_residue_of_terms_that_cancel_never_fails():
         c -= c.mean()
         d = random.normal(size=100) + 10 ** random.uniform(0, 3)
         assert tg.gradcheck(lambda x, c=c, d=d: np.sum(d + c * x), random.normal()).verdict != "fail"
+
+
+def test_a_point_that_is_not_finite_is_outside_even_a_domain_that_takes_it():
+    assert "x holds NaN or infinity" in tg.gradcheck(np.tanh, np.inf).reason
+
+
+def test_arithmetic_errors_and_nan_at_the_point_are_outside_the_domain():
+    assert "ZeroDivisionError" in tg.gradcheck(lambda x: 1 / float(x), 0, lambda x: 0).reason
+    assert "NaN or infinite at x" in tg.gradcheck(np.log, -1).reason
+
+
+def test_infinity_away_from_the_point_is_outside_the_domain():
+    assert tg.gradcheck(lambda x: np.exp(x) if x >= 0 else np.inf, 0, np.exp)
+
+
+def test_a_function_with_no_outputs():
+    with pytest.raises(ValueError, match="returned no numbers"):
+        tg.numerical_gradient(lambda x: np.zeros(0), 1)
+
+
+def test_a_tensor_is_detached_before_it_is_read():
+    class Tensor:
+        def __init__(self, data):
+            self.detach = lambda: data
+
+    assert tg.gradcheck(lambda x: Tensor(np.sin(x)), 1, lambda x: Tensor(np.cos(x)))
+
+
+def test_one_output_or_one_slope_may_sit_in_an_array():
+    assert tg.gradcheck(lambda x: np.array([x @ x]), w, lambda x: 2 * x)
+    assert tg.gradcheck(np.sin, 1, lambda x: np.array([[np.cos(x)]]))
+
+
+@pytest.mark.parametrize("changed", [{2}, range(5, 1000)], ids=["once, early", "for good, late"])
+def test_a_function_that_changes_only_now_and_then(changed):
+    calls = itertools.count()
+    report = tg.gradcheck(lambda x: x + (next(calls) in changed), 1, lambda x: 1)
+    assert "not deterministic" in report.reason
+
+
+def test_a_sum_in_another_order_is_still_deterministic():
+    random = np.random.default_rng(0)
+    assert tg.gradcheck(lambda x: np.sum(random.permutation(x * y**2)), 1, lambda x: np.sum(y**2))

@@ -115,7 +115,7 @@ def _worst_first(comparisons: list[Comparison], count: int) -> list[tuple[Compar
     verdicts = np.array([each.verdicts() for each in comparisons])
     outputs = verdicts.shape[1]
     is_direction = np.repeat([not each.is_entry for each in comparisons], outputs)
-    excess = np.nan_to_num([each.excess for each in comparisons])
+    excess = np.array([each.excess for each in comparisons])
     ranking = np.lexsort([-excess.ravel(), is_direction, -verdicts.ravel()])
     return [(comparisons[place // outputs], place % outputs) for place in ranking[:count]]
 
@@ -145,7 +145,7 @@ def _notes(problem: Claimed | Autodiff, entries: int, verdict: Verdict) -> tuple
 
 
 def _describe_kink(row: Row, left: float, right: float) -> str:
-    slopes = f"{left + 0:.6g} on the left and {right + 0:.6g} on the right"  # adding 0 turns -0 into 0
+    slopes = f"{left:.6g} on the left and {right:.6g} on the right"
     if np.isinf([left, right]).any():
         slopes += " (a jump or a cusp)"
     between = min(left, right) - row.bound <= row.claimed <= max(left, right) + row.bound

@@ -167,7 +167,7 @@ def _read(table: Table, steps: Array, centre: Array, size: float) -> Estimate:
     rough = roughness(steps, changes)
     certain, possible = measure_noise(changes, rough, steps, size)
     noise = np.maximum(rounding(values, centre), certain)
-    most_noise = np.maximum(noise, possible)
+    most_noise = np.fmax(noise, possible)
 
     central = numerical_diff(table, 0.0, steps)
     smooth = _within_features(rough, noise)

@@ -23,8 +23,7 @@ def rounding(values: Array, centre: Array) -> Array:
     fits_float32 = np.all((values == values.astype(np.float32)) | np.isnan(values), axis=(0, 1))
     varies = (values - centre).any(axis=(0, 1))  # a constant such as 3.0 fits by chance
     precision = np.where(fits_float32 & varies, np.finfo(np.float32).eps / 2, np.finfo(float).eps)
-    magnitude = np.fmax(np.fmax(*abs(values)), abs(centre))
-    return precision * magnitude + np.spacing(0.0)  # a value that underflowed is not exact either
+    return precision * np.fmax(*abs(values)) + np.spacing(0.0)  # a value that underflowed is not exact either
 
 
 def roughness(steps: Array, changes: Array) -> Array:
@@ -36,7 +35,7 @@ def roughness(steps: Array, changes: Array) -> Array:
 
 
 def measure_noise(changes: Array, rough: Array, steps: Array, size: float) -> tuple[Array, Array]:
-    """The noise that is certain, and the most that there may be. `size` is that of x.
+    """The noise that is certain, and the noise that there may be. `size` is that of x.
 
     Noise is on both sides, and much the same at every step. A kink or a jump is on one side, and is left behind by
     wider steps. Curvature grows steadily, and what lies beyond it is the function's own shape, such as a fast wave.
@@ -50,7 +49,6 @@ def measure_noise(changes: Array, rough: Array, steps: Array, size: float) -> tu
 
     possible = np.fmax(np.fmax.reduce(straight * level), stair)
     possible = np.fmin(possible, SPREAD * level[-1])  # noise would still be there at the widest steps
-    possible = np.fmax(certain, possible)
     return 2 * certain, 2 * possible  # a level is a typical error, and a bound needs the largest
 
 
