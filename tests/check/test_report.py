@@ -164,8 +164,8 @@ def test_the_words_for_a_kink():
 def test_the_words_for_an_inconclusive_check():
     assert "agrees, but only to within" in tg.gradcheck(lambda x: 1e17 + np.sin(x), 1, np.cos).reason
     assert "the difference proves nothing" in tg.gradcheck(lambda x: 1e14 + x - 1e14, 0, lambda x: 1).reason
-    several_roundings = lambda x: np.exp(np.log(1e13 + np.sin(x)))
-    assert "lost in rounding" in tg.gradcheck(several_roundings, 1, np.cos).reason
+    a_few_roundings = lambda x: 4e12 + np.sin(x) - 3e12
+    assert "lost in rounding" in tg.gradcheck(a_few_roundings, 1, np.cos).reason
     assert "lost in rounding" in tg.gradcheck(lambda x: 1e-322 * np.sin(x), 0, lambda x: 1e-322).reason
 
 

@@ -123,7 +123,7 @@ def test_entries_of_zero_are_moved_beside_entries_near_the_edge():
 
 
 def test_an_error_that_is_small_beside_a_whole_direction_is_followed():
-    assert outcome(squares, X, lambda x: 2 * x * (1 + 1e-6 * at_bad)) == ("fail", (BAD,))
+    assert outcome(lambda x: np.sum(x**3), X, lambda x: 3 * x**2 * (1 + 1e-6 * at_bad)) == ("fail", (BAD,))
 
 
 def test_a_kink_is_followed_in_the_output_that_has_it():
@@ -140,7 +140,7 @@ def test_errors_that_show_only_together():
 
 
 def test_an_entry_is_reported_before_a_direction_with_the_same_verdict():
-    report = tg.gradcheck(lambda x: 1e17 + np.sum(np.sin(x)), X, lambda x: np.cos(x) / 100)
+    report = tg.gradcheck(lambda x: 1e15 + np.sum(np.sin(x)), X, lambda x: np.cos(x) / 2)
     assert report.verdict == "inconclusive" and "a random direction" not in report.reason
 
 

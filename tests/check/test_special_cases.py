@@ -136,6 +136,7 @@ ROUNDING = {
         30,
         FAILS,
     ),
+    "and with the value at x": (lambda x: (x - 1 + 0.1) * 3 / 3 - (x - 1 + 0.1), lambda x: 1e-30, 1, NO_ALARM),
     "an underflow is not exact": (lambda x: 1e-321 * exp(x + 1.4), zero, 2.5, FAILS),
 }
 

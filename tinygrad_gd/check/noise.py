@@ -23,7 +23,8 @@ def rounding(values: Array, centre: Array) -> Array:
     fits_float32 = np.all((values == values.astype(np.float32)) | np.isnan(values), axis=(0, 1))
     varies = (values - centre).any(axis=(0, 1))  # a constant such as 3.0 fits by chance
     precision = np.where(fits_float32 & varies, np.finfo(np.float32).eps / 2, np.finfo(float).eps)
-    return precision * np.fmax(*abs(values)) + np.spacing(0.0)  # a value that underflowed is not exact either
+    magnitude = np.fmax(np.fmax(*abs(values)), abs(centre))  # a change holds the rounding of both its ends
+    return precision * magnitude + np.spacing(0.0)  # a value that underflowed is not exact either
 
 
 def roughness(steps: Array, changes: Array) -> Array:
