@@ -304,12 +304,7 @@ SECOND_LOOK = {
         PASSES,
     ),
     "a claim that is off only at x is a mistake": (sin, lambda x: cos(x) * (x != 0), 0, FAILS),
-    "a claim that is only the residue of rounding is 0": (
-        lambda x: 3,
-        lambda x: sin(x) ** 2 + cos(x) ** 2 - 1,
-        1000,
-        PASSES,
-    ),
+    "a claim that is only the residue of rounding is 0": (lambda x: 3, lambda x: 1e-16 * noise(x), 1000, PASSES),
     "but not where there is a slope": (
         lambda x: 1e10 + 0.01 * sin(x),
         lambda x: 0.01001 * cos(x) + (0 < x < 3e-14),
