@@ -183,7 +183,7 @@ WITHOUT_GRADIENT = """x < y; x <= y; x > y; x >= y; x == y; x != y; x // y
     np.nanargmin(x); x.any(); np.all(x, axis=0); np.count_nonzero(x); np.searchsorted([0.5], x); np.digitize(x, [0.5])
     np.isclose(x, y); np.isin(x, y); np.allclose(x, y); np.array_equal(x, x); np.nonzero(x); np.flatnonzero(x)
     np.argwhere(x); np.where(x); np.shape(x); np.ndim(x); np.size(x); np.iscomplexobj(x); np.isrealobj(x)
-    (3 * x).astype(int); np.empty_like(x).shape
+    (3 * x).astype(int); np.empty_like(x).shape; np.result_type(x, 1)
     np.linalg.slogdet(x @ y.T)[0]""".replace("\n", ";").split(";")  # fmt: skip
 
 

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from .engine.composed import composed
+from .engine.convert import is_xarray
 from .engine.core import Array
+from .engine.errors import GradientError
 from .engine.labelled import labels_of
 from .engine.labels import check_aligned, numbered
 from .ops.define import arraylike
@@ -19,6 +21,8 @@ from .ops.typed import named_loss
 
 def _arrays(prediction: Any, target: Any) -> tuple[Array, Array]:
     """Both as arrays, provided that their labels, if both have any, pair them by position."""
+    if is_xarray(prediction) and is_xarray(target):
+        _check_same_dimensions(prediction, target)
     ours, theirs = labels_of(prediction), labels_of(target)
     if ours and theirs:
         for axis, (one, other) in enumerate(zip(ours.axes, theirs.axes, strict=False)):
@@ -26,6 +30,18 @@ def _arrays(prediction: Any, target: Any) -> tuple[Array, Array]:
             if not is_unnamed:
                 check_aligned(one, other)
     return arraylike(prediction), arraylike(target)
+
+
+def _check_same_dimensions(prediction: Any, target: Any) -> None:
+    if prediction.dims != target.dims:
+        raise GradientError(
+            f"the prediction has the dimensions {prediction.dims} but the target has {target.dims}: give them the "
+            "same ones, in one order, or pass `.to_numpy()` to pair them by position"
+        )
+    for name in prediction.dims:
+        ours, theirs = (getattr(side, "indexes", {}).get(name) for side in (prediction, target))
+        if ours is not None and theirs is not None:
+            check_aligned(ours, theirs)
 
 
 def _matched(prediction: Any, target: Any) -> tuple[Array, Array]:

@@ -20,8 +20,8 @@ Shape = tuple[int, ...]
 
 SHORT = 8
 """NumPy runs its inner loop along the last axis. Under this length, starting each loop costs more than running it."""
-MANY_ROWS = 128
-"""From this many such short loops on, it pays to go round them."""
+ROWS_PER_COLUMN = 32
+"""About this many such short loops cost as much as one call that works on a whole column."""
 
 _shape = attrgetter("shape")
 
@@ -109,12 +109,14 @@ def spread(g: Array, shape: Shape) -> Array:
 
 
 def has_short_rows(x: Array) -> bool:
-    return bool(x.ndim > 1 and 1 < x.shape[-1] < SHORT and x.size >= MANY_ROWS * x.shape[-1] ** 2 // 2)
+    length = x.shape[-1]
+    return bool(1 < length < SHORT and x.size // length >= ROWS_PER_COLUMN * length)
 
 
 def add_up(x: Array, axis: Shape | None) -> Array:
     """`np.add.reduce`, with its digits."""
-    if axis != (x.ndim - 1,) or type(x) is not np.ndarray or x.dtype.char not in "fd" or not has_short_rows(x):
+    by_columns = axis == (x.ndim - 1,) and type(x) is np.ndarray and has_short_rows(x)
+    if not by_columns or x.dtype.char not in "fd":  # NumPy adds other types up in a wider one
         return np.add.reduce(x, axis)
     total = x[..., 0] + x[..., 1]
     for column in range(2, x.shape[-1]):
@@ -125,7 +127,9 @@ def add_up(x: Array, axis: Shape | None) -> Array:
 def unbroadcast(contribution: Array, node: Node, shape: Shape) -> Array:
     """Broadcasting used each element of an input of `shape` many times: add up the contributions of those uses."""
     given = contribution.shape
-    if given != node.shape and node.op.traits.elementwise and (given or node.shape != shape):
+    if given != node.shape and node.op.traits.elementwise:
+        if not given and shape == node.shape:  # one number for every element can stay one
+            return contribution
         contribution, given = spread(contribution, node.shape), node.shape
     if given == shape or not given:
         return contribution

@@ -15,22 +15,25 @@ from .value import NUMBERS, Value, as_value, holds_values, note_view, noted, wra
 def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS) -> Any:
     """Run `op`. If an operand is tracked, the result gets a node that holds what the backward pass will need."""
     x = operands[0]
-    is_single = len(operands) == 1 and type(x) is Value
-    if is_single and x._node and op.rules and MODE.get() is ORDINARY and (not x._guard or x._guard.is_quiet()):
-        result = evaluate(Value, op, (x._array,), (x._node,), params)  # the usual case, which needs no care
+    if len(operands) > 1 or type(x) is not Value:
+        return _apply_with_care(op, operands, params)
+    is_quiet = x._guard is None or x._guard.is_quiet()
+    is_tracked = x._node and op.rules and MODE.get() is ORDINARY
+    if is_quiet and is_tracked:  # the usual case, which needs no care
+        result = evaluate(Value, op, (x._array,), (x._node,), params)
         if type(result._array) is np.ndarray and not result._node.shape:
             result._array = result._node.out = result._array[()]
         noted(result, sys._getframe(2))
     else:
         result = _apply_with_care(op, operands, params)
-    if op.traits.view and is_single and type(result) is Value and result._array.shape:
+    if op.traits.view and type(result) is Value and result._array.shape:
         note_view(x, result)
     return result
 
 
 def _apply_with_care(op: Op, operands: tuple[Any, ...], params: dict[str, Any]) -> Any:
     args, parents, borrowed, has_values = _unpacked(operands)
-    tracking, tape, _ = MODE.get()
+    tracking, tape, *_ = MODE.get()
     is_recorded = tape is not None and any(map(tape.knows, args))
     if not has_values or not (is_differentiable(op) or is_recorded):
         return _scalar_if_no_axes(op.forward(*args, **params))

@@ -5,13 +5,12 @@ an object of its types.
 """
 
 import sys
-from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from .core import Array
+from .core import Array, Variable
 from .errors import GradientError
 
 _PROTOCOLS = ("__array_ufunc__", "__array_function__", "__array_priority__", "__array_wrap__")
@@ -35,6 +34,11 @@ def is_pandas(data: object) -> bool:
     return is_instance(data, "pandas", "Series", "DataFrame")
 
 
+def is_xarray(data: object) -> bool:
+    """xarray's arithmetic keeps a Value inside its own arrays. NumPy's other functions read them by position."""
+    return is_instance(data, "xarray", "DataArray", "Variable")
+
+
 def is_column_or_table(data: object) -> bool:
     return is_pandas(data) or is_instance(data, "polars", "Series")
 
@@ -54,12 +58,17 @@ def has_own_meaning(data: object) -> bool:
 
 def as_operand(data: Any) -> Array:
     """`as_array`, for what the user did not ask us to convert, and which must therefore mean the same as an array."""
+    if not is_xarray(data):
+        refuse_own_meaning(data)
+    return as_array(data)
+
+
+def refuse_own_meaning(data: Any) -> None:
     if has_own_meaning(data):
         kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
         advice = [advice for place, advice in _ADVICE.items() if is_instance(data, *place)]
         advice.append("to work by position, as NumPy does, convert it with `np.asarray`")
         raise GradientError(f"a `{kind}` has arithmetic of its own, which a Value cannot follow: {advice[0]}")
-    return as_array(data)
 
 
 def as_array(data: Any) -> Array:
@@ -73,9 +82,14 @@ def as_array(data: Any) -> Array:
     for item in data.flat:
         if isinstance(item, str | bytes):
             raise TypeError(f"expected numbers, got the text {str(item)[:40]!r}: convert it or leave it out")
-        if data.dtype != object or not isinstance(item, Real | Decimal | np.bool):
+        if data.dtype != object or not _is_number(item):
             raise TypeError(f"expected numbers, got {type(item).__name__}")
     return data.astype(float)
+
+
+def _is_number(item: Any) -> bool:
+    """Having a `__float__` is not enough: that may drop a unit or an uncertainty."""
+    return isinstance(item, Real | np.bool | Variable) or is_instance(item, "decimal", "Decimal")
 
 
 def _plain_array(data: Any) -> Array:

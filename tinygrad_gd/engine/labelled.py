@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from .core import Array
-from .errors import GradientError
 from .labels import Labels, check_aligned, elementwise_labels, own_labels, product_labels, selected
 from .memory import hold
-from .value import Value, as_value, frozen, guard_of, wrap
+from .mode import MODE
+from .value import UFUNCS_INSIDE, Value, as_value, frozen, guard_of, wrap
 
 _INSTEAD = "`.to_numpy()` first, and then NumPy's functions"
 
@@ -25,13 +25,13 @@ _SKIPPING_NAN: dict[Any, Any] = {
 }  # fmt: skip
 _RUNNING = {np.cumsum: 0, np.cumprod: 1}
 """With what each may put in place of NaN."""
-_CALL_A_METHOD: dict[Any, str] = {
-    np.amax: "max", np.amin: "min", np.around: "round",
-    **{function: function.__name__ for function in (*_SKIPPING_NAN, *_RUNNING, np.clip, np.round, np.transpose)},
-    **{function: function.__name__ for function in (np.any, np.all, np.argmax, np.argmin, np.argsort, np.squeeze)},
-    **{function: function.__name__ for function in (np.take, np.repeat)},
-}  # fmt: skip
-"""The NumPy functions that hand a pandas object to its own method. All others see only its numbers."""
+_OVER_ALL_AXES = {np.amax: "max", np.amin: "min", np.any: "any", np.all: "all"}
+_OVER_ALL_AXES |= {function: function.__name__ for function in _SKIPPING_NAN}
+_OTHER_METHODS = (*_RUNNING, np.round, np.transpose, np.argmax, np.argmin, np.argsort)
+_CALL_A_METHOD = _OVER_ALL_AXES | {np.around: "round"} | {function: function.__name__ for function in _OTHER_METHODS}
+"""The NumPy functions that hand a pandas object to its own method."""
+_LEFT_TO_PANDAS = (np.take, np.repeat, np.squeeze, np.flip, np.split, np.array_split)
+"""Those that keep its labels in some other way. All the rest, but for `UFUNCS_INSIDE`, see only its numbers."""
 
 
 def labels_of(data: Any) -> Labels | None:
@@ -78,10 +78,10 @@ def _reduction(function: Any) -> Callable[..., Any]:
         if options.get("keepdims") or type(axis) is tuple:  # which only NumPy knows
             return function(numbers, axis, **options)
         axis = self._axis(function, axis)
-        skips = skipna and (bool(axes) or function in (np.max, np.min))  # polars skips NaN in its extremes alone
+        can_skip = bool(axes) or function in (np.max, np.min)  # polars skips NaN in its extremes alone
+        skips = skipna and can_skip and MODE.get().skips_nan
         reduce = _SKIPPING_NAN[function] if skips and np.isnan(numbers).any() else function
-        result = reduce(numbers, axis, **options)
-        return with_labels(result, Labels((axes[1 - axis],))) if np.ndim(result) else result
+        return self._without_axis(reduce(numbers, axis, **options), axis)
 
     return method
 
@@ -89,7 +89,7 @@ def _reduction(function: Any) -> Callable[..., Any]:
 def _running(function: Any) -> Callable[..., Any]:
     def method(self: "Labelled", axis: Any = 0, skipna: bool = True) -> Any:
         numbers, axis = self._unlabelled(), self._axis(function, axis or 0)
-        missing = np.isnan(numbers) & skipna
+        missing = np.isnan(numbers) & (skipna and MODE.get().skips_nan)
         total = function(np.where(missing, _RUNNING[function], numbers), axis)
         return with_labels(np.where(missing, np.nan, total), self._labels)
 
@@ -106,6 +106,16 @@ def _without_gradient(name: str) -> Callable[..., Any]:
 
 def _left_to_pandas(name: str) -> Any:
     return property(lambda self: self.__getattr__(name))
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    limits = a_min if min is None else min, a_max if max is None else max
+    skips_nan = labels_of(a) is not None  # to pandas a limit of NaN is no limit
+    for limit, within, widest in zip(limits, (np.maximum, np.minimum), (-np.inf, np.inf), strict=True):
+        if limit is not None and skips_nan:
+            limit = with_labels(np.where(np.isnan(limit), widest, limit)[()], labels_of(limit))
+        a = a if limit is None else within(a, limit)
+    return a
 
 
 class Indexer:
@@ -127,7 +137,10 @@ class Indexer:
 def _plain_key(key: Any) -> Any:
     if type(key) is tuple:
         return tuple(map(_plain_key, key))
-    return key._plain("using it as a key", "`v.detach()`")[...] if isinstance(key, Value) else key
+    if not isinstance(key, Value):
+        return key
+    plain = key._plain("using it as a key", "`v.detach()`")
+    return plain if key.shape else plain[()]
 
 
 class Labelled(Value):
@@ -165,21 +178,40 @@ class Labelled(Value):
             return tuple(with_labels(each, labels) for each in result)
         return with_labels(result, labels)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method not in ("reduce", "accumulate"):
+            return super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
+        result = getattr(ufunc, method)(*unlabelled(inputs), **kwargs)
+        if method == "accumulate":
+            return with_labels(result, self._labels)
+        has_a_method = ufunc in (np.add, np.multiply, np.maximum, np.minimum)  # to which pandas passes it on
+        return self._without_axis(result, kwargs.get("axis", 0)) if has_a_method else result
+
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if function in _CALL_A_METHOD and args and args[0] is self and self._labels.axes:
-            return self._as_numpy_calls_it(function, *args[1:], **kwargs)
+        if self._labels.axes and args:
+            if function in UFUNCS_INSIDE:
+                return _clip(*args, **kwargs) if function is np.clip else np.matmul(*args, **kwargs)
+            if function in _LEFT_TO_PANDAS and self is args[0]:
+                return function(
+                    self._plain(f"`np.{function.__name__}` of a pandas object", _INSTEAD), *args[1:], **kwargs
+                )
+            if function in _CALL_A_METHOD and self is args[0]:
+                return self._as_numpy_calls_it(function, *args[1:], **kwargs)
         return function(*unlabelled(args), **{name: unlabelled(item) for name, item in kwargs.items()})
 
     def _as_numpy_calls_it(self, function: Any, *args: Any, **options: Any) -> Any:
         """NumPy passes its own defaults on to the method."""
-        name = _CALL_A_METHOD[function]
-        if name in ("take", "repeat", "squeeze"):
-            return function(self._plain(f"`np.{name}` of a pandas object", _INSTEAD), *args, **options)
-        if name in ("var", "std"):
+        if function in (np.var, np.std):
             options.setdefault("ddof", 0)
-        if not args and name in ("sum", "prod", "mean", "var", "std", "max", "min", "any", "all"):
+        if function in _OVER_ALL_AXES and not args:
             options.setdefault("axis", None)
-        return getattr(self, name)(*args, **options)
+        return getattr(self, _CALL_A_METHOD[function])(*args, **options)
+
+    def _without_axis(self, reduced: Any, axis: Any) -> Any:
+        """A table's reduction along one axis keeps the labels of the other."""
+        if self.ndim != 2 or np.ndim(reduced) != 1:
+            return reduced
+        return with_labels(reduced, Labels((self._labels.axes[1 - axis % 2],)))
 
     def _axis(self, function: Any, axis: Any) -> Any:
         """The number of the axis that pandas means. What None means for a table varies by version, so we ask it."""
@@ -200,16 +232,7 @@ class Labelled(Value):
         return self @ other
 
     def clip(self, lower: Any = None, upper: Any = None, **limits: Any) -> Any:  # type: ignore[override]
-        """To pandas a limit of NaN is no limit."""
-        lower = limits.pop("a_min", limits.pop("min", lower))
-        upper = limits.pop("a_max", limits.pop("max", upper))
-        if limits:
-            raise GradientError(f"`clip` of a pandas object is not supported with {', '.join(limits)}: use {_INSTEAD}")
-        result: Any = self
-        for limit, within, widest in ((lower, np.maximum, -np.inf), (upper, np.minimum, np.inf)):
-            if limit is not None:
-                result = within(result, with_labels(np.where(np.isnan(limit), widest, limit), labels_of(limit)))
-        return result
+        return _clip(self, lower, upper, **limits)
 
     def transpose(self, *axes: Any) -> Any:
         numbers = self._unlabelled().transpose(*axes)
@@ -234,15 +257,17 @@ class Labelled(Value):
     def _places(self, key: Any) -> tuple[Any, Labels | None]:
         """What `[key]` selects. A key that means nothing to pandas, as in `X[:, 0]`, goes by position."""
         axes = self._labels.axes
-        is_for_numpy = type(key) is tuple and axes and axes[-1].nlevels == 1
-        if not axes or is_for_numpy or key is None or key is ...:
-            return unlabelled(key), None if axes else self._labels
+        if not axes:  # a polars column, whose parts are columns too
+            return unlabelled(key), self._labels
+        if key is None or key is ...:
+            return key, None
+        if type(key) is tuple and axes[-1].nlevels == 1:
+            return unlabelled(key), None
         key = _plain_key(key)
-        if isinstance(key, np.ndarray) and not key.shape:
-            key = key[()]
-        is_label = isinstance(key, str | int | np.integer)
-        if is_label and key in axes[-1] and type(place := axes[-1].get_loc(key)) is int:  # the usual case, quickly
-            return (..., place), Labels(axes[:-1]) if len(axes) == 2 else None
+        if isinstance(key, str | int | np.integer) and key in axes[-1]:  # the usual case, quickly
+            place = axes[-1].get_loc(key)
+            if type(place) is int:
+                return (..., place), Labels(axes[:-1]) if len(axes) == 2 else None
         try:
             return selected(self._labels, lambda table: table[key])
         except KeyError:

@@ -45,10 +45,14 @@ def check_aligned(one: Any, other: Any) -> None:
     reordered = len(one) == len(other) and one.isin(other).all()
     what = "the same labels in different orders" if reordered else "different labels"
     raise GradientError(
-        f"two pandas objects hold {what} ({list(one[:4])} and {list(other[:4])} at the start). pandas would pair them "
+        f"two arrays hold {what} ([{_first_few(one)}] and [{_first_few(other)}]). pandas would pair them "
         "by label, which a Value cannot follow: line them up first, as in `b = b.reindex(a.index)` or "
         "`a, b = a.align(b, join='inner')`, or pass `b.to_numpy()` to go by position"
     )
+
+
+def _first_few(index: Any) -> str:
+    return ", ".join(map(str, index[:3])) + (", ..." if len(index) > 3 else "")
 
 
 def elementwise_labels(given: list[Labels]) -> Labels:

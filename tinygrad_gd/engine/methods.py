@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 V = TypeVar("V", bound="ArrayMethods")
 
-_WHOLE = (np.sum, np.mean)  # nearly every loss ends in one, so they skip the checks of their arguments
 _TO_ARRAY = (
     "`np.stack` or `np.concatenate` to join Values, `np.zeros_like(v)` for an array to fill, "
     "`tg.constant(frame) @ w` in place of `frame @ w` or `array.dot(w)`, or `v.data` to drop it on purpose"
@@ -106,11 +105,6 @@ class ArrayMethods(Variable):
 
     def _call_ufunc(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
         raise NotImplementedError  # which operands need a closer look is for `Value` to say
-
-    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if function in _WHOLE and len(args) == 1 and not kwargs:
-            return SUPPORTED[function](self)
-        return dispatch(function, args, kwargs)
 
     # The operators that the core does not have
 
@@ -256,6 +250,11 @@ class ArrayMethods(Variable):
         array = np.array(self._read("turning it into a plain array", _TO_ARRAY), dtype, copy=copy or None).view()
         array.flags.writeable = bool(copy)  # graphs may share this memory
         return array
+
+    @property
+    def _data(self) -> Any:
+        """`np.ma` skips NumPy's protocols, and asks every operand for this attribute."""
+        return self._plain("arithmetic with a masked array", "plain arrays, as `array.compressed()` gives")
 
     def _plain(self, action: str, instead: str) -> Any:
         """What this Value stands for, to be given to a function that we cannot follow."""

@@ -28,6 +28,8 @@ class Mode(NamedTuple):
     tracking: bool = True
     tape: Tape | None = None
     zero_weights_win: bool = False
+    skips_nan: bool = True
+    """Whether a sum over a pandas object skips NaN, as pandas does. A search turns it off, to see the domain's edge."""
 
 
 ORDINARY = Mode()

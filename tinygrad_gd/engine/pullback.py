@@ -10,6 +10,7 @@ import numpy as np
 from .accumulation import finished, gradients
 from .apply import apply
 from .careful import CarefulPull, View
+from .convert import refuse_own_meaning
 from .core import INPUT, NO_PARAMS, Array, History, Node, Pull, history, pull
 from .errors import site
 from .fixed import fixed_elements
@@ -29,6 +30,8 @@ def start(x: Any) -> Value:
         return _input(x.astype(np.float64, "C"))
     if isinstance(x, float):
         return _input(np.float64(x))
+    if not isinstance(x, Value):
+        refuse_own_meaning(x)
     value = as_value(x)
     if value.dtype.kind != "f":
         value = value.astype(float)

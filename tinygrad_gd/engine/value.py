@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from .accumulation import finished
-from .convert import as_array, as_operand, is_column_or_table, is_instance, owned_copy
+from .convert import as_array, as_operand, is_column_or_table, is_pandas, is_xarray, owned_copy
 from .core import Array, History, Node, Variable
 from .dispatch import METHODS, SUPPORTED, dispatch
 from .errors import IN_A_LIBRARY, GradientError
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 NUMBERS = (float, int, np.float64)
+UFUNCS_INSIDE = (np.clip, np.linalg.matmul)
+"""The functions that pass all their arguments on to a ufunc, so that a pandas object among them gets its say."""
+_WHOLE = (np.sum, np.mean)  # nearly every loss ends in one, so they skip the checks of their arguments
 _ONE = np.float64(1)
 _mode, _frame = MODE.get, sys._getframe
 
@@ -114,6 +117,14 @@ class Value(ArrayMethods):
         ours = SUPPORTED.get(ufunc)
         return ours(*inputs) if ours else dispatch(ufunc, inputs, {})
 
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if function in _WHOLE and len(args) == 1 and not kwargs:
+            return SUPPORTED[function](self)
+        if function in UFUNCS_INSIDE:
+            for item in filter(is_pandas, (*args, *kwargs.values())):
+                return constant(item).__array_function__(function, types, args, kwargs)
+        return dispatch(function, args, kwargs)
+
     # Gradients
 
     def backward(self, seed: Any = None) -> None:
@@ -192,13 +203,13 @@ class Value(ArrayMethods):
             new = constant(data)._array
             if new.shape != self.shape:
                 raise ValueError(f"cannot replace data of shape {self.shape} with shape {new.shape}: make a new Value")
-            self._replace(new.astype(self.dtype, copy=False) if self._node else new)
+            self._set_array(new.astype(self.dtype, copy=False) if self._node else new)
         if self._guard:
             self._guard.note_write()
         if type(self._node) is Leaf:
             self._node.out, self._node.lent, self._node.grad_at = self._array, is_lent(self), None
 
-    def _replace(self, array: Array) -> None:
+    def _set_array(self, array: Array) -> None:
         self._array = array
         if self._guard:
             self._guard.lent = False
@@ -247,7 +258,7 @@ class Value(ArrayMethods):
             name = self.name
             if self._node:
                 HOLDERS.pop(self._node, None)
-            self._replace(result._array)
+            self._set_array(result._array)
             self._node = result._node
             hold(self)
             if name is not None:
@@ -314,12 +325,7 @@ def holds_values(data: Any) -> bool:
         return data.dtype.kind == "O" and holds_values(data.tolist())
     if isinstance(data, list | tuple):
         return not set(map(type, data)) <= {int, float, np.float64} and any(map(holds_values, data))
-    return _is_xarray(data) and holds_values(data.data)
-
-
-def _is_xarray(data: Any) -> bool:
-    """xarray keeps a Value inside its own arrays, and gives it their meaning."""
-    return is_instance(data, "xarray", "DataArray", "Variable")
+    return is_xarray(data) and holds_values(data.data)
 
 
 def as_value(data: Any) -> Value:
@@ -332,8 +338,8 @@ def as_value(data: Any) -> Value:
         return wrap(owned_copy(as_operand(data), keep_integers=True))
     if type(data) is np.ndarray:
         return as_value(data.tolist())
-    if _is_xarray(data):
-        return as_value(data.data if not data.ndim else as_operand(data))
+    if is_xarray(data):
+        return as_value(data.data)
     return np.stack([as_value(item) for item in data])  # type: ignore[return-value]
 
 

@@ -106,6 +106,7 @@ for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.allclose, np.array
     SUPPORTED[_function] = _on_plain_data(_function)
 for _function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj):
     SUPPORTED[_function] = _about_layout(_function)
+SUPPORTED[np.result_type] = lambda *items: np.result_type(*map(data_of, items))
 SUPPORTED[np.zeros_like] = SUPPORTED[np.empty_like] = _like(np.zeros_like)
 SUPPORTED[np.ones_like] = _like(np.ones_like)
 

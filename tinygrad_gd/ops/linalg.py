@@ -58,7 +58,7 @@ def _lower_half(a: Array) -> Array:
 
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
-    half_diagonal = _lower_half(a)
+    half_diagonal = _lower_half(out)
     inner = np.linalg.solve(out.mT, np.linalg.solve(out.mT, (out.mT @ np.tril(g)) * half_diagonal).mT)
     return (inner + inner.mT) * half_diagonal  # NumPy reads the lower triangle alone
 

@@ -2,6 +2,7 @@
 
 import html
 import textwrap
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,14 +42,11 @@ def picture(walk: Walk) -> "Drawing":
         graph.node(box.id, _label(box, walk), id=box.id, ordering="in" if ordered else None)
         for position, operand in enumerate(box.operands):
             step = box.steps.get(position)
-            graph.edge(
-                operand.id,
-                f"{box.id}:p{position}:w" if ordered else box.id,
-                step and f"<{_text(f'  {_slope(step)}  ', GRADIENT)}>",
-                id=f"{box.id}p{position}",
-                style="solid" if operand.node else "dashed",
-            )
-    if lines := [line for note in walk.notes for line in textwrap.wrap(note, 90)]:
+            head = f"{box.id}:p{position}:w" if ordered else box.id
+            label = f"<{_text(f'  {_slope(step)}  ', GRADIENT)}>" if step else None
+            graph.edge(operand.id, head, label, id=f"{box.id}p{position}", style="solid" if operand.node else "dashed")
+    lines = [line for note in walk.notes for line in textwrap.wrap(note, 90)]
+    if lines:
         graph.attr(label="<<br/>" + "".join(f'{_text(line)}<br align="left"/>' for line in lines) + ">")
     return graph
 
@@ -63,25 +61,39 @@ def _slope(step: Step) -> str:
     return textwrap.shorten(step.formula, 40, placeholder=" …") if step.slope is None else f"× {summary(step.slope)}"
 
 
-def _label(box: Box, walk: Walk) -> str:
-    role = "output" if box is walk.output else "input" if box.is_input else "" if box.node else "constant"
+def _role(box: Box, walk: Walk) -> str:
+    if box is walk.output:
+        return "output"
+    if box.node is None:
+        return "constant"
+    return "input" if box.is_input else ""
+
+
+def _headings(box: Box, walk: Walk) -> Iterator[str]:
+    if role := _role(box, walk):
+        yield _text(role, FAINT, 10)
+    if box.is_cut:
+        yield _text("operands left out", FAINT, 10)
+    if box is walk.culprit:
+        yield _text("not finite from here", ALARM, 10)
     title = f"{box.name} = {box.formula}" if box.formula else box.name or summary(box.value)
-    headings = [
-        role and _text(role, FAINT, 10),
-        box.is_cut and _text("operands left out", FAINT, 10),
-        box is walk.culprit and _text("not finite from here", ALARM, 10),
-        f"<b>{_text(title)}</b>",
-    ]
-    facts = {
-        "shape": np.ndim(box.value) and _text(str(box.value.shape)),
-        "value": box.name and _text(summary(box.value)),
-        "grad": box.node and _text(summary(box.gradient), GRADIENT),
-    }
-    rows = [f'<td colspan="2">{heading}</td>' for heading in headings if heading] + [
-        f'<td align="left">{_text(f"{key}  ", FAINT)}</td><td align="right">{fact}</td>'
-        for key, fact in facts.items()
-        if fact
-    ]
+    yield f"<b>{_text(title)}</b>"
+
+
+def _facts(box: Box) -> Iterator[tuple[str, str]]:
+    if np.ndim(box.value):
+        yield "shape", _text(str(box.value.shape))
+    if box.name:
+        yield "value", _text(summary(box.value))
+    if box.node:
+        yield "grad", _text(summary(box.gradient), GRADIENT)
+
+
+def _label(box: Box, walk: Walk) -> str:
+    role = _role(box, walk)
+    rows = [f'<td colspan="2">{heading}</td>' for heading in _headings(box, walk)]
+    for key, fact in _facts(box):
+        rows.append(f'<td align="left">{_text(f"{key}  ", FAINT)}</td><td align="right">{fact}</td>')
     body = _table(rows, 'border="0" cellpadding="2"')
 
     # A column of empty cells gives each operand's arrow a place of its own.

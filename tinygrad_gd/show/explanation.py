@@ -102,11 +102,17 @@ def _backward(walk: Walk) -> Iterator[Line]:
 
 
 def _added_up(box: Box, steps: list[Step], uses: int) -> str:
-    terms = [summary(step.contribution) for step in steps[:MAX_TERMS]]
-    terms = [f"({term})" if term[0] == "-" or (" " in term and term[0] != "[") else term for term in terms]
-    terms += [f"{uses - len(terms):,} more"] * (uses > len(terms))
+    terms = [_as_a_term(summary(step.contribution)) for step in steps[:MAX_TERMS]]
+    if uses > len(terms):
+        terms.append(f"{uses - len(terms):,} more")
     total = f"grad({box.name}) = {' + '.join(terms)} = {summary(box.gradient)}"
     return f"{box.name} was used {uses:,} times, so its contributions add up: {total}"
+
+
+def _as_a_term(text: str) -> str:
+    """A negative number or a range needs brackets within a sum."""
+    is_range = " " in text and not text.startswith("[")
+    return f"({text})" if is_range or text.startswith("-") else text
 
 
 def _remarks(step: Step) -> Iterator[str]:

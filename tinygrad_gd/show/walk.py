@@ -75,6 +75,11 @@ def _input(leaf: Any, name: str) -> Value:
     return label_like(Value(detached(as_value(leaf)), name), leaf)
 
 
+def _key_of_constant(arg: Array) -> object:
+    """An array that is used twice is shown once. A plain number is shown at each use."""
+    return id(arg) if isinstance(arg, np.ndarray | np.generic) else object()
+
+
 def _evaluated(subject: Any, x: Any, data: dict[str, Any] | None) -> tuple[Node, dict[int, str]]:
     """The output's node, and the names of the constants in `data` by the ids of their arrays."""
     if not isinstance(data, Mapping | None):
@@ -123,11 +128,11 @@ class Walk:
             if (node := box.node) is None or box.is_input:
                 continue
             pairs = zip(node.args, node.parents, strict=True)
-            args = [arrays[parent][1] if parent and type(arg) is Forgotten else arg for arg, parent in pairs]
+            args = [arrays[parent][1] if type(arg) is Forgotten else arg for arg, parent in pairs]
             self.twins[node] = revised(node, args, box.value)
             for arg, parent in zip(args[:limit], node.parents, strict=False):
                 # An input may have been updated since, so its value is read where it was used.
-                key = parent or (id(arg) if isinstance(arg, np.ndarray | np.generic) else len(found))
+                key = parent or _key_of_constant(arg)
                 if key not in found:
                     found[key] = Box(f"n{len(found)}", parent, arg)
                     queue.append(found[key])
