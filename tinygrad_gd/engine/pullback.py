@@ -35,6 +35,8 @@ def start(x: Any) -> Value:
     value = as_value(x)
     if value.dtype.kind != "f":
         value = value.astype(float)
+    elif not value.shape and MODE.get().tape:  # it may stand in for Python's float, which becomes NumPy's here
+        value = value.copy()
     data = frozen(value)
     if value._node and MODE.get().tracking:
         return label_like(wrap(data, Node(INPUT, (data,), (value._node,), NO_PARAMS, data)), x)

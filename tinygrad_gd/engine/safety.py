@@ -10,6 +10,7 @@ import numpy as np
 
 from .core import INPUT, NO_PARAMS, Array, Node
 from .errors import GradientError
+from .mode import MODE
 
 ADVICE = "Index the whole array in one step (`a[i, j] = w`, `a[i] *= 2`), or take `.copy()` of the part"
 
@@ -40,11 +41,12 @@ class Leaf(Node):
 class SharedMemory:
     """The buffer that an array and its views would share."""
 
-    __slots__ = ("owner", "writes")
+    __slots__ = ("owner", "writes", "is_shown")
 
     def __init__(self, owner: object) -> None:
         self.owner = weakref.ref(owner)
         self.writes = 0
+        self.is_shown = False  # by `np.asarray`, while a Value stood in for a plain array in a recording
 
 
 class Guard:
@@ -89,6 +91,8 @@ class Guard:
 
     def note_write(self) -> None:
         if self.memory:
+            if self.memory.is_shown and (tape := MODE.get().tape):
+                tape.spoil("it writes to an array that `np.asarray` shows")
             self.memory.writes += 1
             self.seen = self.memory.writes
 

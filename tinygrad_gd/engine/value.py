@@ -114,6 +114,8 @@ class Value(ArrayMethods):
                 return constant(item)._call_ufunc(ufunc, inputs)
             if takes_over(item):
                 return NotImplemented
+            if ufunc is np.multiply and isinstance(item, list | tuple) and self.dtype.kind != "f" and not self.shape:
+                self._only_as_a_value("it repeats a list a computed number of times")
         ours = SUPPORTED.get(ufunc)
         return ours(*inputs) if ours else dispatch(ufunc, inputs, {})
 
@@ -265,6 +267,12 @@ class Value(ArrayMethods):
                 self.name = name
             if self._guard:
                 self._guard.note_write()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> "NDArray[Any]":
+        array = super().__array__(dtype, copy)
+        if _mode().tape and self.shape and not copy:
+            _memory_of(self).is_shown = True
+        return array
 
     def __copy__(self) -> "Value":
         return Value(self.detach(), self.name) if is_leaf(self) else self.copy()
@@ -455,10 +463,15 @@ def is_on_purpose(item: Array) -> bool:
 
 def note_view(source: Value, view: Value) -> None:
     """NumPy would let these two share their memory."""
-    owner, guard = guard_of(source), guard_of(view)
-    if owner.memory is None:
-        owner.memory = SharedMemory(source)
-    guard.memory, guard.seen = owner.memory, owner.memory.writes
+    memory, guard = _memory_of(source), guard_of(view)
+    guard.memory, guard.seen = memory, memory.writes
+
+
+def _memory_of(value: Value) -> SharedMemory:
+    guard = guard_of(value)
+    if guard.memory is None:
+        guard.memory = SharedMemory(value)
+    return guard.memory
 
 
 def state_of(value: Value) -> dict[str, Any]:
