@@ -7,7 +7,7 @@ import numpy as np
 
 from .contenders import compare
 from .harness import duration, isolated, seconds_per_call, table
-from .workloads import LARGE, MORE_LARGE, MORE_SMALL, SMALL, rosenbrock
+from .workloads import HESSIANS, LARGE, MORE_LARGE, MORE_SMALL, SMALL
 
 OURS, PEERS = ["value_and_grad", "backward()"], ["PyTorch", "autograd", "MyGrad"]
 SHOWN = [*OURS, *PEERS, "MyGrad, unguarded"]
@@ -49,12 +49,14 @@ def second_order(library: str, kind: str) -> tuple[float, Any]:
         import tinygrad_gd as tool
 
         xp = np
-    work, A = rosenbrock(100), np.random.default_rng(0).normal(size=(100, 100)) / 10
-    if kind == "Hessian":
-        derivative = tool.hessian(lambda x: work.loss(xp, x))
+    if kind in HESSIANS:
+        work = HESSIANS[kind]()
+        data = work.data if library == "autograd" else [*map(tool.constant, work.data)]
+        derivative, (x,) = tool.hessian(lambda x: work.loss(xp, x, *data)), work.parameters
     else:
+        A, x = np.random.default_rng(0).normal(size=(100, 100)) / 10, np.linspace(-1, 1, 100)
         derivative = tool.jacobian(lambda x: xp.tanh(A @ x) * xp.exp(-(x**2)))
-    return seconds_per_call(lambda: derivative(*work.parameters)), derivative(*work.parameters)
+    return seconds_per_call(lambda: derivative(x)), derivative(x)
 
 
 def _pair(function: Any, peer: str, *args: Any) -> list[str]:
@@ -65,7 +67,8 @@ def _pair(function: Any, peer: str, *args: Any) -> list[str]:
 
 def main() -> None:
     rows = [["network of scalars", *_pair(scalar_network, "micrograd")]]
-    rows += [[f"{kind}, 100 parameters", *_pair(second_order, "autograd", kind)] for kind in ("Hessian", "Jacobian")]
+    rows += [[f"Hessian of {kind}", *_pair(second_order, "autograd", kind)] for kind in HESSIANS]
+    rows.append(["Jacobian of a tanh layer", *_pair(second_order, "autograd", "Jacobian")])
     table("Scalars and matrices of derivatives", ["Work", "Ours", "Peer", "Ratio"], rows)
 
     rows, ratios = [], []
@@ -73,9 +76,8 @@ def main() -> None:
         times = {contender: timing.seconds for contender, timing in compare(SHOWN, name).items()}
         ratios.append([min(times[peer] for peer in PEERS) / times[each] for each in OURS])
         rows.append([name, *map(duration, times.values()), " / ".join(f"{ratio:.1f}×" for ratio in ratios[-1])])
-    for label, some in (("the first six", ratios[: len(SMALL)]), ("all", ratios)):
-        means = " / ".join(f"{geometric_mean(column):.1f}×" for column in zip(*some, strict=True))
-        rows.append([f"geometric mean of {label}", *[""] * len(SHOWN), means])
+    means = " / ".join(f"{geometric_mean(column):.1f}×" for column in zip(*ratios, strict=True))
+    rows.append(["geometric mean", *[""] * len(SHOWN), means])
     table("Small work, eager", ["Work", *SHOWN, "Beside the fastest peer"], rows)
 
     rows, on_numpy = [], ("value_and_grad", "autograd", "MyGrad")

@@ -8,10 +8,17 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
+import numpy as np
+
+
+def _keep_freed_memory() -> None:
+    """Our engine does this for the whole process (see `engine/memory.py`), so every contender gets it."""
+    np.empty(2**25 - 2**16, np.uint8)
+
 
 def isolated(function: Callable[..., Any], *args: Any) -> Any:
     """Run a module-level function in a fresh process, and return its result."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _keep_freed_memory) as pool:
         return pool.submit(function, *args).result()
 
 

@@ -87,6 +87,61 @@ def smoothing(side: int) -> Workload:
     return Workload(loss, (_rng().normal(size=(side, side)),), (np.zeros((side, side)),))
 
 
+def distances(points: int) -> Workload:
+    """Points in the plane whose distances are to match a table. It sums along a short last axis."""
+
+    def loss(xp: Any, x: Any, table: Any) -> Any:
+        squares = xp.sum((x[:, None, :] - x[None, :, :]) ** 2, 2)
+        return xp.sum((xp.sqrt(squares + 1e-9) - table) ** 2)
+
+    rng = _rng()
+    return Workload(loss, (rng.normal(size=(points, 2)),), (rng.uniform(size=(points, points)),))
+
+
+def factorisation(rows: int, columns: int, rank: int) -> Workload:
+    loss = lambda xp, U, V, M, seen: xp.sum(seen * (U @ V.T - M) ** 2) + 0.1 * (xp.sum(U**2) + xp.sum(V**2))
+    rng = _rng()
+    data = rng.normal(size=(rows, columns)), 1.0 * (rng.random((rows, columns)) < 0.5)
+    return Workload(loss, (rng.normal(size=(rows, rank)), rng.normal(size=(columns, rank))), data)
+
+
+def mixture(points: int) -> Workload:
+    def loss(xp: Any, weights: Any, means: Any, spreads: Any, x: Any) -> Any:
+        densities = xp.exp(weights - spreads - ((x[:, None] - means) / xp.exp(spreads)) ** 2 / 2)
+        return xp.log(xp.sum(xp.exp(weights))) - xp.mean(xp.log(xp.sum(densities, 1)))
+
+    return Workload(loss, (np.zeros(3), np.array([-1.0, 0, 1]), np.zeros(3)), (_rng().normal(size=points),))
+
+
+def counts(rows: int) -> Workload:
+    def loss(xp: Any, w: Any, X: Any, y: Any) -> Any:
+        log_rate = X @ w
+        return xp.sum(xp.exp(log_rate) - y * log_rate) + 0.5 * xp.sum(w * w)
+
+    rng = _rng()
+    return Workload(loss, (np.full(8, 0.1),), (rng.normal(size=(rows, 8)), 1.0 * rng.poisson(2, rows)))
+
+
+def network_of_one_vector() -> Workload:
+    """An 8-10-1 tanh network, with its 100 parameters in one vector."""
+
+    def loss(xp: Any, p: Any, X: Any, y: Any) -> Any:
+        return xp.mean((xp.tanh(X @ p[:80].reshape(8, 10) + p[80:90]) @ p[90:] - y) ** 2)
+
+    return Workload(loss, (_rng().normal(size=100) / 3,), table(100, 8))
+
+
+def softmax_of_one_vector() -> Workload:
+    """20 features and 5 classes."""
+
+    def loss(xp: Any, p: Any, X: Any, Y: Any) -> Any:
+        scores = X @ p.reshape(20, 5)
+        return xp.mean(xp.log(xp.sum(xp.exp(scores), 1)) - xp.sum(scores * Y, 1))
+
+    rng = _rng()
+    return Workload(loss, (rng.normal(size=100) / 4,), (rng.normal(size=(100, 20)), np.eye(5)[rng.integers(0, 5, 100)]))
+
+
 SMALL = {
     "parabola": parabola,
     "Rosenbrock, 2-D": lambda: rosenbrock(2),
@@ -104,11 +159,20 @@ MORE_SMALL = {
     "softmax, 150 rows": lambda: softmax_regression(150),
     "damped wave, 400 points": lambda: waves(400),
     "smoothing, 16×16": lambda: smoothing(16),
+    "distances, 40 points": lambda: distances(40),
+    "factorisation, 30×20": lambda: factorisation(30, 20, 4),
+    "mixture, 200 points": lambda: mixture(200),
+    "Poisson, 500 rows": lambda: counts(500),
 }
 MORE_LARGE = {
     "softmax, 100,000 rows": lambda: softmax_regression(100_000),
     "damped wave, 500,000 points": lambda: waves(500_000),
     "smoothing, 700×700": lambda: smoothing(700),
     "tanh network, 8192 rows": lambda: network(8192),
+}
+HESSIANS = {
+    "Rosenbrock": lambda: rosenbrock(100),
+    "a tanh network": network_of_one_vector,
+    "a softmax": softmax_of_one_vector,
 }
 WORKLOADS: dict[str, Callable[[], Workload]] = SMALL | LARGE | MORE_SMALL | MORE_LARGE
