@@ -11,7 +11,7 @@ import numpy as np
 
 from .engine.accumulation import gradients, spread
 from .engine.careful import all_finite
-from .engine.core import Array, Node
+from .engine.core import Array, Node, make_node
 from .engine.memory import Forgotten
 from .engine.mode import MODE
 from .engine.pullback import Pullback, with_constants
@@ -51,7 +51,7 @@ def _at_once(back: Pullback, seeds: Array) -> list[Array] | None:
     count, twins = seeds.shape[-1], dict[Node, Node]()
     for node in reversed(back.nodes):  # the same graph, with the shapes of the batched gradients
         parents = tuple(map(twins.get, node.parents))
-        twins[node] = Node(node.op, (node,), parents, {}, Forgotten((*node.shape, count), seeds.dtype))
+        twins[node] = make_node(node.op, (node,), parents, {}, Forgotten((*node.shape, count), seeds.dtype))
 
     view = lru_cache(1)(with_constants) if MODE.get().tape else lambda node: node
 
@@ -59,7 +59,7 @@ def _at_once(back: Pullback, seeds: Array) -> list[Array] | None:
         return batched_pull(view(twin.args[0]), position, g)
 
     wanted = {twins[node]: node for node in back.inputs if node in twins}
-    passing = gradients(dict.fromkeys(reversed(twins.values())), seeds, pull_all)
+    passing = gradients(list(reversed(twins.values())), seeds, pull_all)
     found = {wanted[twin]: g for twin, g in passing if twin in wanted}
     if not all(map(all_finite, found.values())):
         return None

@@ -7,14 +7,13 @@ import copyreg
 from typing import Any
 
 from .engine.composed import Call
-from .engine.core import Node, Op, history
+from .engine.core import Node, Op, history, make_node
 from .engine.errors import site
 from .engine.labelled import Labelled
 from .engine.labels import Labels
-from .engine.loud import Unfinished
 from .engine.memory import Forgotten
 from .engine.operations import OPS
-from .engine.safety import Leaf
+from .engine.safety import Leaf, make_leaf
 from .engine.value import Value, restore, state_of
 from .ops.indexing import Slot
 from .ops.primitive import custom_op, users_functions
@@ -31,7 +30,7 @@ def _check(state: State) -> None:
 def _store_value(value: Value) -> Any:
     state = state_of(value)
     # With the oldest node first, each one's parents are already stored, so deep graphs need no recursion.
-    graph = list(history(state["node"]))[::-1] if state["node"] else []
+    graph = history(state["node"])[::-1] if state["node"] else []
     labels = state["labels"] and state["labels"].axes
     return load_value, ({"version": VERSION, "graph": graph, **state, "labels": labels},)
 
@@ -42,12 +41,11 @@ def load_value(state: State) -> Value:
     return restore(object.__new__(Value if labels is None else Labelled), {**state, "labels": labels})
 
 
-_OF_ANY_NODE = ("op", "args", "parents", "params", "out", "name", "call")
+_OF_ANY_NODE = ("op", "args", "parents", "params", "out", "grad", "name", "call")
 
 
 def _store_node(node: Node) -> Any:
     state = {"version": VERSION, "site": site(node), **{name: getattr(node, name) for name in _OF_ANY_NODE}}
-    state["grad"] = node.grad.g if type(node.grad) is Unfinished else node.grad
     state["leaf"] = {"lent": node.lent, "grad_at": node.grad_at} if type(node) is Leaf else None
     return load_node, (state,)
 
@@ -56,13 +54,11 @@ def load_node(state: State) -> Node:
     _check(state)
     node: Node
     if state["leaf"]:
-        node = leaf = Leaf(state["out"])
+        node = leaf = make_leaf(state["out"])
         leaf.lent, leaf.grad_at = state["leaf"]["lent"], state["leaf"]["grad_at"]
     else:
-        node = Node(state["op"], state["args"], state["parents"], state["params"], state["out"])
+        node = make_node(state["op"], state["args"], state["parents"], state["params"], state["out"])
     node.grad, node.name, node.call, node.code = state["grad"], state["name"], state["call"], state["site"]
-    if node.parents and node.shape and node.grad is not None:
-        node.grad = Unfinished(node.grad)
     return node
 
 

@@ -88,7 +88,7 @@ class _Call:
 def _output(result: Any) -> Value:
     if result is None:
         raise TypeError("the function returned None: is a `return` missing?")
-    value = as_value(result)
+    value = result if type(result) is Value else as_value(result)
     return value if value.dtype.kind == "f" else as_value(value.astype(float))
 
 

@@ -22,7 +22,10 @@ def test_the_core_and_three_rules_differentiate_an_expression():
     core.OPERATORS[add] = core.Op("add", add, lambda g, out, x, y: g, lambda g, out, x, y: g)
     core.OPERATORS[mul] = core.Op("multiply", mul, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
     sine = core.Op("sin", np.sin, lambda g, out, x: g * np.cos(x))
-    sin = lambda v: core.evaluate(core.Variable, sine, (v._array,), (v._node,), {})
+
+    def sin(v):
+        out = sine.forward(v._array)
+        return core.Variable(out, core.make_node(sine, (v._array,), (v._node,), {}, out))
 
     x, y = core.Variable(np.float64(2)), core.Variable(np.float64(3))
     product = x * y
@@ -34,8 +37,7 @@ def test_the_core_and_three_rules_differentiate_an_expression():
     assert [y.grad, product.grad] == pytest.approx([2 * want[1], want[2]])  # only an input adds up
 
 
-@pytest.mark.parametrize("data", [3.0, [3.0]])
-def test_a_value_runs_every_function_of_the_core(data):
+def test_a_value_runs_every_function_of_the_core():
     called = set()
 
     def note(frame, event, arg):
@@ -44,14 +46,14 @@ def test_a_value_runs_every_function_of_the_core(data):
 
     sys.setprofile(note)
     try:
-        x = tg.Value(data)
+        x = tg.Value(3.0)
         (x * x + x).backward()
         slope = x.grad
     finally:
         sys.setprofile(None)
     assert slope == 7
     assert called == {
-        "Variable.__init__", "Node.__init__", "arithmetic.<locals>.method", "evaluate",
+        "Variable.__init__", "make_node", "arithmetic.<locals>.step_forward",
         "Variable.backward", "history", "backward_pass", "pull", "Variable.grad",
     }  # fmt: skip
 

@@ -73,7 +73,7 @@ def test_value_and_two_derivatives(name, monkeypatch):
 
     # With every array taken for large, the graph keeps only what it believes the rules need.
     for op in OPS.values():
-        monkeypatch.setattr(op, "traits", op.traits._replace(small=0))
+        monkeypatch.setattr(op.traits, "small", 0)
     np.testing.assert_array_equal(flat(tg.grad(loss)(args)), flat(gradient))
     np.testing.assert_allclose(flat(tg.hvp(loss, args, direction)), curvature, rtol=1e-6, atol=1e-7)
 

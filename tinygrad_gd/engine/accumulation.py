@@ -7,13 +7,15 @@
 """
 
 import math
-from collections.abc import Callable, Iterator
-from operator import attrgetter
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from functools import lru_cache
+from operator import attrgetter, itemgetter
+from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from .core import Array, History, Node, Pull, Variable, backward_pass, pull
+from .core import Array, History, Node, Op, Pull, Variable, backward_pass, pull
 from .traits import SMALL
 
 Shape = tuple[int, ...]
@@ -23,16 +25,21 @@ SHORT = 8
 ROWS_PER_COLUMN = 32
 """About this many such short loops cost as much as one call that works on a whole column."""
 
-_shape = attrgetter("shape")
+PATCHING: set[Op] = set()
+"""The operations whose rules give a `Patch`."""
+
+_PLAIN, _reduce = (ndarray, np.generic), np.add.reduce
+_shape, _op = attrgetter("shape"), attrgetter("op")
 
 
-class Patch(NamedTuple):
-    """A gradient that is `values` at the index `at`, and zero elsewhere."""
+class Patch(tuple[Any, ...]):
+    """`Patch((at, values, assemble))` is a gradient that is `values` at the index `at`, and zero elsewhere.
 
-    at: tuple[Any, ...]
-    values: Array
-    assemble: Callable[..., Array]
-    """`(patches, shape, rest) ->` the sum of such patches and of the array `rest`, if there is one."""
+    `assemble(patches, shape, rest)` gives the sum of such patches and of the array `rest`, if there is one.
+    """
+
+    __slots__ = ()
+    at, values, assemble = (property(itemgetter(place)) for place in range(3))
 
 
 def whole(contribution: Array, shape: Shape) -> Array:
@@ -40,52 +47,61 @@ def whole(contribution: Array, shape: Shape) -> Array:
     return contribution.assemble([contribution], shape) if type(contribution) is Patch else contribution
 
 
-class Totals(dict[Node, Array]):
-    """The gradients so far. `pull` wraps the chain rule `step`, and `pop` hands over a finished gradient."""
+class WithPatches(dict[Node, Array]):
+    """Totals that keep their patches apart, and put them together when the finished gradient is taken out."""
 
-    __slots__ = ("step", "patches", "owned")
-
-    def __init__(self, step: Pull) -> None:
-        self.step = step
+    def __init__(self) -> None:
         self.patches: dict[Node, list[Patch]] = {}
-        self.owned: set[Node] = set()
 
-    def pull(self, node: Node, position: int, g: Array) -> Array:
-        """The contribution in the shape of its parent, or None if it has been taken care of here."""
-        contribution = self.step(node, position, g)
+    def pop(self, node: Node, default: Array = None) -> Array:
+        total = dict.pop(self, node, default)
+        if node not in self.patches:
+            return total
+        patches = self.patches.pop(node)
+        return patches[0].assemble(patches, node.shape, total)
+
+
+def _for_arrays(step: Pull, totals: Any) -> Pull:
+    """The chain rule `step`, with each contribution in the shape of its parent, or None if it is dealt with here."""
+    owned: set[Node] = set()
+
+    def fitted(node: Node, position: int, g: Array) -> Array:
+        args = node.args
+        if step is not pull or node.params or node.op.each is not None:
+            contribution = step(node, position, g)
+        elif len(args) == 2:  # the core's `pull` with its arguments spelled out, which Python calls much sooner
+            contribution = node.op.rules[position](g, node.out, args[0], args[1])
+        else:
+            contribution = node.op.rules[position](g, node.out, *args)
         if contribution is None:
             return None
         parent = node.parents[position]
         if type(contribution) is Patch:
-            self.patches.setdefault(parent, []).append(contribution)
+            totals.patches.setdefault(parent, []).append(contribution)
             return None
-        if node.shape != parent.shape or contribution.shape != parent.shape:
-            contribution = unbroadcast(contribution, node, parent.shape)
-        if parent.shape and parent in self:
-            if parent in self.owned and type(contribution) is type(self[parent]) is np.ndarray:
-                self[parent] += contribution
+        shape = parent.shape
+        if node.shape != shape or contribution.shape != shape:
+            contribution = unbroadcast(contribution, node, shape)
+            if contribution.shape != shape and not parent.op.traits.elementwise:  # whose rules take one number for all
+                contribution = spread(contribution, shape)
+        if shape and parent in totals:
+            if parent in owned and type(contribution) is type(totals[parent]) is ndarray:
+                totals[parent] += contribution
                 return None
-            self.owned.add(parent)  # the core's `+` is about to make a new array
+            owned.add(parent)  # the core's `+` is about to make a new array
         return contribution
 
-    def pop(self, node: Node, default: Array = None) -> Array:
-        g = dict.pop(self, node, default)
-        if node in self.patches:
-            patches = self.patches.pop(node)
-            return patches[0].assemble(patches, node.shape, g)
-        if g is None or g.shape or node.op.traits.elementwise:  # whose rules broadcast by themselves
-            return g
-        return spread(g, node.shape)
+    return fitted
 
 
 def gradients(nodes: History, seed: Array, step: Pull = pull) -> Iterator[tuple[Node, Array]]:
     """The core's backward pass from the first of `nodes`, on any graph. `step` may watch `pull`, or take more care."""
-    output = next(iter(nodes))
+    output = nodes[0]
     if not any(map(_shape, nodes)):
         return backward_pass(nodes, {output: seed}, step)
-    totals = Totals(step)
+    totals = {} if PATCHING.isdisjoint(map(_op, nodes)) else WithPatches()
     totals[output] = seed
-    return backward_pass(nodes, totals, totals.pull)
+    return backward_pass(nodes, totals, _for_arrays(step, totals))
 
 
 def stretched(x: Array, shape: Shape) -> Array:
@@ -105,7 +121,7 @@ def spread(g: Array, shape: Shape) -> Array:
     """`g` with an element for each place in `shape`."""
     if g.shape == shape:
         return g
-    return stretched(g, shape) if isinstance(g, np.ndarray | np.generic) else np.broadcast_to(g, shape)
+    return stretched(g, shape) if isinstance(g, _PLAIN) else np.broadcast_to(g, shape)
 
 
 def has_short_rows(x: Array) -> bool:
@@ -115,9 +131,11 @@ def has_short_rows(x: Array) -> bool:
 
 def add_up(x: Array, axis: Shape | None) -> Array:
     """`np.add.reduce`, with its digits."""
-    by_columns = axis == (x.ndim - 1,) and type(x) is np.ndarray and has_short_rows(x)
+    if axis is None:
+        return _reduce(x, None)
+    by_columns = axis == (x.ndim - 1,) and type(x) is ndarray and has_short_rows(x)
     if not by_columns or x.dtype.char not in "fd":  # NumPy adds other types up in a wider one
-        return np.add.reduce(x, axis)
+        return _reduce(x, axis)
     total = x[..., 0] + x[..., 1]
     for column in range(2, x.shape[-1]):
         total += x[..., column]
@@ -134,22 +152,35 @@ def unbroadcast(contribution: Array, node: Node, shape: Shape) -> Array:
     if given == shape or not given:
         return contribution
     if not shape:
-        return np.add.reduce(contribution, None)
+        return _reduce(contribution, None)
     added = len(given) - len(shape)
     axes = tuple([axis for axis, length in enumerate(given) if axis < added or length != shape[axis - added]])
-    if axes == (len(given) - 2,) and has_short_rows(contribution):
-        total = np.ones(given[-2], contribution.dtype) @ contribution
-    else:
-        total = add_up(contribution, axes)
+    total = _sum_of_rows(contribution) if axes == (len(given) - 2,) else add_up(contribution, axes)
     return total if total.shape == shape else total.reshape(shape)
+
+
+def _sum_of_rows(x: Array) -> Array:
+    """The sum of each matrix's rows. A product with ones gets going much sooner than a reduction."""
+    axis = x.ndim - 2
+    if x.size > SMALL and not has_short_rows(x):
+        return _reduce(x, axis)
+    ones = _ones(x.shape[axis], x.dtype)
+    return ones.dot(x) if type(x) is ndarray and axis == 0 else ones @ x
+
+
+@lru_cache(16)
+def _ones(length: int, dtype: Any) -> Array:
+    return np.ones(length, dtype)
 
 
 def finished(g: Array, node: Node) -> Array:
     """A gradient as users get it: of its Value's shape and dtype, and in memory of its own."""
     dtype = node.out.dtype
+    if type(g) is ndarray and g.shape:
+        return g.astype(dtype, "C")
     if isinstance(g, Variable):
         g = spread(g, node.shape)
         return g if g.dtype == dtype else g.astype(dtype)
     if not node.shape:
         return g if type(g) is dtype.type else dtype.type(g)
-    return g.astype(dtype, "C") if g.shape else np.full(node.shape, g, dtype)
+    return np.full(node.shape, g, dtype)

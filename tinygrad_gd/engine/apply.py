@@ -3,13 +3,14 @@
 import sys
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
 from .convert import as_operand
-from .core import NO_PARAMS, Array, Node, Op, evaluate
+from .core import NO_PARAMS, Array, Node, Op, make_node
+from .memory import forget
 from .mode import MODE, ORDINARY
 from .operations import is_differentiable, needed
-from .value import NUMBERS, Value, as_value, holds_values, note_view, noted, wrap
+from .value import NUMBERS, Value, as_value, holds_values, note_view, noted, of_one, wrap
 
 
 def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS) -> Any:
@@ -18,12 +19,9 @@ def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS)
     if len(operands) > 1 or type(x) is not Value:
         return _apply_with_care(op, operands, params)
     is_quiet = x._guard is None or x._guard.is_quiet()
-    is_tracked = x._node and op.rules and MODE.get() is ORDINARY
+    is_tracked = x._node is not None and op.rules and MODE.get() is ORDINARY
     if is_quiet and is_tracked:  # the usual case, which needs no care
-        result = evaluate(Value, op, (x._array,), (x._node,), params)
-        if type(result._array) is np.ndarray and not result._node.shape:
-            result._array = result._node.out = result._array[()]
-        noted(result, sys._getframe(2))
+        result = of_one(op, x, params, sys._getframe(2))
     else:
         result = _apply_with_care(op, operands, params)
     if op.traits.view and type(result) is Value and result._array.shape:
@@ -44,14 +42,15 @@ def _apply_with_care(op: Op, operands: tuple[Any, ...], params: dict[str, Any]) 
             if tape or args[position].size <= op.traits.small or position in needed(op, parents):
                 args[position] = args[position].copy("K")
     inputs = tuple(args)
-    result = evaluate(Value, op, inputs, tuple(parents), params) if is_tracked else wrap(op.forward(*inputs, **params))
-    out = _scalar_if_no_axes(result._array)
+    out = _scalar_if_no_axes(op.forward(*inputs, **params))
     if op.traits.view and borrowed == [0] and out.shape:
         out = out.copy("K")
-    result._array = tape.record(op, inputs, params, out) if tape else out
-    if is_tracked:
-        result._node.out = result._array
-        noted(result, sys._getframe(3))
+    if tape:
+        out = tape.record(op, inputs, params, out)
+    if not is_tracked:
+        return wrap(out)
+    result = noted(wrap(out, make_node(op, inputs, tuple(parents), params, out)), sys._getframe(3))
+    forget(result)
     return result
 
 
@@ -62,7 +61,7 @@ def _unpacked(operands: tuple[Any, ...]) -> tuple[list[Array], list[Node | None]
     borrowed, has_values = [], False
     for operand in operands:
         kind, parent = type(operand), None
-        if kind is np.ndarray and operand.dtype.kind in "fiub":
+        if kind is ndarray and operand.dtype.kind in "fiub":
             borrowed.append(len(args))
         elif kind is Value or (kind not in NUMBERS and holds_values(operand)):
             value = as_value(operand)
@@ -81,4 +80,4 @@ def _unpacked(operands: tuple[Any, ...]) -> tuple[list[Array], list[Node | None]
 
 def _scalar_if_no_axes(out: Array) -> Array:
     """A NumPy scalar is quicker than an array with no axes, and cannot change."""
-    return out[()] if type(out) is np.ndarray and not out.shape else out
+    return out[()] if type(out) is ndarray and not out.shape else out

@@ -19,11 +19,14 @@ def _finite(data: Array) -> bool:
 @np.errstate(all="ignore")
 def blame(nodes: History, seed: Array, live: Mask, victim: Node) -> tuple[Node, str]:
     """The first operation at fault for the gradient at `victim` (or for a NaN output), and a message about it."""
-    output = next(iter(nodes))
+    output = nodes[0]
     careful = CarefulPull(output, live, fixed_elements(nodes))
+    among = set(nodes)
     culprits: dict[Node, tuple[Node, Array]] = {}
 
     def watched(node: Node, position: int, g: Array) -> Array:
+        if node.parents[position] not in among:
+            return None
         contribution = careful(node, position, g)
         if not _finite(contribution):
             inherited = None if _finite(g) else culprits.get(node)

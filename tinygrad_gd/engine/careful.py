@@ -10,6 +10,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from numpy import float64, ndarray
 
 from .accumulation import Patch, spread, unbroadcast
 from .core import Array, Node, Variable, pull
@@ -24,7 +25,9 @@ View = Callable[[Node], Node]
 
 def all_finite(x: Array) -> Any:
     """For use where NumPy's warnings are off."""
-    if type(x) is np.ndarray:  # a sum of squares is one fast pass, and is finite unless an element is not, or is huge
+    if type(x) is float64:
+        return math.isfinite(x)
+    if type(x) is ndarray:  # a sum of squares is one fast pass, and is finite unless an element is not, or is huge
         flat = x if x.ndim == 1 else x.ravel("K")
         return math.isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
     return np.isfinite(x).all() if isinstance(x, Variable) else math.isfinite(x)  # type: ignore[call-overload]

@@ -39,37 +39,39 @@ class Op:
 
 INPUT = Op("input", lambda x: x, lambda g, out, x: g)
 OPERATORS: dict[Rule, Op] = {}  # the operation behind each of `+`, `*` and so on
-numbers = count()
+NO_PARAMS: dict[str, Any] = {}
+numbers, by_number, blank = count(), attrgetter("number"), object.__new__
 
 
 class Node:
     """One use of an operation. `parents[i]` is the node that made `args[i]`, or None if that is a constant."""
 
     __slots__ = ("op", "args", "parents", "params", "out", "shape", "number", "grad", "name", "call", "code", "offset")
+    op: Op
+    args: tuple[Array, ...]
+    parents: tuple[Any, ...]
+    params: dict[str, Any]  # settings such as `axis`, which have no gradient
+    out: Array
+    shape: tuple[int, ...]
+    number: int  # they are numbered as they are made, so a node is always newer than its parents
+    grad: Array
+    name: str | None  # this and the rest are for drawings and messages
+    call: Any
+    code: Any
+    offset: int
 
-    def __init__(self, op: Op, args: tuple[Array, ...], parents: Any, params: dict[str, Any], out: Array) -> None:
-        self.op = op
-        self.args = args
-        self.parents: tuple[Any, ...] = parents
-        self.params = params  # settings such as `axis`, which have no gradient
-        self.out = out
-        self.shape: tuple[int, ...] = out.shape
-        self.number = next(numbers)  # so a node is always newer than its parents
-        self.grad: Array = None
-        self.name = self.call = self.code = self.offset = UNSET  # for drawings and messages to fill in
 
-
-UNSET: Any = None
 Pull = Callable[[Node, int, Array], Array]
-History = dict[Node, None]  # a set that keeps its order
+History = list[Node]
 
 
-def evaluate(kind: type[V], op: Op, args: tuple[Array, ...], parents: Any, params: dict[str, Any]) -> V:
-    """One step forward: run `op`, and give the result a new node."""
-    result = object.__new__(kind)
-    result._array = op.forward(*args, **params)
-    result._node = Node(op, args, parents, params, result._array)
-    return result
+def make_node(op: Op, args: tuple[Array, ...], parents: Any, params: Any, out: Array, kind: Any = Node) -> Any:
+    node = blank(kind)
+    node.op, node.args, node.parents = op, args, parents
+    node.params, node.out, node.shape = params, out, out.shape
+    node.number = next(numbers)
+    node.grad = node.name = node.call = None
+    return node
 
 
 def history(output: Node, since: int = 0) -> History:
@@ -81,13 +83,13 @@ def history(output: Node, since: int = 0) -> History:
                 if parent not in seen:
                     seen.add(parent)
                     found.append(parent)
-    found.sort(key=attrgetter("number"), reverse=True)
-    return dict.fromkeys(found)
+    found.sort(key=by_number, reverse=True)
+    return found
 
 
 def pull(node: Node, position: int, g: Array) -> Array:
     """One step back, the chain rule: what the gradient `g` at `node` contributes to its input at `position`."""
-    if node.op.each:
+    if node.op.each is not None:
         return node.op.each(position, g, node.out, node.args, **node.params)
     return node.op.rules[position](g, node.out, *node.args, **node.params)
 
@@ -99,8 +101,10 @@ def backward_pass(nodes: History, totals: dict[Node, Array], pull: Pull = pull) 
         if g is None:
             continue
         yield node, g
-        for position, parent in enumerate(node.parents):
-            if parent not in nodes:  # a constant
+        position = -1
+        for parent in node.parents:
+            position += 1
+            if parent is None:  # a constant
                 continue
             contribution = pull(node, position, g)
             if contribution is None:
@@ -113,16 +117,19 @@ def backward_pass(nodes: History, totals: dict[Node, Array], pull: Pull = pull) 
 def arithmetic(function: Rule, reflected: bool = False) -> Callable[[V, Any], V]:
     """The method for an operator. Python calls the `reflected` one when the Variable is on the right, as in `2 * x`."""
 
-    def method(self: V, other: Any) -> V:
+    def step_forward(self: V, other: Any) -> V:
         array, node = (other._array, other._node) if isinstance(other, Variable) else (other, None)
         if reflected:
-            return evaluate(type(self), OPERATORS[function], (array, self._array), (node, self._node), NO_PARAMS)
-        return evaluate(type(self), OPERATORS[function], (self._array, array), (self._node, node), NO_PARAMS)
+            args, parents = (array, self._array), (node, self._node)
+        else:
+            args, parents = (self._array, array), (self._node, node)
+        op = OPERATORS[function]
+        result = blank(type(self))
+        result._array = out = op.forward(*args)
+        result._node = make_node(op, args, parents, NO_PARAMS, out)
+        return result
 
-    return method
-
-
-NO_PARAMS: dict[str, Any] = {}
+    return step_forward
 
 
 class Variable:
@@ -132,7 +139,7 @@ class Variable:
 
     def __init__(self, array: Array, node: Node | None = None) -> None:
         self._array: Array = array
-        self._node: Any = node or Node(INPUT, (), (), NO_PARAMS, array)
+        self._node: Any = node or make_node(INPUT, (), (), NO_PARAMS, array)
 
     __add__, __radd__ = arithmetic(add), arithmetic(add, reflected=True)
     __sub__, __rsub__ = arithmetic(sub), arithmetic(sub, reflected=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .core import Variable
+from .core import Op, Variable
 
 Function = Callable[..., Any]
 
@@ -16,6 +16,9 @@ SUPPORTED: dict[Any, Function] = {}
 
 SCIPY_SPECIAL: dict[str, Function] = {}
 """By the name in `scipy.special`, which we do not import. Each moves to `SUPPORTED` when its ufunc is first seen."""
+
+UNARY: dict[np.ufunc, Op] = {}
+"""The ufuncs among those that are just one differentiable operation of one input, which a Value runs directly."""
 
 METHODS: dict[Any, Function] = {}
 """For the methods of a Value that NumPy has no function for, such as `relu`, by the method."""

@@ -43,7 +43,8 @@ def warn(message: str, category: type[Warning]) -> None:
 
 def site(node: Node) -> str:
     """Where the user's code made this node, as `file.py:line`. A node notes only a place in the bytecode."""
-    if node.offset is None:  # an input, or a stored node, which holds the text itself
-        return node.code or ""
-    line = next(line for start, end, line in node.code.co_lines() if start <= node.offset < end)
-    return f"{os.path.basename(node.code.co_filename)}:{line}"
+    code = getattr(node, "code", "")  # an input has none, and a stored node holds the text itself
+    if isinstance(code, str):
+        return code
+    line = next(line for start, end, line in code.co_lines() if start <= node.offset < end)
+    return f"{os.path.basename(code.co_filename)}:{line}"

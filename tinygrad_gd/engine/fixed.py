@@ -27,9 +27,9 @@ def fixed_elements(nodes: History, lift: Any = None) -> dict[Node, Mask]:
 
     `lift` runs an operation on Values, and is given while a tape listens, which must see how the masks are made.
     """
-    if _ZERO_SIGN.get() > next(reversed(nodes)).number:
+    if _ZERO_SIGN.get() > nodes[-1].number:
         return {}
-    output = next(iter(nodes))
+    output = nodes[0]
     known = _numbers(nodes)
     if lift:
         known = {node: (tuple(map(lift.array, args)), lift.array(out)) for node, (args, out) in known.items()}
@@ -52,7 +52,7 @@ def fixed_elements(nodes: History, lift: Any = None) -> dict[Node, Mask]:
 
 def _numbers(nodes: History) -> dict[Node, tuple[tuple[Array, ...], Array]]:
     if any(type(data) is Forgotten for node in nodes for data in (*node.args, node.out)):
-        return replay(history(next(iter(nodes))))
+        return replay(history(nodes[0]))
     return {node: (node.args, node.out) for node in nodes}
 
 

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .core import Array, Node, Variable
+from .core import Array, Node, Variable, make_node
 from .mode import MODE
 from .operations import needed
 from .traits import OUT
@@ -38,16 +38,18 @@ def hold(value: Variable) -> None:
 
 def forget(result: Variable) -> None:
     """Take from a new node the large arrays that its rules do not read."""
-    if MODE.get().tape:  # which knows each array by its identity
-        return
     node = result._node
+    first = node.parents[0]
+    is_from_large = first and type(first.out) is Forgotten
+    if not (is_from_large or is_large(node)) or MODE.get().tape:  # a tape knows each array by its identity
+        return
     keep = needed(node.op, node.parents)
     args = list(node.args)
     for position, parent in enumerate(node.parents):
         if parent and type(parent.out) is Forgotten and position not in keep:
             args[position] = parent.out
     node.args = tuple(args)
-    if is_large(node):
+    if is_large(node) and type(node.out) is not Forgotten:
         keep_freed_memory()
         hold(result)
         if OUT not in keep:
@@ -68,8 +70,8 @@ def replay(nodes: Iterable[Node]) -> dict[Node, tuple[tuple[Array, ...], Array]]
 
 def revised(node: Node, args: Iterable[Array], out: Array) -> Node:
     """A stand-alone twin of `node` with other numbers."""
-    twin = Node(node.op, tuple(args), node.parents, node.params, out)
-    twin.shape, twin.code, twin.offset = node.shape, node.code, node.offset
+    twin = make_node(node.op, tuple(args), node.parents, node.params, out)
+    twin.shape = node.shape
     return twin
 
 

@@ -47,7 +47,7 @@ def _method(function: Any) -> Any:
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[V], V]:
-    return lambda self: self._call_ufunc(ufunc, (self,))
+    return lambda self: self.__array_ufunc__(ufunc, "__call__", self)
 
 
 def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[V, Any], V]:
@@ -90,10 +90,9 @@ class ArrayMethods(Variable):
 
     # NumPy's protocols
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def _call_with_options(self, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A ufunc with keywords, or one of its methods."""
         if method == "__call__":
-            if not kwargs:
-                return self._call_ufunc(ufunc, inputs)
             target = kwargs["out"][0] if kwargs.keys() == {"out"} else None
             if isinstance(target, ArrayMethods):
                 target.fill(ufunc(*inputs))
@@ -102,6 +101,9 @@ class ArrayMethods(Variable):
         if method == "at" and ufunc is not np.add and isinstance(inputs[0], ArrayMethods):  # graphs share its memory
             raise GradientError(f"`{ufunc.__name__}.at` is not supported: use `np.add.at`, or `a[i] = ...`")
         return dispatch(getattr(ufunc, method), inputs, kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
 
     def _call_ufunc(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
         raise NotImplementedError  # which operands need a closer look is for `Value` to say
@@ -204,7 +206,7 @@ class ArrayMethods(Variable):
 
     def item(self, *index: int) -> float:
         """The plain Python number, outside the graph."""
-        if self._node:
+        if self._node is not None:
             note_stop(".item()")
         return self._read().item(*index)  # type: ignore[no-any-return]
 

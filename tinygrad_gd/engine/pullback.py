@@ -1,35 +1,41 @@
 """Backward passes for `grad` and its kin: to chosen inputs, leaving `.grad` alone, and themselves differentiable."""
 
-from collections.abc import Iterator
 from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy import float64, ndarray
 
 from .accumulation import finished, gradients
 from .apply import apply
-from .careful import CarefulPull, View
+from .careful import CarefulPull, Mask, View
 from .convert import refuse_own_meaning
-from .core import INPUT, NO_PARAMS, Array, History, Node, Pull, history, pull
+from .core import INPUT, NO_PARAMS, Array, History, Node, Pull, history, make_node, pull
 from .errors import site
 from .fixed import fixed_elements
 from .labelled import label_like
-from .loud import Gradients, complain, live_seed, right_or_loud
+from .loud import Gradients, be_loud, complain, is_sound, live_seed
 from .memory import Forgotten, revised
 from .mode import MODE, QUIET
 from .operations import define
-from .value import Value, as_value, checked_seed, frozen, on_purpose, wrap
+from .value import FLOAT64, Value, as_value, checked_seed, frozen, on_purpose, wrap
 
 _ZERO = np.float64(0)
 
 
 def start(x: Any) -> Value:
     """A fresh node for `x`, so that a transform differentiates only its own function's use of `x`."""
-    if type(x) is np.ndarray and x.dtype.type is np.float64 and x.shape:
-        return _input(x.astype(np.float64, "C"))
-    if isinstance(x, float):
-        return _input(np.float64(x))
+    if type(x) is ndarray and x.dtype is FLOAT64 and x.ndim:
+        data = x.copy()
+    elif isinstance(x, float):
+        data = float64(x)
+    else:
+        return _start_with_care(x)
+    return wrap(data, make_node(INPUT, (), (), NO_PARAMS, data))
+
+
+def _start_with_care(x: Any) -> Value:
     if not isinstance(x, Value):
         refuse_own_meaning(x)
     value = as_value(x)
@@ -38,13 +44,9 @@ def start(x: Any) -> Value:
     elif not value.shape and MODE.get().tape:  # it may stand in for Python's float, which becomes NumPy's here
         value = value.copy()
     data = frozen(value)
-    if value._node and MODE.get().tracking:
-        return label_like(wrap(data, Node(INPUT, (data,), (value._node,), NO_PARAMS, data)), x)
-    return label_like(_input(data), x)
-
-
-def _input(data: Array) -> Value:
-    return wrap(data, Node(INPUT, (), (), NO_PARAMS, data))
+    is_followed = value._node and MODE.get().tracking
+    args, parents = ((data,), (value._node,)) if is_followed else ((), ())
+    return label_like(wrap(data, make_node(INPUT, args, parents, NO_PARAMS, data)), x)
 
 
 class Pullback:
@@ -54,52 +56,62 @@ class Pullback:
     then `nested`: the rules are given Values, and so build a graph of the gradient.
     """
 
+    has_older_values = False
     constants_are_data = True
     """False for a graph that a backward pass has built, where a constant may have been computed from a parameter."""
 
     def __init__(self, output: Value, inputs: list[Any]) -> None:
         self.output, self.inputs, self.nested = output, inputs, False
-        self.nodes: History = {}
+        self.nodes: History = []
         if output._node is None or not inputs:
             return
         self.nodes = history(output._node, inputs[0].number)
-        if next(reversed(self.nodes)).number < inputs[0].number:
-            self.nested = MODE.get().tracking
+        if self.nodes[-1].number < inputs[0].number:
+            self.has_older_values, self.nested = True, MODE.get().tracking
             leading = set(inputs)  # the way to older Values is for whoever tracks them to follow
             for node in reversed(self.nodes):
                 if not leading.isdisjoint(node.parents):
                     leading.add(node)
-            self.nodes = {node: None for node in self.nodes if node in leading}
+            self.nodes = [node for node in self.nodes if node in leading]
 
+    @np.errstate(all="ignore")
     def __call__(self, seed: Any = None, loud: bool = True) -> list[Array]:
-        seed, nodes = checked_seed(self.output, seed), self.nodes
-        wanted, found = set(self.inputs), {}
-
-        def run(step: Pull) -> Gradients:
-            return {node: g for node, g in gradients(nodes, seed, step) if node in wanted}
-
-        if nodes:
-            loss = self.output if MODE.get().tape else self.output._array
-            found = right_or_loud(run, self._steps(seed), nodes, seed, loss, loud)
+        """Bare first, with care if that is not sound, and with a warning if it still is not."""
+        seed, found = checked_seed(self.output, seed), {}
+        if self.nodes:
+            tape = MODE.get().tape
+            loss = self.output if tape else self.output._array
+            view = with_constants if tape or type(seed) is Value else None
+            if self.nested:
+                view = _with_values
+            found = self._run(seed, self._first_step(seed, view) if view else pull)
+            if not is_sound(found, loss):
+                found = self._run(seed, self._careful_step(seed, view, self._fixed(tape)))
+                if loud:
+                    be_loud(found, loss, self.nodes, seed)
         return [finished(found.get(node, _ZERO), node) for node in self.inputs]
 
-    def _steps(self, seed: Array) -> Iterator[Pull]:
-        """The ways to take the chain rule, cheapest first."""
-        output, tape = self.output._node, MODE.get().tape
-        view: View | None = None
+    def _run(self, seed: Array, step: Pull) -> Gradients:
+        wanted = set(self.inputs)
+        if self.has_older_values:
+            step = partial(_within, set(self.nodes), step)
+        return {node: g for node, g in gradients(self.nodes, seed, step) if node in wanted}
+
+    def _first_step(self, seed: Array, view: View) -> Pull:
         if self.nested:  # a gradient that will be differentiated must show what it dropped, even where it is finite
-            view = _with_values
-            yield _minding_ties(CarefulPull(output, live_seed(seed), {}, view))
-        elif tape or type(seed) is Value:
-            view = with_constants
-            yield partial(_pull_through, lru_cache(1)(view))
-        else:
-            yield pull
-        fixed = fixed_elements(self.nodes, _ON_VALUES if tape else None) if self.constants_are_data else {}
-        if not self.nested:
-            yield CarefulPull(output, live_seed(seed), fixed, view)
-        elif fixed:
-            yield _minding_ties(CarefulPull(output, live_seed(seed), fixed, view))
+            return self._careful_step(seed, view, {})
+        return partial(_pull_through, lru_cache(1)(view))
+
+    def _careful_step(self, seed: Array, view: View | None, fixed: dict[Node, Mask]) -> Pull:
+        careful = CarefulPull(self.output._node, live_seed(seed), fixed, view)
+        return _minding_ties(careful) if self.nested else careful
+
+    def _fixed(self, tape: Any) -> dict[Node, Mask]:
+        return fixed_elements(self.nodes, _ON_VALUES if tape else None) if self.constants_are_data else {}
+
+
+def _within(nodes: set[Node], step: Pull, node: Node, position: int, g: Array) -> Array:
+    return step(node, position, g) if node.parents[position] in nodes else None
 
 
 def _pull_through(view: View, node: Node, position: int, g: Array) -> Array:
@@ -139,7 +151,7 @@ def _minding_ties(careful: CarefulPull) -> Pull:
             tied = tied & live
         if not np.any(tied):
             return contribution
-        where = f"`{node.op.name}` at {site(node)}"
+        where = f"`{node.op.name}` at {site(original)}"
         return apply(_AT_TIE, (contribution, wrap(_ZERO, node.parents[position])), {"where": where})
 
     return minding

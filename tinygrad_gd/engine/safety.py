@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .core import INPUT, NO_PARAMS, Array, Node
+from .core import INPUT, NO_PARAMS, Array, Node, make_node
 from .errors import GradientError
 from .mode import MODE
 
@@ -19,11 +19,8 @@ class Leaf(Node):
     """A parameter. `out` follows the Value's data, and `grad` adds up until that data changes."""
 
     __slots__ = ("lent", "grad_at")
-
-    def __init__(self, data: Array) -> None:
-        super().__init__(INPUT, (), (), NO_PARAMS, data)
-        self.lent = False  # the user holds `out`, and may change it at any time
-        self.grad_at: Array = None  # the data at which `grad` was taken
+    lent: bool  # the user holds `out`, and may change it at any time
+    grad_at: Array  # the data at which `grad` was taken
 
     def unspent_grad(self) -> Array:
         """The gradient, unless the data was updated after it was taken."""
@@ -36,6 +33,12 @@ class Leaf(Node):
     def note_point(self) -> None:
         """The gradient is about to be taken at the data as it is now."""
         self.grad_at = self.out.copy() if self.lent else self.out
+
+
+def make_leaf(data: Array) -> Leaf:
+    leaf: Leaf = make_node(INPUT, (), (), NO_PARAMS, data, Leaf)
+    leaf.lent, leaf.grad_at = False, None
+    return leaf
 
 
 class SharedMemory:
@@ -58,6 +61,8 @@ class Guard:
     """Those of the pandas object that this Value stands for."""
     name: str | None = None
     """A constant's, which has no node to hold it."""
+    grad: Array = None
+    """The gradient of an intermediate, as it was last shown."""
     axis_on_purpose = False
     """Its axes of length 1 were asked for, so broadcasting along them is no accident."""
 

@@ -70,7 +70,7 @@ class Native(NamedTuple):
     """What a reduction then does with the total `{0}` of `{count}` elements."""
 
 
-class Traits(NamedTuple):
+class Traits:
     """Each has a default that is right for any operation, if not the fastest or the prettiest."""
 
     # For the backward pass
@@ -119,6 +119,12 @@ class Traits(NamedTuple):
     pattern: Pattern | None = None
     native: Native = Native()
     cost: Cost | Callable[[Use], Cost] = Cost.USUAL
+
+    def __init__(self, **given: Any) -> None:
+        for name in Traits.__annotations__:
+            setattr(self, name, given.pop(name, getattr(Traits, name)))
+        if given:
+            raise TypeError(f"an operation has no trait called {', '.join(given)}")
 
 
 def written(template: Template, use: Use) -> str:

@@ -6,27 +6,30 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from numpy import float64, ndarray
 
 from .accumulation import finished
 from .convert import as_array, as_operand, is_column_or_table, is_pandas, is_xarray, owned_copy
-from .core import Array, History, Node, Variable
-from .dispatch import METHODS, SUPPORTED, dispatch
+from .core import NO_PARAMS, Array, History, Node, Op, Variable, blank, make_node
+from .dispatch import METHODS, SUPPORTED, UNARY, dispatch
 from .errors import IN_A_LIBRARY, GradientError
-from .loud import Unfinished, gradients_to_keep
+from .loud import gradients_to_keep
 from .memory import HOLDERS, Forgotten, forget, hold
 from .methods import ArrayMethods, takes_over
 from .mode import MODE, ORDINARY, note_stop
-from .safety import Guard, Leaf, SharedMemory, refuse_write_through
-from .traits import Pattern
+from .safety import Guard, Leaf, SharedMemory, make_leaf, refuse_write_through
+from .traits import SMALL, Pattern
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-NUMBERS = (float, int, np.float64)
+NUMBERS = {float, int, np.float64}
 UFUNCS_INSIDE = (np.clip, np.linalg.matmul)
 """The functions that pass all their arguments on to a ufunc, so that a pandas object among them gets its say."""
 _WHOLE = (np.sum, np.mean)  # nearly every loss ends in one, so they skip the checks of their arguments
-_ONE = np.float64(1)
+_ONE, FLOAT64 = np.float64(1), np.dtype(np.float64)
+_OPERATORS: dict[tuple[np.ufunc, bool], Callable[["Value", Any], Any]] = {}
+_grad_in_the_core = vars(Variable)["grad"].fget
 _mode, _frame = MODE.get, sys._getframe
 
 
@@ -35,21 +38,31 @@ def _guarded(in_the_core: Any, ufunc: np.ufunc, reflected: bool = False) -> Call
     may_warn = ufunc is np.subtract  # of a column and a vector
 
     def operator(self: "Value", other: Any) -> Any:
-        if type(other) is not Value:
-            ordinary = self._node and type(other) in NUMBERS
-        elif may_warn and self._array.ndim + other._array.ndim == 3:
-            ordinary = False
-        else:
-            ordinary = self._node or other._node
-            if other._guard and not other._guard.is_quiet():
+        if type(other) is Value:
+            ordinary = self._node is not None or other._node is not None
+            if other._guard is not None and not other._guard.is_quiet():
                 ordinary = False
-        if self._guard and not self._guard.is_quiet():
+            if may_warn and self._array.ndim + other._array.ndim == 3:
+                ordinary = False
+        elif type(other) in NUMBERS:
+            ordinary = self._node is not None
+        elif _is_worth_copying(other) and _mode() is ORDINARY:
+            return operator(self, wrap(other.copy("K")))
+        else:
+            ordinary = False
+        if self._guard is not None and not self._guard.is_quiet():
             ordinary = False
         if ordinary and _mode() is ORDINARY:
             return noted(in_the_core(self, other), _frame(1))
         return self._call_ufunc(ufunc, (other, self) if reflected else (self, other))
 
+    _OPERATORS[ufunc, reflected] = operator
     return operator
+
+
+def _is_worth_copying(other: Any) -> bool:
+    """A small array is made a constant at once, without asking whether a rule will need it."""
+    return type(other) is np.ndarray and other.dtype is FLOAT64 and other.size <= SMALL
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[["Value", Any], "Value"]:
@@ -85,7 +98,7 @@ class Value(ArrayMethods):
     def __init__(self, data: Any, name: str | None = None) -> None:
         source = constant(data)
         array = source._array if source.dtype.kind == "f" else owned_copy(source._read())
-        super().__init__(array, Leaf(array))
+        super().__init__(array, make_leaf(array))
         self._guard = None
         self._node.name = name
         if source._guard:
@@ -103,6 +116,17 @@ class Value(ArrayMethods):
     __itruediv__, __ipow__, __imatmul__ = _in_place(np.divide), _in_place(np.power), _in_place(np.matmul)
     __iand__, __ior__, __ixor__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or), _in_place(np.bitwise_xor)
     __imod__, __ifloordiv__ = _in_place(np.remainder), _in_place(np.floor_divide)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if kwargs or method != "__call__":
+            return self._call_with_options(ufunc, method, inputs, kwargs)
+        if ufunc in UNARY:
+            is_quiet = self._guard is None or self._guard.is_quiet()
+            if is_quiet and self._node is not None and _mode() is ORDINARY:
+                return of_one(UNARY[ufunc], self, NO_PARAMS, _frame(1))
+        elif inputs[-1] is self and (ufunc, True) in _OPERATORS:  # as in `array * v`
+            return _OPERATORS[ufunc, True](self, inputs[0])
+        return self._call_ufunc(ufunc, inputs)
 
     def _call_ufunc(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
         for item in inputs:
@@ -129,6 +153,7 @@ class Value(ArrayMethods):
 
     # Gradients
 
+    @np.errstate(all="ignore")
     def backward(self, seed: Any = None) -> None:
         """Give everything that this Value was computed from its `.grad`. An array needs a `seed` of its shape."""
         if self._node is None:
@@ -137,7 +162,7 @@ class Value(ArrayMethods):
             )
         if tape := _mode().tape:
             tape.spoil("it calls `backward()`")
-        super().backward(checked_seed(self, None if seed is None else constant(seed)))
+        Variable.backward(self, checked_seed(self, None if seed is None else constant(seed)))
 
     def _walk(self, nodes: History, totals: dict[Node, Array]) -> Iterable[tuple[Node, Array]]:
         return gradients_to_keep(nodes, totals[self._node], self._array)
@@ -145,10 +170,12 @@ class Value(ArrayMethods):
     @property
     def grad(self) -> "NDArray[np.floating[Any]] | None":
         """The gradient from the backward passes so far, a NumPy scalar for a scalar; None before the first."""
-        g = self._node and super().grad
-        if type(g) is Unfinished:
-            g = self._node.grad = finished(g.g, self._node)
-        return g if g is None or self._node.shape else finished(g, self._node)  # type: ignore[no-any-return]
+        g = None if self._node is None else _grad_in_the_core(self)
+        if g is None or type(self._node) is Leaf:
+            return g  # type: ignore[no-any-return]
+        if g is not guard_of(self).grad:  # an intermediate's gets its own memory only now that someone asks
+            guard_of(self).grad = self._node.grad = finished(g, self._node)
+        return self._node.grad  # type: ignore[no-any-return]
 
     @grad.setter
     def grad(self, grad: Any) -> None:
@@ -161,7 +188,7 @@ class Value(ArrayMethods):
             grad = finished(grad, self._node)
             if type(self._node) is Leaf:
                 self._node.note_point()
-        if self._node:
+        if self._node is not None:
             self._node.grad = grad
 
     def detach(self) -> "Value":
@@ -218,7 +245,7 @@ class Value(ArrayMethods):
 
     def __getitem__(self, index: Any) -> "Value":
         result: Value = METHODS[Value.__getitem__](self, index)
-        if result._guard:
+        if result._guard is not None:
             result._guard.index = index
         return result
 
@@ -293,19 +320,31 @@ def noted(result: Value, caller: FrameType) -> Value:
     """What each new node gets from the layers: the user's line, and no more memory than it needs."""
     node = result._node
     result._guard = None
-    while IN_A_LIBRARY[caller.f_code.co_filename] and caller.f_back:
+    node.code = code = caller.f_code
+    while IN_A_LIBRARY[code.co_filename] and caller.f_back:
         caller = caller.f_back
-    node.code, node.offset = caller.f_code, caller.f_lasti
-    first = node.parents[0]
-    is_from_large = first and type(first.out) is Forgotten
-    if is_from_large or (node.shape and node.out.size > node.op.traits.small):
+        node.code = code = caller.f_code
+    node.offset = caller.f_lasti
+    if node.shape and node.out.size > SMALL:
         forget(result)
     return result
 
 
+def of_one(op: Op, x: Value, params: dict[str, Any], caller: FrameType) -> Value:
+    """The result of an operation on one tracked Value that needs no care."""
+    out = op.forward(x._array, **params) if params else op.forward(x._array)
+    if type(out) is ndarray and not out.ndim:
+        out = out[()]
+    result = blank(Value)
+    result._array, result._node = out, make_node(op, (x._array,), (x._node,), params, out)
+    if type(x._node.out) is Forgotten:
+        forget(result)
+    return noted(result, caller)
+
+
 def wrap(array: Array, node: Node | None = None) -> Value:
     """A Value around an array that no one will change."""
-    value = object.__new__(Value)
+    value = blank(Value)
     value._array = array
     value._node = node
     value._guard = None
@@ -354,7 +393,7 @@ def as_value(data: Any) -> Value:
 def checked_seed(output: Value, seed: Any) -> Array:
     """The gradient that a pass starts from: 1 for a single number, or the caller's."""
     if seed is None:
-        if type(output._array) is np.float64:
+        if type(output._array) is float64:
             return _ONE
         if output.size != 1:
             raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 from ..engine.apply import apply
 from ..engine.convert import as_operand
 from ..engine.core import OPERATORS, Array, Op, Rule
-from ..engine.dispatch import SUPPORTED
+from ..engine.dispatch import SUPPORTED, UNARY
 from ..engine.operations import define
 from ..engine.value import as_value, holds_values
 
@@ -45,6 +45,8 @@ def ufunc(function: np.ufunc, *rules: Rule | None, operator: Function | None = N
     op = define(function.__name__, operator or function, *rules, elementwise=True, ufunc=function, **traits)
     if operator:
         OPERATORS[operator] = op
+    if len(rules) == 1:
+        UNARY[function] = op
     SUPPORTED[function] = run = _with_op(lambda *operands: apply(op, operands), op)
     return run
 

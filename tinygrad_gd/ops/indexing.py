@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine.accumulation import Patch
+from ..engine.accumulation import PATCHING, Patch
 from ..engine.apply import apply
 from ..engine.core import Array, Node
 from ..engine.dispatch import METHODS
@@ -63,8 +63,6 @@ def _index_array(part: Any) -> Array:
 
 
 def join_index(index: tuple[Any, ...], arrays: Sequence[Array]) -> tuple[Any, ...]:
-    if not arrays:
-        return index
     return tuple([arrays[part.position] if type(part) is Slot else part for part in index])
 
 
@@ -104,10 +102,11 @@ def _quick_subscript(use: Use) -> str:
 
 GET = define(
     "getitem",
-    lambda x, *arrays, index: x[join_index(index, arrays)],
-    lambda g, out, x, *arrays, index: Patch(join_index(index, arrays), g, assemble),
+    lambda x, *arrays, index: x[join_index(index, arrays) if arrays else index],
+    lambda g, out, x, *arrays, index: Patch((join_index(index, arrays) if arrays else index, g, assemble)),
     drops=True, view=True, reads="", batch=_BATCH, notation=_subscript, code=_quick_subscript, pattern=Pattern.GATHER,
 )  # fmt: skip
+PATCHING.add(GET)
 
 
 def getitem(x: Array, index: Any) -> Array:
@@ -124,18 +123,18 @@ def getitem(x: Array, index: Any) -> Array:
 def _added_up(patches: Any, shape: tuple[int, ...]) -> Array:
     """Zeros, plus each patch."""
     out = np.zeros(shape, patches[0][1].dtype)
-    for at, values, *_ in patches:
-        if _may_repeat(at):
-            np.add.at(out, at, values)
-        else:
+    for at, values, _ in patches:
+        if _ARRAYS.isdisjoint(map(type, at)):
             out[at] += values
+        else:  # an element may be named twice
+            np.add.at(out, at, values)
     return out
 
 
 def _scattered(*inputs: Array, shape: tuple[int, ...], indices: tuple[Any, ...]) -> Array:
     """The inputs are the index arrays, then a piece for each index."""
     pieces = zip(indices, inputs[-len(indices) :], strict=True)
-    return _added_up([(join_index(index, inputs), piece) for index, piece in pieces], shape)
+    return _added_up([(join_index(index, inputs), piece, None) for index, piece in pieces], shape)
 
 
 def _scatter_in_lines(use: Use) -> str:
@@ -166,7 +165,7 @@ scatter = operation(
 
 def assemble(patches: list[Patch], shape: tuple[int, ...], rest: Array = None) -> Array:
     """The sum of `patches` and `rest` as one array."""
-    if Value in [type(part) for patch in patches for part in (patch.values, *patch.at)]:
+    if Value in [type(part) for at, values, _ in patches for part in (values, *at)]:
         arrays: list[Array] = []
         indices = tuple([split_index(patch.at, arrays) for patch in patches])
         total = scatter(*arrays, *[patch.values for patch in patches], shape=shape, indices=indices)
@@ -179,7 +178,7 @@ def assemble(patches: list[Patch], shape: tuple[int, ...], rest: Array = None) -
 
 def scattered(index: tuple[Any, ...], values: Array, shape: tuple[int, ...]) -> Array:
     """Zeros, with `values` added at `index`."""
-    return assemble([Patch(index, values, assemble)], shape)
+    return assemble([Patch((index, values, assemble))], shape)
 
 
 def _stored(x: Array, new: Array, *arrays: Array, index: tuple[Any, ...]) -> Array:

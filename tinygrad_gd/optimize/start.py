@@ -28,7 +28,8 @@ def _tried(objective: Objective, columns: Columns) -> tuple[list[int], str]:
             "a comparison, `floor`, `argmax`): compute it from its arguments"
         )
     if np.isfinite(data_of(loss)) and not victims:
-        return [place for place, node in enumerate(inputs) if node not in back.nodes], ""
+        used = set(back.nodes)
+        return [place for place, node in enumerate(inputs) if node not in used], ""
     cause = blame(back.nodes, loss.dtype.type(1), None, [*victims, *back.nodes][0])[1]
     what = "the gradient is not finite" if np.isfinite(data_of(loss)) else f"the loss is {objective.sign * loss.item()}"
     return [], f"{what} at the start: {cause}"

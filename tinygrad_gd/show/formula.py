@@ -11,7 +11,7 @@ from ..engine.accumulation import Patch
 from ..engine.core import Array, Node, Op, pull
 from ..engine.memory import revised
 from ..engine.mode import using
-from ..engine.safety import Leaf
+from ..engine.safety import make_leaf
 from ..engine.traits import Template, Use, written
 from ..engine.value import data_of, on_purpose, wrap
 from ..ops.indexing import index_text
@@ -129,7 +129,7 @@ class _Scribe:
     def value(self, data: Array, term: Term) -> Array:
         """A tracked Value, so that a rule cannot turn it into a nameless number."""
         data = self.note(data, term)
-        return on_purpose(wrap(data, Leaf(data) if data.dtype.kind == "f" else None))
+        return on_purpose(wrap(data, make_leaf(data) if data.dtype.kind == "f" else None))
 
     def term(self, data: Array) -> Term:
         data = data_of(data)

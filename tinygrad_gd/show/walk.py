@@ -116,9 +116,9 @@ class Walk:
         with np.errstate(all="ignore"):
             self._watch(nodes)
 
-    def _choose(self, nodes: dict[Node, None], limit: int) -> None:
+    def _choose(self, nodes: list[Node], limit: int) -> None:
         """Spread out from the output until `limit` operands are taken."""
-        root = next(iter(nodes))
+        root = nodes[0]
         arrays = replay(node for node in nodes if node.shape or node is root)  # only arrays are ever forgotten
         self.output = Box("n0", root, arrays[root][1])
         found: dict[Any, Box] = {root: self.output}
@@ -163,8 +163,8 @@ class Walk:
             if box.node and not box.is_input:
                 box.formula = ast.unparse(applied(box.node.op, _terms(box), box.node.params))
 
-    def _watch(self, nodes: dict[Node, None]) -> None:
-        root = next(iter(nodes))
+    def _watch(self, nodes: list[Node]) -> None:
+        root = nodes[0]
         seed = np.ones(root.shape, root.out.dtype)[()]
         careful, victim = CarefulPull(root, None, fixed_elements(nodes)), None
 
