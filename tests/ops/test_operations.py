@@ -7,7 +7,7 @@ from operations import FIRST_ORDER_ONLY, ROWS, WITHOUT_GRADIENT, inputs
 
 import tinygrad_gd as tg
 from tinygrad_gd.engine import value
-from tinygrad_gd.engine.dispatch import SCIPY_SPECIAL, SUPPORTED, implementation
+from tinygrad_gd.engine.dispatch import SCIPY_SPECIAL, SUPPORTED, UNARY, implementation
 from tinygrad_gd.engine.operations import OPS
 
 EVERY_ROW = {**ROWS, **FIRST_ORDER_ONLY}
@@ -138,5 +138,6 @@ def test_every_operation_has_a_row(monkeypatch):
     assert [*(mask & mask), *(mask | mask), *(mask ^ mask), *~mask] == [1, 0, 1, 0, 0, 0, 0, 1]
     assert x.relu().shape == x.shape
 
+    used |= {ufunc for ufunc, op in UNARY.items() if op in used}  # which a Value runs directly
     internal = {OPS["input"], OPS["at_tie"], OPS["all_finite"]}
     assert [getattr(key, "name", key) for key in {*SUPPORTED, *OPS.values()} - used - internal] == []

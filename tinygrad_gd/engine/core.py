@@ -40,7 +40,8 @@ class Op:
 INPUT = Op("input", lambda x: x, lambda g, out, x: g)
 OPERATORS: dict[Rule, Op] = {}  # the operation behind each of `+`, `*` and so on
 NO_PARAMS: dict[str, Any] = {}
-numbers, by_number, blank = count(), attrgetter("number"), object.__new__
+numbers, by_number = count(), attrgetter("number")
+blank = object.__new__  # an object of a class, with its attributes still to be set
 
 
 class Node:
@@ -65,8 +66,8 @@ Pull = Callable[[Node, int, Array], Array]
 History = list[Node]
 
 
-def make_node(op: Op, args: tuple[Array, ...], parents: Any, params: Any, out: Array, kind: Any = Node) -> Any:
-    node = blank(kind)
+def make_node(op: Op, args: tuple[Array, ...], parents: Any, params: Any, out: Array, kind: Any = Node) -> Node:
+    node: Node = blank(kind)
     node.op, node.args, node.parents = op, args, parents
     node.params, node.out, node.shape = params, out, out.shape
     node.number = next(numbers)
@@ -159,4 +160,4 @@ class Variable:
                 g = node.grad + g
             node.grad = g
 
-    _walk: Callable[..., Iterable[tuple[Node, Array]]] = staticmethod(backward_pass)
+    _walk: Callable[..., Iterable[tuple[Node, Array]]] = staticmethod(backward_pass)  # which a subclass may wrap

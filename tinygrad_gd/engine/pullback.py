@@ -26,6 +26,7 @@ _ZERO = np.float64(0)
 
 def start(x: Any) -> Value:
     """A fresh node for `x`, so that a transform differentiates only its own function's use of `x`."""
+    data: Array
     if type(x) is ndarray and x.dtype is FLOAT64 and x.ndim:
         data = x.copy()
     elif isinstance(x, float):

@@ -4,7 +4,7 @@ Values never share memory. Where NumPy's arrays would, and a write would show th
 """
 
 import weakref
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Leaf(Node):
 
 
 def make_leaf(data: Array) -> Leaf:
-    leaf: Leaf = make_node(INPUT, (), (), NO_PARAMS, data, Leaf)
+    leaf = cast(Leaf, make_node(INPUT, (), (), NO_PARAMS, data, Leaf))
     leaf.lent, leaf.grad_at = False, None
     return leaf
 

@@ -172,7 +172,7 @@ class Value(ArrayMethods):
         """The gradient from the backward passes so far, a NumPy scalar for a scalar; None before the first."""
         g = None if self._node is None else _grad_in_the_core(self)
         if g is None or type(self._node) is Leaf:
-            return g  # type: ignore[no-any-return]
+            return g
         if g is not guard_of(self).grad:  # an intermediate's gets its own memory only now that someone asks
             guard_of(self).grad = self._node.grad = finished(g, self._node)
         return self._node.grad  # type: ignore[no-any-return]
