@@ -139,3 +139,8 @@ def test_a_short_job_imports_nothing_heavy():
     code = "import sys, tinygrad_gd as tg; tg.minimize(lambda x: (x + 8)**2, -3, lr=0.01); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"scipy", "pandas", "numba", "matplotlib", "graphviz", "tqdm", "dask"} & set(loaded)
+
+
+def test_a_matrix_that_cannot_fit_is_refused_at_once():
+    with pytest.raises(MemoryError, match="2,000,000 x 2,000,000 numbers .32,000.0 GB"):
+        tg.hessian(lambda x: np.sum(x**3))(np.ones(2_000_000))

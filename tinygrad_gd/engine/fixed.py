@@ -4,13 +4,15 @@ We run the graph again with NaN for every parameter. NaN spreads to whatever dep
 is fixed. Where a NaN spreads though the result cannot change, as in `0 * x`, the operation `absorbs` it.
 """
 
+import math
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .careful import Mask, all_finite
-from .core import Array, History, Node, history, numbers
+from .core import Array, History, Node, Op, history, numbers
 from .memory import Forgotten, replay
 from .operations import has_rule, is_linear
 
@@ -45,7 +47,7 @@ def fixed_elements(nodes: History, lift: Any = None) -> dict[Node, Mask]:
         if shadow is not None:
             shadows[node] = shadow
             mask = np.isfinite(shadow) & np.isfinite(out)
-            if np.any(mask):
+            if mask.any():
                 masks[node] = mask
     return masks
 
@@ -59,7 +61,7 @@ def _numbers(nodes: History) -> dict[Node, tuple[tuple[Array, ...], Array]]:
 def _shadow(node: Node, args: tuple[Array, ...], out: Array, shadows: dict[Node, Array], lift: Any) -> Array:
     """The node's result with NaN wherever it depends on a parameter, or None if it does everywhere."""
     op = node.op
-    if all(parent and parent not in shadows for parent in node.parents):
+    if not any(map(partial(_may_fix, op, shadows), args, node.parents)):
         return None
     inputs = list(args)
     for position, parent in enumerate(node.parents):
@@ -73,6 +75,16 @@ def _shadow(node: Node, args: tuple[Array, ...], out: Array, shadows: dict[Node,
     if op.traits.absorbs:
         shadow = _with(shadow, op.traits.absorbs(out, *inputs, **node.params), out)
     return shadow
+
+
+def _may_fix(op: Op, shadows: dict[Node, Array], arg: Array, parent: Node | None) -> bool:
+    """Whether this input could leave some of the result fixed. A number such as the 2 in `2 * x` cannot."""
+    if parent:
+        return parent in shadows
+    if op.traits.drops and type(arg) in (int, float, np.bool):  # what it leaves out has no slope already
+        return math.isinf(arg)
+    is_ordinary_number = type(arg) in (int, float) and 0 < abs(arg) < np.inf
+    return not (is_ordinary_number and op.traits.elementwise)
 
 
 def _with(shadow: Array, mask: Mask, out: Array) -> Array:

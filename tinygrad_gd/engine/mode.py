@@ -44,7 +44,8 @@ _STOPS: ContextVar[list[str] | None] = ContextVar("stops", default=None)
 @contextmanager
 def using(**changes: Any) -> Iterator[None]:
     """Change fields of the mode within a block."""
-    token = MODE.set(MODE.get()._replace(**changes))
+    mode = MODE.get()._replace(**changes)
+    token = MODE.set(ORDINARY if mode == ORDINARY else mode)  # which operations know by its identity
     try:
         yield
     finally:
