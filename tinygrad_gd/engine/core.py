@@ -37,8 +37,8 @@ class Op:
         self.name, self.forward, self.rules, self.each = name, forward, rules, each
 
 
-INPUT = Op("input", lambda x: x, lambda g, out, x: g)
-OPERATORS: dict[Rule, Op] = {}  # the operation behind each of `+`, `*` and so on
+INPUT = Op("input", lambda x: x, lambda g, out, x: g)  # marks where a graph begins
+OPERATORS: dict[Rule, Op] = {}  # the operation behind each of `+`, `*` and so on; `ops/` fills it
 NO_PARAMS: dict[str, Any] = {}
 numbers, by_number = count(), attrgetter("number")
 blank = object.__new__  # an object of a class, with its attributes still to be set
@@ -137,6 +137,7 @@ class Variable:
     """A number or an array, with the node that made it."""
 
     __slots__ = ("_array", "_node")
+    _walk: Callable[..., Iterable[tuple[Node, Array]]] = staticmethod(backward_pass)  # which a subclass may wrap
 
     def __init__(self, array: Array, node: Node | None = None) -> None:
         self._array: Array = array
@@ -154,10 +155,8 @@ class Variable:
         return self._node.grad
 
     def backward(self, seed: Array = 1.0) -> None:
-        """Set `.grad` on all that this was computed from. Its own gradient, with respect to itself, is `seed`."""
+        """Give a `.grad` to all that this was computed from, starting from its own, which is `seed`."""
         for node, g in self._walk(history(self._node), {self._node: seed}):
-            if not node.parents and node.grad is not None:  # on an input, one pass adds to the last
+            if not node.parents and node.grad is not None:  # an input's adds up over passes; others' is replaced
                 g = node.grad + g
             node.grad = g
-
-    _walk: Callable[..., Iterable[tuple[Node, Array]]] = staticmethod(backward_pass)  # which a subclass may wrap

@@ -6,7 +6,6 @@ is fixed. Where a NaN spreads though the result cannot change, as in `0 * x`, th
 
 import math
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,14 +60,15 @@ def _numbers(nodes: History) -> dict[Node, tuple[tuple[Array, ...], Array]]:
 def _shadow(node: Node, args: tuple[Array, ...], out: Array, shadows: dict[Node, Array], lift: Any) -> Array:
     """The node's result with NaN wherever it depends on a parameter, or None if it does everywhere."""
     op = node.op
-    if not any(map(partial(_may_fix, op, shadows), args, node.parents)):
+    positions = [position for position in range(len(args)) if has_rule(op, position)]
+    if not any(_may_fix(op, shadows, args[position], node.parents[position]) for position in positions):
         return None
     inputs = list(args)
     for position, parent in enumerate(node.parents):
         if parent:
             inputs[position] = shadows[parent] if parent in shadows else np.full(parent.shape, np.nan)[()]
     shadow = None
-    moves = all(is_linear(op, position) for position in range(len(args)) if has_rule(op, position))
+    moves = all(is_linear(op, position) for position in positions)
     if op.traits.elementwise or moves:  # any other, as `sort` does, may move a NaN from its place
         result = lift.apply(op, tuple(inputs), node.params) if lift else op.forward(*inputs, **node.params)
         shadow = _with(None, ~np.isnan(result), out)
@@ -81,7 +81,7 @@ def _may_fix(op: Op, shadows: dict[Node, Array], arg: Array, parent: Node | None
     """Whether this input could leave some of the result fixed. A number such as the 2 in `2 * x` cannot."""
     if parent:
         return parent in shadows
-    if op.traits.drops and type(arg) in (int, float, np.bool):  # what it leaves out has no slope already
+    if op.traits.drops and type(arg) in (int, float):  # what it leaves out has no slope already
         return math.isinf(arg)
     is_ordinary_number = type(arg) in (int, float) and 0 < abs(arg) < np.inf
     return not (is_ordinary_number and op.traits.elementwise)

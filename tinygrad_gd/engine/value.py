@@ -138,7 +138,8 @@ class Value(ArrayMethods):
                 return constant(item)._call_ufunc(ufunc, inputs)
             if takes_over(item):
                 return NotImplemented
-            if ufunc is np.multiply and isinstance(item, list | tuple) and self.dtype.kind != "f" and not self.shape:
+            is_a_count = self.dtype.kind != "f" and not self.shape
+            if is_a_count and ufunc is np.multiply and isinstance(item, list | tuple):
                 self._only_as_a_value("it repeats a list a computed number of times")
         ours = SUPPORTED.get(ufunc)
         return ours(*inputs) if ours else dispatch(ufunc, inputs, {})
