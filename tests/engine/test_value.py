@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import inspect
 import pickle
 import threading
 import tracemalloc
@@ -273,3 +274,24 @@ def test_named_losses_against_closed_forms():
     assert tg.mse(np.array([0], np.uint8), np.array([20], np.uint8)) == 400
     assert tg.logsumexp([1000, 1000]) == pytest.approx(1000 + np.log(2))
     assert list(tg.softmax([1000, -np.inf])) == [1, 0]
+
+
+def test_a_debugger_can_list_every_attribute():
+    assert "grad" in dict(inspect.getmembers(tg.Value(np.ones((2, 2)))))
+
+
+def test_a_large_intermediate_that_is_held_shows_its_gradient():
+    x = tg.Value(np.ones(20_000))
+    held = x + 1
+    held *= 3
+    np.sum(held * held).backward()
+    assert (held.grad[0], x.grad[0]) == (12, 36) and held.grad is held.grad
+
+
+def test_a_number_can_be_indexed_and_filled():
+    def cube(x):
+        y = np.zeros_like(x)
+        y[()] = x[...] ** 2
+        return y * x[()]
+
+    assert tg.grad(tg.grad(cube))(2.0) == 12

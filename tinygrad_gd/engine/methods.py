@@ -1,6 +1,7 @@
 """What makes a `Value` act as an array: NumPy's protocols, the methods of ndarray, and the ways out to numbers."""
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -244,6 +245,8 @@ class ArrayMethods(Variable):
         return format(self._read(), spec) if spec else str(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> "NDArray[Any]":
+        if sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core":  # which skips NumPy's protocols
+            self._refuse_to_drop("a masked array's arithmetic", "plain arrays, as `array.compressed()` gives")
         is_tracked = self._node and MODE.get().tracking
         if is_tracked and not self.shape and dtype in (None, object):
             box = np.empty((), object)  # lets `np.array([v1, v2])` hold the Values themselves
@@ -252,11 +255,6 @@ class ArrayMethods(Variable):
         array = np.array(self._read("turning it into a plain array", _TO_ARRAY), dtype, copy=copy or None).view()
         array.flags.writeable = bool(copy)  # graphs may share this memory
         return array
-
-    @property
-    def _data(self) -> Any:
-        """`np.ma` skips NumPy's protocols, and asks every operand for this attribute."""
-        return self._plain("arithmetic with a masked array", "plain arrays, as `array.compressed()` gives")
 
     def _plain(self, action: str, instead: str) -> Any:
         """What this Value stands for, to be given to a function that we cannot follow."""
