@@ -1,7 +1,7 @@
 """Opening pickles of format 1, which name the private classes of their day.
 
 `pickle.load` looks each of those up by module and name, so we put a stand-in there. A stand-in only collects the old
-attributes. When the state of a Value arrives, all that it holds is turned into today's objects.
+attributes. When the state of a Value or a Result arrives, all that it holds is turned into today's objects.
 """
 
 import sys
@@ -10,7 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from . import stored
 from .engine.core import Node
-from .engine.value import Value, restore
+from .engine.value import Value, data_of, restore
+from .optimize import Result
+from .optimize.history import History
+from .optimize.loop import Progress
+from .tree import unflatten
 
 
 def stand_in(module: str, name: str, thing: Any) -> None:
@@ -55,6 +59,50 @@ def _set_value(value: Value, old_state: tuple[Any, dict[str, Any]]) -> None:
     restore(value, {**state, "axis_on_purpose": old["_axis_on_purpose"]})
 
 
+def _old_tuple(fields: str) -> type:
+    """A stand-in for a named tuple, which arrives as a dict of its fields."""
+    return type(
+        "OldTuple", (), {"__new__": staticmethod(lambda _, *items: dict(zip(fields.split(), items, strict=True)))}
+    )
+
+
+def _method_state(old: Any) -> dict[str, Any] | None:
+    if isinstance(old, tuple):  # a descent with a rate
+        return {"arrays": old[0], "stopped": old[1]}
+    return old  # type: ignore[no-any-return]
+
+
+def _old_problem(problem: Any) -> dict[str, Any] | None:
+    if problem is None:
+        return None
+    data = dict(zip(problem.table.names, map(data_of, problem.table.columns), strict=True))
+    return {"loss": problem.objective.function, "data": data, "skips_nan": True}
+
+
+def _set_result(result: Result, old: dict[str, Any]) -> None:
+    saved = dict(vars(old["_checkpoint"]))
+    saved["log"], saved["state"] = vars(saved.pop("recorder")), _method_state(saved["state"])
+    del saved["unused"]
+    like = old["history"]._parameters.layout.like
+    run: dict[str, Any] = {
+        "start": unflatten(like, saved["first"]["x"]),
+        "bounds": None,
+        "checkpoint": saved,
+        "obstacle": "",
+        "idle": [],
+    }
+    run["settings"] = {name: setting for name, setting in old["_settings"].items() if name != "start"}
+    run["problem"] = _old_problem(old["_problem"])
+    vars(result).update(vars(stored.load_result({**old, "version": 1, "run": run})))
+
+
+def _set_history(history: History, old: dict[str, Any]) -> None:
+    entries = old["iterations"], old["loss"], *old["_arrays"]
+    vars(history).update(vars(stored.load_history({"version": 1, "start": old["_layout"].like, "entries": entries})))
+
+
+Result.__setstate__ = _set_result  # type: ignore[attr-defined]
+History.__setstate__ = _set_history  # type: ignore[attr-defined]
 Value.__setstate__ = _set_value  # type: ignore[attr-defined]
 stand_in("engine.graph", "Node", OldNode)
 stand_in("engine.graph", "Leaf", OldNode)
@@ -63,3 +111,12 @@ stand_in("engine.op", "Op", Record)
 stand_in("engine.op", "_named", stored.load_op)
 stand_in("ops.define", "_Sealed", Record)
 stand_in("ops.define", "_CheckedRule", Record)
+stand_in("optimize.history", "Recorder", Record)
+stand_in("optimize.objective", "Layout", Record)
+stand_in("optimize.run", "Checkpoint", Record)
+stand_in("optimize.run", "Progress", Progress)
+stand_in("optimize.run", "Mark", _old_tuple("loss x entry"))
+stand_in("optimize.search", "State", _old_tuple("stepper point stuck_at"))
+stand_in("optimize.search", "Point", _old_tuple("x loss gradient memory"))
+stand_in("optimize.stochastic", "State", _old_tuple("arrays shuffler tuning steps rows total"))
+stand_in("optimize.tuned", "Round", _old_tuple("until gain start loss noise fixed"))

@@ -17,6 +17,12 @@ from .engine.safety import Leaf, make_leaf
 from .engine.value import Value, restore, state_of
 from .ops.indexing import Slot
 from .ops.primitive import custom_op, users_functions
+from .optimize import SGD, Adam, Result, RMSProp
+from .optimize.history import History
+from .optimize.optimizers import Optimizer
+from .optimize.parameters import Parameters
+from .optimize.record import if_it_pickles, record_from
+from .optimize.rules import Moments, Momentum, RootMeanSquare
 
 VERSION = 2
 State = dict[str, Any]
@@ -82,6 +88,48 @@ def load_slot(position: int) -> Slot:
     return Slot(position)
 
 
+RESULT_FIELDS = ("x", "loss", "status", "message", "lr", "suggested_lr")
+
+
+def _store_result(result: Result) -> Any:
+    state = {name: getattr(result, name) for name in RESULT_FIELDS}
+    return load_result, ({"version": VERSION, **state, "lr": if_it_pickles(result.lr), "run": result._record.plain()},)
+
+
+def load_result(state: State) -> Result:
+    _check(state)
+    return Result(**{name: state[name] for name in RESULT_FIELDS}, record=record_from(state["run"]))
+
+
+def _store_history(history: History) -> Any:
+    parameters = history._parameters
+    entries = history.iterations, history.loss, *history._arrays
+    return load_history, ({"version": VERSION, "start": parameters.tree(parameters.layout.arrays), "entries": entries},)
+
+
+def load_history(state: State) -> History:
+    _check(state)
+    return History(Parameters(state["start"]), *state["entries"])
+
+
+_OPTIMIZERS = {"SGD": (SGD, Momentum), "Adam": (Adam, Moments), "RMSProp": (RMSProp, RootMeanSquare)}
+
+
+def _store_optimizer(optimizer: Optimizer) -> Any:
+    rule = [tuple(each) if isinstance(each, Momentum) else each for each in optimizer.rule]
+    state = {"version": VERSION, "kind": type(optimizer).__name__, "rule": rule}
+    return load_optimizer, ({**state, "fields": {**vars(optimizer), "rule": None}},)
+
+
+def load_optimizer(state: State) -> Optimizer:
+    _check(state)
+    kind, rule = _OPTIMIZERS[state["kind"]]
+    settings = [Momentum(*each) if isinstance(each, tuple) else each for each in state["rule"]]
+    optimizer: Optimizer = object.__new__(kind)
+    vars(optimizer).update(state["fields"], rule=rule(*settings))
+    return optimizer
+
+
 for _kind in (Value, Labelled):
     copyreg.pickle(_kind, _store_value)
 for _node_kind in (Node, Leaf):
@@ -90,3 +138,7 @@ copyreg.pickle(Op, _store_op)
 copyreg.pickle(Forgotten, lambda array: (load_forgotten, (array.shape, array.dtype)))
 copyreg.pickle(Call, lambda call: (load_call, (call.name, call.inputs)))
 copyreg.pickle(Slot, lambda slot: (load_slot, (slot.position,)))
+copyreg.pickle(Result, _store_result)
+copyreg.pickle(History, _store_history)
+for _optimizer_kind, _ in _OPTIMIZERS.values():
+    copyreg.pickle(_optimizer_kind, _store_optimizer)

@@ -1,91 +1,103 @@
-"""What second derivatives say about a point: how far the minimum is, and how large a rate can be."""
+"""Curvature: the Hessian or what stands in for it, and its eigenvalues."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ..engine.core import Array
-from .problem import Problem
 
-FEW = 60
-"""Up to this many parameters, the whole Hessian is cheap enough to use at every step."""
-KRYLOV_SIZE = 30
-SINGULAR = 1e-14
-"""An eigenvalue below this share of the largest is lost in rounding."""
+DENSE = 500
+"""Up to this many parameters, an n-by-n matrix and its eigenvalues are affordable now and then."""
+RESOLUTION = 1e-14
+"""An eigenvalue of an exact Hessian that is below this share of the largest is lost in rounding."""
+TINY = 1e-150
+"""The least number that can be squared, or divided by, without harm."""
 
 
-class Curvature(NamedTuple):
-    """The Hessian taken apart: along the k-th column of `directions` its second derivative is `values[k]`."""
+class Spectrum(NamedTuple):
+    """A curvature taken apart: along the k-th column of `directions` it is `values[k]`, the lowest first."""
 
     values: Array
     directions: Array
+    resolution: float
+    """An eigenvalue below this share of the largest is lost in the errors of the matrix."""
 
-    def flat(self, share: float = SINGULAR) -> Array:
-        return np.abs(self.values) <= share * np.abs(self.values).max()
+    def flat(self, margin: float = 1) -> Array:
+        sizes = np.abs(self.values)
+        return sizes <= margin * self.resolution * sizes.max(initial=0)
 
     def newton_step(self, gradient: Array) -> Array:
         """The way to the minimum of the local parabola. It goes downhill even where the curvature is negative."""
         sizes = np.abs(self.values)
         # A flat direction is treated as the stiffest, so that rounding errors in its slope move nothing.
-        stiffness = np.where(self.flat(), max(sizes.max(), 1e-150), sizes)
+        stiffness = np.where(self.flat(), sizes.max(initial=TINY), sizes)
         return -self.directions @ (gradient @ self.directions / stiffness)
 
-
-def finite(matrix: Array) -> Array:
-    """Curvature that is infinite, as at the tip of `abs(x) ** 1.5`, is of no use to a parabola: leave it out."""
-    return np.where(np.isfinite(matrix), matrix, 0)
+    def inverse(self) -> Array:
+        return (self.directions / self.values) @ self.directions.T
 
 
-def taken_apart(hessian: Array, scale: Array) -> Curvature:
+class Hessian(NamedTuple):
+    """The matrix of second derivatives."""
+
+    matrix: Array
+    resolution: float = RESOLUTION
+
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal()
+
+    def along(self, step: Array) -> float:
+        return float(step @ self.matrix @ step)
+
+    def eigen(self, free: Array, units: Array) -> tuple[Array, Array]:
+        return np.linalg.eigh(self.matrix[free][:, free] * units * units[:, None])
+
+
+class GaussNewton(NamedTuple):
+    """The curvature of a sum of squares whose residuals are taken to be straight lines: `root.T @ root`.
+
+    That product is never formed, because it would square the condition number.
+    """
+
+    root: Array
+    resolution: float = 1e-24
+
+    def diagonal(self) -> Array:
+        return (self.root**2).sum(0)
+
+    def along(self, step: Array) -> float:
+        return float(np.sum((self.root @ step) ** 2))
+
+    def eigen(self, free: Array, units: Array) -> tuple[Array, Array]:
+        root = self.root[:, free] * units
+        try:
+            _, singular_values, rows = np.linalg.svd(root)
+        except np.linalg.LinAlgError:  # LAPACK's SVD can fail on a matrix with many equal singular values
+            return np.linalg.eigh(root.T @ root)
+        return singular_values[::-1] ** 2, rows[::-1].T
+
+
+Curvature = Hessian | GaussNewton
+
+
+def gauss_newton(jacobian: Array) -> GaussNewton:
+    """From the Jacobian of the residuals whose squares add up to the loss."""
+    size = jacobian.shape[1]
+    root = np.zeros((size, size))
+    root[: len(jacobian)] = np.linalg.qr(jacobian, mode="r")
+    return GaussNewton(np.sqrt(2) * root)
+
+
+def spectrum_in(curvature: Curvature, free: Array, units: Array) -> Spectrum:
+    """Within the `free` elements, each measured in its one of `units`."""
+    values, vectors = curvature.eigen(free, units[free])
+    directions = np.zeros((len(free), len(values)))
+    directions[free] = vectors * units[free, None]
+    return Spectrum(values, directions, curvature.resolution)
+
+
+def spectrum(curvature: Curvature, free: Array, scale: Array) -> Spectrum:
     """In units that make the diagonal 1, so that parameters of very different sizes cost no accuracy."""
-    roots = np.sqrt(np.abs(hessian.diagonal()))
-    units = np.where(roots > 1e-150, roots, ((roots * scale).max() or 1) / scale)
-    values, vectors = np.linalg.eigh(finite(hessian / units / units[:, None]))
-    return Curvature(values, vectors / units[:, None])
-
-
-def lanczos(problem: Problem, x: Array, gradient: Array, scale: Array) -> Curvature:
-    """The Hessian within a few directions, found by applying it again and again: the extreme ones come out first."""
-    basis, images = np.zeros((2, min(KRYLOV_SIZE, x.size), x.size))
-    irregular = np.sin(1 + np.arange(x.size) ** 2.0)
-    waiting = [gradient * scale, irregular]  # the gradient alone may be blind to the way out of a saddle
-    count = 0
-    while waiting and count < len(basis):
-        vector = waiting.pop(0)
-        vector = vector / (np.abs(vector).max() or 1)
-        for _ in range(2):  # once leaves too much rounding error
-            vector = vector - basis[:count] @ vector @ basis[:count]
-        if (length := np.linalg.norm(vector)) > 1e-10:
-            basis[count] = vector / length
-            images[count] = finite(scale * problem.hvp(x, scale * basis[count]))
-            waiting.append(images[count])
-            count += 1
-    values, vectors = np.linalg.eigh(finite(basis[:count] @ images[:count].T))
-    return Curvature(values, (vectors.T @ basis[:count] * scale).T)
-
-
-def curvature(problem: Problem, x: Array, gradient: Array, scale: Array) -> Curvature:
-    if x.size <= FEW:
-        return taken_apart(finite(problem.hessian(x)), scale)
-    return lanczos(problem, x, gradient, scale)
-
-
-def steepest(problem: Problem, x: Array) -> float:
-    """The largest second derivative in any direction. Gradient descent is unstable above a rate of 2 over this."""
-    return float(np.abs(lanczos(problem, x, problem.slope(x)[1], np.ones(x.size)).values).max())
-
-
-def safe_rate(problem: Problem, x: Array, stiffness: float) -> float | None:
-    """A round rate, at most 1 / `stiffness`, at which a step from `x` gains half of what its slope promises."""
-    loss, gradient = problem.slope(x)
-    slope = float(gradient @ gradient)
-    rate = 1 / stiffness if stiffness else (abs(loss) or 1) / slope / 10 if slope else math.inf
-    if not 0 < rate < math.inf:
-        return None
-    for _ in range(200):
-        if problem.loss_at(x - rate * gradient) <= loss - 0.499 * rate * slope + 1e-12 * abs(loss):
-            break
-        rate /= 2
-    digit, exponent = f"{rate:.6e}".split("e")
-    return float(f"{digit[0]}e{exponent}")
+    roots = np.sqrt(np.abs(curvature.diagonal()))
+    stiffest = (roots * scale).max() or 1
+    return spectrum_in(curvature, free, np.where(roots > TINY, 1 / roots, scale / stiffest))

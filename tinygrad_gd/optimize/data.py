@@ -1,5 +1,6 @@
 """Where the rows come from: memory, a file, Dask, or a function that returns batches."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -8,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.labelled import labels_of
-from ..engine.labels import check_aligned
+from ..engine.convert import is_instance
 from ..engine.value import Value, as_value, constant, data_of
+from .containers import Container, column_names, container_of, is_dask, is_dask_table, mispairing, numbers_in
 
 Columns = tuple[Value, ...]
 """The entries of `data`, or the same rows of each, as constants."""
 Task = Callable[[Columns], Any]
 
 SAMPLE_ROWS = 2048
+"""Enough rows to show a loss's curvature, and few enough to cost little."""
 PILE_BYTES = 2**22
 """How much of a file is read and shuffled at a time."""
 BLOCKS_IN_A_PILE = 64
+"""Many, so that each pile has rows from all over a file that is sorted."""
 
 
 def cut(columns: Iterable[Any], rows: Any) -> tuple[Any, ...]:
@@ -39,18 +42,38 @@ def _constants(entries: Iterable[Any]) -> Columns:
     return tuple(map(constant, entries))
 
 
-def _is_dask(entry: Any) -> bool:
-    return hasattr(entry, "__dask_graph__")
+def named_columns(data: Any, loss: Callable[..., Any], start: Any) -> Any:
+    """Of a table, the columns that the loss has arguments for. Any other `data` is returned as it is."""
+    columns = column_names(data)
+    if columns is None:
+        return data
+    arguments = list(inspect.signature(loss).parameters.values())
+    taken = set(start) if isinstance(start, Mapping) else {each.name for each in arguments[:1]}
+    wanted = [each for each in arguments if each.name not in taken]
+    names = []
+    for argument in wanted:
+        if argument.kind is argument.VAR_KEYWORD:
+            names += [name for name in columns if isinstance(name, str) and name not in taken]
+        elif argument.name in columns:
+            names.append(argument.name)
+        elif argument.default is argument.empty and argument.kind is not argument.VAR_POSITIONAL:
+            raise ValueError(
+                f"the loss takes `{argument.name}`, which is neither in start nor a column of data: the columns are "
+                + ", ".join(map(str, columns[:20]))
+            )
+    return {name: data[name] for name in names}
 
 
-def source(data: Any) -> "Table":
-    """The kind of table that suits `data`."""
+def source(data: Any, select: Callable[[Any], Any]) -> "Table":
+    """The kind of table that suits `data`. `select` picks the columns from a frame."""
+    data = select(data)
     if callable(data):
-        return Batches(data)
-    entries = data.values() if isinstance(data, Mapping) else ()
-    if any(map(_is_dask, entries)):
+        return Batches(lambda: map(select, data()))
+    entries = list(map(numbers_in, data.values())) if isinstance(data, Mapping) else []
+    if any(map(is_dask, entries)):
         return Chunks(data)
-    return Blocks(data) if any(isinstance(e, np.memmap) and e.nbytes > PILE_BYTES for e in entries) else Table(data)
+    in_a_file = any(isinstance(entry, np.memmap) and entry.nbytes > PILE_BYTES for entry in entries)
+    return Blocks(data) if in_a_file else Table(data)
 
 
 class Table:
@@ -62,18 +85,20 @@ class Table:
     def __init__(self, data: Any) -> None:
         if not isinstance(data, Mapping) or not all(isinstance(name, str) for name in data):
             raise TypeError(
-                "data must be a dict from the loss's argument names to arrays, as in `{'X': X, 'y': y}`, or a function "
-                f"that returns such dicts, but got {type(data).__name__}"
+                "data must be a dict from the loss's argument names to arrays, as in `{'X': X, 'y': y}`, a DataFrame, "
+                f"or a function that returns such batches, but got {type(data).__name__}"
             )
         self.names = tuple(data)
-        self.columns = tuple(self._entry(name, entry) for name, entry in data.items())
-        rows = [labels.axes[0] for labels in map(labels_of, data.values()) if labels and labels.axes]
-        for one, other in pairwise(rows):
-            if len(one) == len(other):
-                check_aligned(one, other)
+        self.containers: dict[str, Container] = {name: container_of(entry) for name, entry in data.items()}
+        self.mispairing = mispairing(data)
+        if self.mispairing and any(is_instance(entry, "xarray", "DataArray") for entry in data.values()):
+            raise ValueError(self.mispairing)  # only pandas' labels go with a Value through the loss
+        self.columns = tuple(self._entry(name, numbers_in(entry)) for name, entry in data.items())
         self.rows = row_count(self.columns)
 
     def _entry(self, name: str, entry: Any) -> Any:
+        if isinstance(entry, np.matrix):
+            raise TypeError(f"data[{name!r}] is an `np.matrix`, whose `*` is not an array's: pass `np.asarray` of it")
         try:
             column = as_value(constant(entry))
         except (TypeError, ValueError) as error:
@@ -93,6 +118,8 @@ class Table:
                 f"the arrays in data are cut by rows, so each needs the same number of rows, but {counts}. "
                 "Let the loss close over an array that is not one of rows"
             )
+        if self.mispairing:
+            raise ValueError(self.mispairing)
         if not self.rows:
             raise ValueError("data has no rows: pass arrays with one row for each example, as in `{'X': X, 'y': y}`")
 
@@ -143,13 +170,14 @@ class Blocks(Table):
         self.pile_rows = max(PILE_BYTES // row_bytes, 1)
 
     def _entry(self, name: str, entry: Any) -> Any:
-        return entry if isinstance(entry, np.ndarray) and entry.ndim else super()._entry(name, entry)
+        stays_in_place = type(entry) in (np.ndarray, np.memmap) and entry.ndim
+        return entry if stays_in_place else super()._entry(name, entry)
 
     def parts(self) -> Iterator[Columns]:
         return (self.read(slice(first, first + self.pile_rows)) for first in range(0, self.rows, self.pile_rows))
 
     def shuffled_blocks(self, rng: Any) -> Iterator[Columns]:
-        size = max(self.pile_rows // BLOCKS_IN_A_PILE, 1)  # many to a pile, in case the file is sorted
+        size = max(self.pile_rows // BLOCKS_IN_A_PILE, 1)
         return (self.read(slice(k * size, (k + 1) * size)) for k in rng.permutation(math.ceil(self.rows / size)))
 
     def piles(self, rng: Any, batch_size: int) -> Iterator[Columns]:
@@ -173,16 +201,17 @@ class Chunks(Blocks):
         import dask.array
 
         super().__init__(data)
-        sizes = next(column.chunks[0] for column in self.columns if _is_dask(column) and column.shape)
+        lazy = [column for column in self.columns if is_dask(column) and column.shape]
+        sizes = lazy[0].chunks[0]
         self.spans = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0)) if ends[0] < ends[1]]
         arrays: Any = dask.array
         self.columns = tuple(arrays.asarray(data_of(column)) for column in self.columns)
         self.chunks = list(zip(*[self._delayed(column, sizes) for column in self.columns], strict=True))
 
     def _entry(self, name: str, entry: Any) -> Any:
-        if not _is_dask(entry):
+        if not is_dask(entry):
             return super()._entry(name, entry)
-        array = entry.to_dask_array() if hasattr(entry, "to_dask_array") else entry
+        array = entry.to_dask_array() if is_dask_table(entry) else entry
         return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
 
     def _delayed(self, column: Any, sizes: tuple[int, ...]) -> list[Any]:
@@ -222,7 +251,7 @@ class Batches(Table):
 
     def __init__(self, function: Callable[[], Iterable[Any]]) -> None:
         self.function, self.names, self.rows = function, (), 0
-        self.largest = 0
+        self.containers, self.mispairing, self.largest = {}, "", 0
         rng, kept, keys = np.random.default_rng(0), [], []
         for batch in self.parts():
             self.rows, self.largest = self.rows + row_count(batch), max(self.largest, row_count(batch))
@@ -241,7 +270,8 @@ class Batches(Table):
         for batch in self.function():
             table = Table(batch)
             table.check_rows()
-            self.names = self.names or table.names
+            if not self.names:
+                self.names, self.containers = table.names, table.containers
             if set(table.names) != set(self.names):
                 raise ValueError(f"every batch needs the same keys, but one has {self.names} and one {table.names}")
             yield tuple(table.columns[table.names.index(name)] for name in self.names)

@@ -1,17 +1,23 @@
-"""The user's loss as a function to minimise, and its derivatives on one set of rows."""
+"""The user's loss, called on plain arrays or on Values, and its derivatives by backpropagation."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..engine.core import Array
-from ..engine.mode import QUIET, no_grad
-from ..engine.value import Value, as_value, constant, data_of
+from ..engine.labelled import with_labels
+from ..engine.mode import QUIET, using
+from ..engine.value import Value, as_value, constant, data_of, detached
 from ..transforms import hessian, hvp, value_and_grad
-from ..tree import Layout, call_with, leaf_names, leaves, unflatten
+from ..tree import call_with, unflatten
+from .containers import Container, contained, labels_in, numbers_in
+from .parameters import Parameters
 from .rules import Arrays
+
+Loss = Callable[..., Any]
 
 
 @contextmanager
@@ -25,78 +31,95 @@ def quietly() -> Iterator[None]:
         QUIET.reset(token)
 
 
-def layout_of(start: Any) -> Layout:
-    """The layout of a private copy of `start`, as floats."""
-    given = leaves(start)
-    values = [id(leaf) for leaf in given if type(leaf) is Value]
-    if len(set(values)) < len(values):
-        raise ValueError("a parameter is listed twice in start: list it once, and use it twice in the loss")
-    layout = Layout(unflatten(start, map(_starting_array, leaf_names(start), given)))
-    if not layout.size:
-        raise ValueError("start holds no parameters: pass a number, an array or a dict of them")
-    return layout
+def as_plain(array: Array, container: Container) -> Any:
+    """An argument of the plain call. It is a copy, so that a loss that says `y -= ...` changes only its own."""
+    return contained(data_of(array).copy(), container)
 
 
-def _starting_array(name: str, leaf: Any) -> Array:
-    try:
-        x = data_of(Value(as_value(leaf).detach()))
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"in the start of {name}: {error}") from None
-    if not np.isfinite(x).all():
-        raise ValueError(f"the start of {name} is not finite")
-    return x
+def as_traced(array: Array, container: Container) -> Value:
+    """An argument of the traced call."""
+    value = as_value(array)
+    return with_labels(value, labels_in(container, value.shape)) if container else value
 
 
-class Uphill(NamedTuple):
-    """Marks a function as one to maximise."""
-
-    function: Callable[..., Any]
+def _one_number(loss: Any) -> Value:
+    if loss is None or isinstance(loss, tuple | dict):
+        raise ValueError(f"the loss must return one scalar, but returned {type(loss).__name__}")
+    loss = as_value(numbers_in(loss))
+    if loss.size != 1:
+        raise ValueError(f"the loss must be a scalar, but has shape {loss.shape}: reduce it with `.sum()` or `.mean()`")
+    return np.reshape(loss, ()) if loss.shape else loss  # type: ignore[return-value]
 
 
 class Objective:
-    """Each method takes the data last, and returns a tuple of what can be added up over parts of the data."""
+    """The function to minimise: the user's own, times a `sign` of -1 if it is to be maximised.
 
-    def __init__(self, loss: Callable[..., Any] | Uphill, layout: Layout, names: tuple[str, ...]) -> None:
-        function, sign = (loss.function, -1) if isinstance(loss, Uphill) else (loss, 1)
-        if not callable(function):
-            raise TypeError(f"the loss must be a function of the parameters, got {type(function).__name__}")
-        if isinstance(layout.like, Mapping) and (both := set(layout.like) & set(names)):
-            raise ValueError(f"{both.pop()!r} is in both start and data: give one of them another name")
-        self.function, self.layout, self.names, self.sign = function, layout, names, sign
+    `containers` has the name of each column of data, and what to put its numbers in.
+    """
 
-    def __call__(self, x: Arrays, *columns: Array) -> Value:
-        # New Values around the same numbers, so that a loss that says `y -= ...` changes only its own.
-        data = {name: constant(column) for name, column in zip(self.names, columns, strict=True)}
-        loss = call_with(self.function, unflatten(self.layout.like, map(as_value, x)), **data)
-        if loss is None or isinstance(loss, tuple | dict):
-            raise ValueError(f"the loss must return one scalar, but returned {type(loss).__name__}")
-        loss = as_value(loss)
-        if loss.shape:
-            raise ValueError(
-                f"the loss must be a scalar, but has shape {loss.shape}: reduce it with `.sum()` or `.mean()`"
-            )
+    def __init__(self, function: Loss, sign: int, parameters: Parameters, containers: dict[str, Container]) -> None:
+        like = parameters.layout.like
+        for name in containers:
+            if isinstance(like, Mapping) and name in like:
+                raise ValueError(f"{name!r} is in both start and data: give one of them another name")
+        self.function, self.sign, self.parameters, self.containers = function, sign, parameters, containers
+        self.zero_weights_win = False
+        """Whether a term that the data multiplies by zero is left out, even if it is infinite."""
+        self.skips_nan = "pandas" not in sys.modules
+        """Whether pandas' sums may skip NaN, which makes a step outside the loss's domain look like a gain."""
+
+    def _call(self, x: Arrays, columns: Arrays, form: Callable[[Array, Container], Any]) -> Value:
+        tree = unflatten(self.parameters.layout.like, map(form, x, self.parameters.containers))
+        data = dict(zip(self.containers, map(form, columns, self.containers.values()), strict=True))
+        loss = _one_number(call_with(self.function, tree, **data))
         return loss if self.sign > 0 else -loss
 
-    def _of_vector(self, columns: Arrays) -> Callable[[Array], Value]:
-        return lambda vector: self(self.layout.split(vector), *columns)
+    def plain(self, x: Arrays, *columns: Array) -> float:
+        """What Python gives on plain arrays. This is the truth, to which the traced call is held."""
+        return float(data_of(self._call(x, columns, as_plain)))
+
+    def traced(self, x: Arrays, *columns: Array) -> Value:
+        values = list(x)
+        for k in self.parameters.fixed_leaves:
+            values[k] = detached(values[k])
+        # New Values around the same numbers, so that a loss that says `y -= ...` changes only its own.
+        arguments = tuple(values), tuple(map(constant, columns)), as_traced
+        if self.skips_nan and not self.zero_weights_win:  # the usual mode, in which the engine is quickest
+            return self._call(*arguments)
+        with using(zero_weights_win=self.zero_weights_win, skips_nan=self.skips_nan):
+            return self._call(*arguments)
+
+
+class Backpropagation:
+    """Each method takes the data last, and returns a tuple of what can be added up over parts of the data."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.parameters = objective, objective.parameters
+
+    def of_vector(self, columns: Arrays) -> Callable[[Array], Value]:
+        return lambda vector: self.objective.traced(self.parameters.arrays(vector), *columns)
 
     def value(self, x: Arrays, *columns: Array) -> Arrays:
-        return (self(x, *columns).detach(),)
+        if self.objective.zero_weights_win:  # which tells the data from the parameters by their being tracked
+            return self.gradients(x, *columns)[:1]
+        return (detached(self.objective.traced(x, *columns)),)
 
     def gradients(self, x: Arrays, *columns: Array) -> Arrays:
-        with no_grad():  # a Value that the loss closes over is a constant here
-            loss, gradients = value_and_grad(self)(x, *columns)
+        with using(tracking=False):  # a Value that the loss closes over is a constant here
+            loss, gradients = value_and_grad(self.objective.traced)(x, *columns)
         return loss, *gradients
-
-    def slope(self, vector: Array, *columns: Array) -> Arrays:
-        return self.flat_gradient(self.layout.split(vector), *columns)
 
     def flat_gradient(self, x: Arrays, *columns: Array) -> Arrays:
         loss, *gradients = self.gradients(x, *columns)
-        return loss, np.concatenate([g.ravel() for g in gradients]) if len(gradients) > 1 else gradients[0].ravel()
+        return loss, self.parameters.vector(tuple(gradients))
+
+    def slope(self, vector: Array, *columns: Array) -> Arrays:
+        return self.flat_gradient(self.parameters.arrays(vector), *columns)
 
     def hessian(self, vector: Array, *columns: Array) -> Arrays:
-        return (hessian(self._of_vector(columns))(vector),)
+        with using(tracking=False):
+            return (hessian(self.of_vector(columns))(vector),)
 
     def hvp(self, vector: Array, direction: Array, *columns: Array) -> Arrays:
-        return (hvp(self._of_vector(columns), vector, direction),)
+        with using(tracking=False):
+            return (hvp(self.of_vector(columns), vector, direction),)

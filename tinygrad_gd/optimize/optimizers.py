@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ..engine.errors import GradientError
 from ..engine.value import Value, data_of, is_leaf, is_lent, unspent_grad
 from ..tree import leaves
@@ -59,6 +61,11 @@ class SGD(Optimizer):
     def __init__(
         self, params: Any, lr: Rate, momentum: float = 0, nesterov: bool = False, weight_decay: float = 0
     ) -> None:
+        if not isinstance(nesterov, bool | np.bool):
+            raise TypeError(
+                f"nesterov must be True or False, got {nesterov!r}. There is no `dampening`, which PyTorch has in this "
+                "place: leave it out, and name the settings, as in `SGD(params, lr, momentum=0.9)`"
+            )
         if nesterov and not momentum:
             raise ValueError("nesterov=True needs a momentum, such as momentum=0.9")
         super().__init__(params, lr, Momentum(checked("momentum", momentum, 1), nesterov), weight_decay)

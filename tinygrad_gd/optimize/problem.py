@@ -1,99 +1,116 @@
 """A loss together with its data: its value and derivatives over all the rows, however they are stored."""
 
+import copy
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from operator import itemgetter
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..compiler import jit
+from ..compiler.scan import Outcome, Scan, StepFunction
 from ..engine.core import Array
-from ..engine.value import data_of
-from ..tree import Layout
-from .data import Columns, Table, cut, joined, row_count
-from .objective import Objective, quietly
+from ..engine.memory import check_fits
+from ..engine.mode import using
+from ..engine.value import Value, data_of
+from ..transforms import jacobian
+from .curvature import GaussNewton, Hessian, gauss_newton
+from .data import Columns, Table, cut
+from .differences import NOISE_SPACING, Differences
+from .noise import dip, noise_at, rounding_in
+from .objective import Backpropagation, Objective
+from .parts import PartFunction, Reduction, adds_up, combined, on_part, penalty
 from .rules import Arrays
+from .squares import Squares, squares_in
 
-Kernel = Callable[..., Arrays]
+T = TypeVar("T")
 
-
-def _plain(results: Arrays) -> Arrays:
-    return tuple(map(data_of, results))
-
-
-def _on_part(kernel: Kernel, args: Arrays, part: Columns) -> tuple[int, Arrays]:
-    with quietly():  # this may be another process
-        return row_count(part), _plain(kernel(*args, *part))
-
-
-def penalty(kernel: Kernel, args: Arrays, columns: Columns) -> Arrays:
-    """For a sum over rows, the terms in the parameters alone: doubling some rows doubles everything else."""
-    few = cut(columns, slice(2))
-    return tuple([2 * a - b for a, b in zip(kernel(*args, *few), kernel(*args, *joined([few, few])), strict=True)])
-
-
-def _combined(kind: str, kernel: Kernel, args: Arrays, parts: Any, sample: Columns) -> Arrays:
-    """What `kernel` gives for all the rows, from the row count and the result of each part."""
-    rows, count, totals = 0, 0, None
-    for size, results in parts:
-        weighted = [np.multiply(each, 1 if kind == "sum" else size, dtype=float) for each in results]
-        totals = weighted if totals is None else [a + b for a, b in zip(totals, weighted, strict=True)]
-        rows, count = rows + size, count + 1
-    assert totals is not None
-    if kind != "sum":  # the weights of a mean add up to 1, so a penalty counts once by itself
-        return tuple(total / rows for total in totals)
-    extras = _plain(penalty(kernel, args, sample))  # each part counted it
-    return tuple(total - (count - 1) * extra for total, extra in zip(totals, extras, strict=True))
-
-
-def _adds_up(kind: str, kernel: Kernel, vector: Array, sample: Columns, part: Columns) -> bool:
-    """Whether the loss and gradient of `part` are those of two uneven pieces of it, combined as `kind`."""
-    if row_count(part) < 2:
-        return True
-    middle = (row_count(part) + 1) // 3
-    pieces = [_on_part(kernel, (vector,), cut(part, rows)) for rows in (slice(middle), slice(middle, None))]
-    whole, combined = _on_part(kernel, (vector,), part)[1], _combined(kind, kernel, (vector,), pieces, sample)
-    rounding = 1e-5 if any(column.dtype == np.float32 for column in part) else 1e-9
-    sizes = [sum(np.abs(results[k]).max() for _, results in pieces) for k in range(2)]
-    return not any(np.abs(a - b).max() > rounding * size for a, b, size in zip(whole, combined, sizes, strict=True))
+EXACT_SPACING = 1e-9
+"""For measuring noise where no step has to overcome it: short, so that no feature of the loss is taken for noise."""
+DIFFERENCE_RESOLUTION = 1e-8
+"""A Hessian by differences holds about half the digits of an exact one."""
+GRADIENT_STEP = 1e-5
+"""Of each element's size, for differences of the gradient. This is the cube root of a float's precision."""
 
 
 class Problem:
-    """The optimizers see only this. Its points are vectors, except where a tuple `x` of arrays is asked for."""
+    """The methods see only this. Its points are vectors, except where a tuple `x` of arrays is asked for."""
 
     def __init__(self, objective: Objective, table: Table, backend: str) -> None:
         self.objective, self.table, self.backend = objective, table, backend
-        self.layout: Layout = objective.layout
+        self.parameters, self.bounds = objective.parameters, objective.parameters.bounds
+        self.derivatives: Backpropagation | Differences = Backpropagation(objective)
+        self.started = self.stops_on_purpose = self.inset = False
         self.twice_differentiable = True
         self.repeated: tuple[str, ...] = ()  # what a method needs at every step; the rest is not worth native code
-        self.last_hessian: tuple[Array, Array] = None, None
-        self.compiled: dict[str, Kernel] = {}
+        self.compiled: dict[tuple[str, bool], PartFunction] = {}
         self.taken: dict[Any, int] = {}  # for `Scan`
+        self._last_hessian: tuple[Array, Array] = None, None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "compiled": {}}
+    def use_differences(self, reason: str) -> None:
+        self.derivatives, self.backend = Differences(self.objective, reason), "eager"
+        self.twice_differentiable, self._last_hessian = False, (None, None)
+        vars(self).pop("reduction", None)
 
-    def _trial_points(self) -> list[Array]:
-        """The start, and a point nearby, because a start of zeros hides much of a loss."""
-        start = self.layout.vector(self.layout.arrays)
-        return [start, start + 0.01 * np.where(start, start, 1) * np.sin(1 + np.arange(start.size) ** 2.0)]
+    @property
+    def by_differences(self) -> bool:
+        return isinstance(self.derivatives, Differences)
+
+    @property
+    def obstacle(self) -> str:
+        """Why derivatives are taken by differences, if they are."""
+        return self.derivatives.reason if isinstance(self.derivatives, Differences) else ""
+
+    def restricted(self, columns: Columns) -> "Problem":
+        """The same loss on some of the rows."""
+        other = Problem(self.objective, Table(dict(zip(self.table.names, columns, strict=True))), self.backend)
+        if isinstance(self.derivatives, Differences):
+            other.use_differences(self.derivatives.reason)
+        return other
+
+    def holding(self, position: int, value: float) -> "Problem":
+        """The same loss with one more element fixed."""
+        other = copy.copy(self)
+        other.bounds = self.bounds.holding(position, value)
+        return other
+
+    def from_inside(self) -> "Problem":
+        """The same loss, whose slope on a bound is taken just inside it. That of `abs` at a bound of 0 is then 1."""
+        other = copy.copy(self)
+        other.inset = bool(self.bounds.any)
+        return other
+
+    # Rows
 
     @cached_property
-    def kind(self) -> str:
+    def precision(self) -> float:
+        """The share by which two ways of computing one loss or gradient may differ."""
+        single = any(each.dtype == np.float32 for each in (*self.table.columns, *self.parameters.layout.arrays))
+        return 1e-5 if single or self.by_differences else 1e-9
+
+    @cached_property
+    def reduction(self) -> Reduction:
         """Whether the loss is a "mean" or a "sum" over rows, plus terms in the parameters alone; or else "other"."""
-        test = partial(_adds_up, kernel=self.objective.slope, sample=self.table.sample, part=self.table.sample)
-        points = self._trial_points()
-        return next((kind for kind in ("mean", "sum") if all(test(kind, vector=x) for x in points)), "other")
+        sample, slope = self.table.sample, self.derivatives.slope
+        points = self.parameters.start, self.parameters.nearby()
+        for reduction in ("mean", "sum"):
+            if all(adds_up(reduction, slope, x, sample, self.precision, sample) for x in points):
+                return reduction
+        return "other"
 
     def has_penalty(self) -> bool:
-        x, few = self._trial_points()[1], cut(self.table.sample, slice(2))
-        extra, whole = penalty(self.objective.slope, (x,), few)[1], self.objective.slope(x, *few)[1]
-        return bool((np.abs(extra) > 1e-9 * np.abs(whole).max()).any())
+        x, few, slope = self.parameters.nearby(), cut(self.table.sample, slice(2)), self.derivatives.slope
+        extra, whole = penalty(slope, (x,), few)[1], slope(x, *few)[1]
+        return bool((np.abs(extra) > self.precision * np.abs(whole).max()).any())
 
     def check_combines(self) -> None:
         """Refuse a loss that cannot be put together from parts. Rows unlike the sample's may show it, so try all."""
-        test = partial(_adds_up, self.kind, self.objective.slope, self._trial_points()[1], self.table.sample)
-        if self.kind == "other" or not all(self.table.map(test)):
+        slope, point = self.derivatives.slope, self.parameters.nearby()
+        test = partial(adds_up, self.reduction, slope, point, self.table.sample, self.precision)
+        if self.reduction == "other" or not all(self.table.map(test)):
             raise ValueError(
                 "this data is worked on in chunks, whose results can be combined only for a loss that is a sum or a "
                 "mean over rows, plus terms in the parameters alone. This loss is neither: split in two, some rows "
@@ -101,53 +118,116 @@ class Problem:
                 "Use a loss with the same minimum, such as the MSE for the RMSE, or load the data with `np.array`"
             )
 
+    def over_parts(self, function: PartFunction, args: Arrays, reduction: Reduction | None = None) -> Arrays:
+        parts = self.table.map(partial(on_part, function, args))
+        return combined(reduction or self.reduction, function, args, parts, self.table.sample)
+
     def total(self, name: str, *args: Any) -> Arrays:
-        """The result of the `Objective` method of this name, over all the rows."""
+        """The result of the method of `derivatives` that has this name, over all the rows."""
         if self.table.in_memory:
             return self.on(name, self.table.columns, *args)
-        kernel = getattr(self.objective, name)
-        return _combined(self.kind, kernel, args, self.table.map(partial(_on_part, kernel, args)), self.table.sample)
+        return self.over_parts(getattr(self.derivatives, name), args)
 
     def on(self, name: str, columns: Columns, *args: Any) -> Arrays:
-        if name not in self.compiled:
-            backend = "auto" if self.backend == "numba" and name not in self.repeated else self.backend
-            self.compiled[name] = jit(getattr(self.objective, name), backend, _reads=self.objective.function)
-        return _plain(self.compiled[name](*args, *columns))
+        function, key = getattr(self.derivatives, name), (name, self.objective.zero_weights_win)
+        if self.backend != "eager":
+            if key not in self.compiled:
+                backend = "auto" if self.backend == "numba" and name not in self.repeated else self.backend
+                self.compiled[key] = jit(function, backend, _reads=self.objective.function)
+            function = self.compiled[key]
+        return tuple(map(data_of, function(*args, *columns)))
+
+    def scan(self, step: StepFunction, compile_it: bool = True) -> Callable[..., Outcome]:
+        """A `Scan` of `step`, which calls the loss, logs it first, and stops if it is NaN."""
+        backend, objective = self.backend if compile_it else "eager", self.objective
+        scans = [Scan(step, backend, objective.function, self.taken) for _ in range(2)]
+        last_loss = lambda outcome: outcome[1][0][-1]
+        return lambda *args: self._past_zero_weights(lambda: scans[objective.zero_weights_win](*args), last_loss)
+
+    def _past_zero_weights(self, compute: Callable[[], T], loss_in: Callable[[T], Array]) -> T:
+        """Where the loss is NaN only by `0 * inf`, as a log loss's is for one confident row, that term is left out."""
+        found, objective = compute(), self.objective
+        if objective.zero_weights_win or self.by_differences or not math.isnan(loss_in(found)):
+            return found
+        objective.zero_weights_win = True
+        found = compute()
+        objective.zero_weights_win = not math.isnan(loss_in(found))
+        return found
+
+    # Values and slopes
 
     def loss(self, x: Arrays) -> float:
         try:
-            return float(self.total("value", x)[0])
+            return float(self._past_zero_weights(partial(self.total, "value", x), itemgetter(0))[0])
         except np.linalg.LinAlgError:  # how `cholesky` says what `log` says with a NaN: this is outside the domain
             return np.nan
 
+    def loss_at(self, vector: Array) -> float:
+        return self.loss(self.parameters.arrays(vector))
+
     def lowest(self, points: list[Arrays]) -> tuple[float, Arrays]:
         """The lowest finite loss among `points`, with its point."""
-        found = [(self.loss(x), x) for x in points if np.isfinite(self.layout.vector(x)).all()]
+        found = [(self.loss(x), x) for x in points if np.isfinite(self.parameters.vector(x)).all()]
         return min(found, key=lambda pair: pair[0] if np.isfinite(pair[0]) else np.inf)
 
-    def loss_at(self, vector: Array) -> float:
-        return self.loss(self.layout.split(vector))
+    def noise(self, vector: Array) -> float:
+        """About how much of the loss at `vector` is rounding."""
+        if self.table.in_memory and not self.by_differences:
+            with suppress(np.linalg.LinAlgError):
+                loss = self.traced(vector)
+                rounding = rounding_in(loss)
+                if rounding is not None:
+                    return max(rounding, np.nan_to_num(dip(self.loss_at, vector, data_of(loss), self.parameters)))
+        spacing = NOISE_SPACING if self.by_differences else EXACT_SPACING
+        return noise_at(self.loss_at, vector, self.parameters, spacing)
 
     def slope(self, vector: Array) -> tuple[float, Array]:
         """The loss and its gradient. The loss is infinite wherever either is not a number."""
+        if self.inset:
+            vector = self.bounds.just_inside(vector)
         try:
-            loss, gradient = self.total("slope", vector)
+            loss, gradient = self._past_zero_weights(partial(self.total, "slope", vector), itemgetter(0))
         except np.linalg.LinAlgError:
             return np.inf, np.full_like(vector, np.nan)
-        return float(loss) if loss == loss and (loss == -np.inf or np.isfinite(gradient).all()) else np.inf, gradient
+        gradient = gradient.astype(float, copy=False)
+        if loss == -np.inf or (not np.isnan(loss) and np.isfinite(gradient).all()):
+            return float(loss), gradient
+        # A root is infinitely steep at a bound of 0. All that matters there is which way it slopes.
+        steep = np.isinf(gradient) & self.bounds.touched(vector)
+        gradient = np.where(steep, np.sign(gradient) * (np.abs(gradient[~steep]).max(initial=0) or 1), gradient)
+        sound = not np.isnan(loss) and np.isfinite(gradient).all()
+        return float(loss) if sound else np.inf, gradient
+
+    # Curvature
 
     def hvp(self, vector: Array, direction: Array) -> Array:
-        if (exact := self._exactly("hvp", vector, direction)) is not None:
+        """The Hessian times `direction`."""
+        exact = self._exactly("hvp", vector, direction)
+        if exact is not None and np.isfinite(exact).all():
             return exact
-        h = 1e-5 / np.abs(direction / np.maximum(np.abs(vector), 1e-3)).max()
-        return (self.slope(vector + h * direction)[1] - self.slope(vector - h * direction)[1]) / (2 * h)
+        return self._change_in_slope(vector, direction)
 
-    def hessian(self, vector: Array) -> Array:
-        if vector is not self.last_hessian[0]:  # the verdict looks where Newton's method has just looked
-            if (matrix := self._exactly("hessian", vector)) is None:
-                matrix = np.array([self.hvp(vector, unit) for unit in np.eye(vector.size)])
-            self.last_hessian = vector, (matrix + matrix.T) / 2
-        return self.last_hessian[1]
+    def _change_in_slope(self, vector: Array, direction: Array) -> Array:
+        sizes = np.minimum(self.parameters.scale(vector), self.bounds.high - self.bounds.low)
+        h = GRADIENT_STEP / np.abs(direction / sizes)[direction != 0].max()
+        behind, ahead = self.bounds.segment(vector, h * direction)
+        return (self.slope(ahead)[1] - self.slope(behind)[1]) / (2 * h)
+
+    def hessian(self, vector: Array, free: Array) -> Hessian:
+        """In the `free` elements, and zero in the others. It holds NaN where the curvature cannot be had."""
+        check_fits("the Hessian", (vector.size, vector.size))
+        if self.by_differences:
+            return Hessian(self.total("hessian", vector, free)[0], DIFFERENCE_RESOLUTION)
+        if vector is not self._last_hessian[0]:  # the verdict looks where Newton's method has just looked
+            self._last_hessian = vector, self._exactly("hessian", vector)
+        exact = np.nan if self._last_hessian[1] is None else self._last_hessian[1]
+        matrix = np.where(free & free[:, None], exact, 0.0)
+        # Where a rule has no second derivative, as for `abs(x)**1.5` at 0, the gradients nearby still show one.
+        missing = np.flatnonzero(~np.isfinite(matrix).all(1))
+        for k in missing:
+            matrix[k] = matrix[:, k] = np.where(free, self._change_in_slope(vector, self.parameters.axis(k)), 0)
+        symmetric = matrix / 2 + matrix.T / 2
+        return Hessian(symmetric, DIFFERENCE_RESOLUTION) if len(missing) else Hessian(symmetric)
 
     def _exactly(self, name: str, *args: Array) -> Array:
         """A second derivative, or None if the rule of a `tg.primitive` cannot be differentiated."""
@@ -158,6 +238,36 @@ class Problem:
                 self.twice_differentiable = False
         return None
 
-    def restricted(self, columns: Columns) -> "Problem":
-        """The same loss on some of the rows."""
-        return Problem(self.objective, Table(dict(zip(self.table.names, columns, strict=True))), self.backend)
+    def traced(self, vector: Array) -> Value:
+        """The loss on the data in memory, with its graph."""
+        with using(tracking=True):
+            return Backpropagation(self.objective).of_vector(self.table.columns)(Value(vector))
+
+    def is_sum_of_squares(self) -> bool:
+        return not self.by_differences and squares_in(self.traced(self.parameters.start)) is not None
+
+    def linearised(self, vector: Array, columns: Columns) -> tuple[Squares, Array] | None:
+        """If the loss on these rows is a sum of squares: that, and the Jacobian of its residuals."""
+        if isinstance(self.derivatives, Differences):
+            return None
+        loss, found = self.derivatives.of_vector(columns), list[Squares]()
+
+        def residuals(x: Array) -> Array:
+            squares = squares_in(loss(x))
+            if squares is None:
+                return x[:0]
+            found.append(squares._replace(residuals=data_of(squares.residuals)))
+            return squares.residuals
+
+        with using(tracking=False):
+            matrix = jacobian(residuals)(vector)
+        return (found[0], matrix) if found else None
+
+    def gauss_newton(self, vector: Array, free: Array) -> GaussNewton | None:
+        """The curvature that the residuals' slopes imply, if the loss is a sum of squares."""
+        found = self.linearised(vector, self.table.columns) if self.table.in_memory else None
+        if found is None:
+            return None
+        (residuals, power, _), matrix = found
+        outer_slope = power * (residuals @ residuals) ** (power - 1)
+        return gauss_newton(np.sqrt(outer_slope) * np.where(free, matrix, 0))

@@ -1,33 +1,30 @@
 """What a run returns."""
 
 import copy
-import pickle
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
-from ..engine.value import as_value, data_of
-from ..transforms import matched_leaves
-from ..tree import flatten
-from .curvature import finite, taken_apart
+from ..engine.core import Array
+from ..tree import leaves
 from .history import History
+from .inference.covariance import Covariance, Kind, covariance
+from .inference.delta import errors_of
+from .inference.summary import Summary
+from .loop import Status
 from .objective import quietly
 from .problem import Problem
+from .record import RunRecord
 from .rules import Rate
-from .run import Checkpoint
-from .verdict import named
+
+SHOWN = 8
+"""How many parameters a result prints."""
 
 
 class ConvergenceWarning(UserWarning):
     """A run ended without reaching a minimum, or left a parameter untouched."""
-
-
-def _if_it_pickles(item: Any) -> Any:
-    try:
-        pickle.dumps(item)
-    except (pickle.PicklingError, AttributeError, TypeError):
-        return None
-    return item
 
 
 class Result:
@@ -37,78 +34,95 @@ class Result:
     After any but the first two, `x` is the best finite point seen and `message` says what to do.
     """
 
-    x: Any
-    loss: float
-    status: str
-    message: str
-    iterations: int
-    epochs: int
-    method: str
-    lr: Rate | None
-    suggested_lr: float | None
-    history: History
-    validation_loss: Any
-    _checkpoint: Checkpoint
-    _settings: dict[str, Any]
-    _problem: Problem | None
-
-    def __init__(self, **fields: Any) -> None:
-        vars(self).update(fields)
+    def __init__(
+        self,
+        x: Any,
+        loss: float,
+        status: Status,
+        message: str,
+        lr: Rate | None,
+        suggested_lr: float | None,
+        record: RunRecord,
+    ) -> None:
+        self.x, self.loss, self.message, self.lr, self.suggested_lr = x, loss, message, lr, suggested_lr
+        self.status: Status = status
+        self._record, saved, settings = record, record.checkpoint, record.settings
+        self.method: str = settings["method"]
+        self.derivatives: Literal["backprop", "differences"] = "differences" if record.obstacle else "backprop"
+        self.iterations: int = saved.iterations
+        self.epochs: int = saved.last.entry if "batch_size" in settings else 0
+        iterations, losses, *points = saved.log.entries()
+        self.history = History(record.parameters, iterations, record.sign * losses, *points)
+        self.validation_loss: Array = np.array(saved.validation_losses) if settings.get("validation") else None
 
     @property
     def success(self) -> bool:
         return self.status in ("converged", "finished")
 
-    def _whole_problem(self) -> Problem:
-        if self._problem is None:
+    @cached_property
+    def at_bounds(self) -> list[str]:
+        """The names of the elements that ended on a bound."""
+        parameters = self._record.parameters
+        touching = parameters.bounds.touched(self._vector())
+        return [parameters.element_name(k) for k in np.flatnonzero(parameters.movable)[touching]]
+
+    def _vector(self) -> Array:
+        parameters = self._record.parameters
+        return parameters.point(parameters.read(self.x))
+
+    def _problem(self) -> Problem:
+        if self._record.problem is None:
             raise ValueError(
                 "this result was pickled without its loss (a lambda, a local function, or one of data that is not in "
                 "memory): call this before pickling, or on a new `minimize(loss, result.x)`"
             )
-        return self._problem
-
-    def _vector(self, x: Any) -> Any:
-        layout = self._whole_problem().layout
-        parts = matched_leaves(layout.like, x, [leaf.shape for leaf in layout.arrays])
-        return layout.vector(tuple(data_of(as_value(part)) for part in parts))
+        return self._record.problem
 
     def loss_at(self, x: Any) -> float:
         """The loss over all the data, at a point structured as `self.x`."""
-        problem = self._whole_problem()
+        problem = self._problem()
         with quietly():
-            return problem.objective.sign * problem.loss_at(self._vector(x))
+            return problem.objective.sign * problem.loss(problem.parameters.read(x))
 
-    def stderr(self, observations: int | None = None) -> Any:
-        """The standard error of each parameter, from the Hessian at `x`.
-
-        The loss must be a negative log-likelihood summed over the rows (after `maximize`, a log-likelihood). For a
-        sum or a mean of squared residuals, give their number as `observations`: their variance is then estimated.
-        """
-        problem, x = self._whole_problem(), self._vector(self.x)
+    def _covariance(self, kind: Kind | None, observations: int | None) -> Covariance:
+        problem, first = self._problem(), self._record.checkpoint.first
         if not self.success:
             raise ValueError(f"standard errors hold only at a minimum, but the status is {self.status!r}")
-        if observations is not None and (isinstance(observations, bool) or not observations > x.size):
-            raise ValueError(f"observations is the number of residuals, and must exceed the {x.size} parameters")
         with quietly():
-            local, gradient = taken_apart(finite(problem.hessian(x)), np.ones(x.size)), problem.slope(x)[1]
-        if local.values[0] <= 0 or local.flat(1e-13)[0]:
-            raise ValueError(
-                f"the loss does not curve up along `{named(problem.layout, local.directions[:, 0])}`, so that has no "
-                "standard error: remove a parameter that the data cannot determine, or use a smooth loss"
-            )
-        factor = 1 if observations is None else 2 * abs(self.loss) / (observations - x.size)
-        gain = -gradient @ local.newton_step(gradient) / 2
-        # A `fit` ends only near the minimum. That will do if it is within the errors themselves, or the loss is close.
-        if self.status == "finished" and gain > max(factor * x.size, 0.05 * abs(self.loss)):
-            raise ValueError(
-                f"standard errors hold only at a minimum, but the loss can still improve by about {gain:.3g}: "
-                "run more epochs, or go on with `minimize(loss, result.x, data)`"
-            )
-        return problem.layout.tree(problem.layout.split(np.sqrt(factor * local.directions**2 @ (1 / local.values))))
+            # The start too, since a change to a penalty or a weight may not show at the minimum.
+            for x, loss in (
+                (problem.parameters.read(self.x), problem.objective.sign * self.loss),
+                (first.x, first.loss),
+            ):
+                _check_unchanged(problem, x, loss)
+            return covariance(problem, self._vector(), kind, observations, roughly=self.status == "finished")
+
+    def cov(self, kind: Kind | None = None, observations: int | None = None) -> Array:
+        """The covariance of the flattened parameters: 0 for a fixed one, and NaN for one on a bound.
+
+        `kind` is "residuals" (the default for a sum of squares), "chi2" (for one whose residuals are divided by their
+        known uncertainties), "likelihood" (the default otherwise) or "robust". `observations` is the number of
+        residuals in a sum of squares that backpropagation cannot see into.
+        """
+        return self._covariance(kind, observations).whole()
+
+    def stderr(
+        self, observations: int | None = None, kind: Kind | None = None, of: Callable[..., Any] | None = None
+    ) -> Any:
+        """The standard errors from `cov`, structured as `x`; or those of `of`, a function of the parameters."""
+        found, parameters = self._covariance(kind, observations), self._record.parameters
+        if of is not None:
+            return errors_of(of, parameters, self._vector(), found)
+        return parameters.tree(parameters.layout.split(found.errors()))
+
+    def summary(self, kind: Kind | None = None, level: float = 0.95, observations: int | None = None) -> Summary:
+        """A table of each parameter's estimate, standard error and confidence interval, and what those assume."""
+        parameters = self._record.parameters
+        return Summary(parameters.layout.vector(parameters.read(self.x)), self._covariance(kind, observations), level)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the path of the descent, or the loss along it. This needs the `plot` extra."""
-        from ..show.plots import plot_result
+        from ..show.plots import plot_result  # loaded on first use, which keeps `import tinygrad_gd` light
 
         return plot_result(self, ax)
 
@@ -116,21 +130,37 @@ class Result:
         epochs = f" ({self.epochs} epochs)" if self.epochs else ""
         lines = [f"{self.status} after {self.iterations} iterations{epochs} of {self.method}", self.message]
         lines.append(f"  loss = {self.loss:.8g}")
-        shown = [(name, leaf) for name, (_, leaf) in zip(self.history._layout.names, flatten(self.x), strict=True)]
-        for name, leaf in shown[:8]:
-            numbers = " ".join(f"{each:.8g}" for each in np.ravel(leaf)[: 12 if np.size(leaf) <= 12 else 4])
-            more = f" ...] of shape {np.shape(leaf)}" if np.size(leaf) > 12 else "]"
-            lines.append(f"  {name} = {f'[{numbers}{more}' if np.ndim(leaf) else numbers}")
-        return "\n".join(lines + [f"  and {len(shown) - 8} more"] * (len(shown) > 8))
-
-    def __getstate__(self) -> dict[str, Any]:
-        problem = self._problem
-        keep = problem and problem.table.in_memory and _if_it_pickles(problem.objective.function)
-        return {**vars(self), "lr": _if_it_pickles(self.lr), "_problem": problem if keep else None}
+        names = self._record.parameters.layout.names
+        lines += [f"  {name} = {_brief(leaf)}" for name, leaf in zip(names[:SHOWN], leaves(self.x), strict=False)]
+        if len(names) > SHOWN:
+            lines.append(f"  and {len(names) - SHOWN} more")
+        return "\n".join(lines)
 
     def __copy__(self) -> "Result":
-        return Result(**vars(self))
+        return Result(self.x, self.loss, self.status, self.message, self.lr, self.suggested_lr, self._record)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Result":
-        memo[id(self._problem)] = self._problem  # nothing changes it, and its data may be large
-        return Result(**copy.deepcopy(vars(self), memo))
+        other = copy.copy(self)  # nothing changes the record, and its data may be large
+        other.x = copy.deepcopy(self.x, memo)
+        return other
+
+
+def _check_unchanged(problem: Problem, x: Array, then: float) -> None:
+    now = problem.loss(x)
+    gap = abs(now - then)
+    if gap <= problem.precision * abs(then) or gap <= 100 * problem.noise(problem.parameters.point(x)):
+        return
+    sign = problem.objective.sign
+    raise ValueError(
+        f"the loss has changed since the run: where it was {sign * then:.8g} it is now {sign * now:.8g}. It is random, "
+        "or `x` or something that it reads was changed. Run again, or ask for errors before the change"
+    )
+
+
+def _brief(leaf: Any) -> str:
+    if not np.ndim(leaf):
+        return f"{leaf:.8g}"
+    numbers = [f"{each:.8g}" for each in np.ravel(leaf)[:13]]
+    if len(numbers) <= 12:
+        return f"[{' '.join(numbers)}]"
+    return f"[{' '.join(numbers[:4])} ...] of shape {np.shape(leaf)}"

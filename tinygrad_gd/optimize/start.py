@@ -1,68 +1,183 @@
-"""Trying the loss at the start, so that a run that cannot work is refused with its cause."""
+"""Trying the loss at the start: choosing how to differentiate it, or refusing the run with its cause."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..engine.blame import blame
-from ..engine.mode import using
+from ..engine.mode import using, watching_stops
 from ..engine.pullback import Pullback
 from ..engine.value import Value, constant, data_of, node_of
 from .data import Columns, row_count
+from .differences import Differences
 from .objective import Objective
 from .problem import Problem
+from .self_check import is_gradient_error, obstacle_in
 
 
-def _tried(objective: Objective, columns: Columns) -> tuple[list[int], str]:
-    """The places of the parameters that the loss does not use, and the cause if it or its gradient is not finite."""
-    params = tuple(map(Value, objective.layout.arrays))
-    with using(tracking=True):
-        loss = objective(params, *columns)
-    inputs: list[Any] = list(map(node_of, params))
-    with using(tracking=False):
-        back = Pullback(loss, inputs)
-        victims = [node for node, g in zip(inputs, back(loud=False), strict=True) if not np.isfinite(g).all()]
-    if not back.nodes:
-        raise ValueError(
-            "the loss does not depend on the parameters, or only through what has no slope (`.data`, `.item()`, "
-            "a comparison, `floor`, `argmax`): compute it from its arguments"
-        )
-    if np.isfinite(data_of(loss)) and not victims:
-        used = set(back.nodes)
-        return [place for place, node in enumerate(inputs) if node not in used], ""
-    cause = blame(back.nodes, loss.dtype.type(1), None, [*victims, *back.nodes][0])[1]
-    what = "the gradient is not finite" if np.isfinite(data_of(loss)) else f"the loss is {objective.sign * loss.item()}"
-    return [], f"{what} at the start: {cause}"
+def _error_in(call: Callable[..., Any], *args: Any) -> Exception | None:
+    try:
+        call(*args)
+    except Warning:  # the user has asked for it to be an error
+        raise
+    except Exception as error:
+        return error
+    return None
 
 
-def _missing_cell(objective: Objective, columns: Columns, first_row: int) -> str:
+class Trial:
+    """One traced call at the start, and its backward pass."""
+
+    def __init__(self, objective: Objective, columns: Columns) -> None:
+        params = tuple(map(Value, objective.parameters.layout.arrays))
+        with using(tracking=True), watching_stops() as self.stops:
+            self.loss = objective.traced(params, *columns)
+        self.sign = objective.sign
+        self.inputs: list[Any] = list(map(node_of, params))
+        with using(tracking=False):
+            self.back = Pullback(self.loss, self.inputs)
+            gradients = self.back(loud=False)
+        self.victims = [node for node, g in zip(self.inputs, gradients, strict=True) if not np.isfinite(g).all()]
+        self.finite = bool(np.isfinite(data_of(self.loss)))
+        self.sound = self.finite and not self.victims
+
+    def unused(self) -> list[int]:
+        used = set(self.back.nodes)
+        return [place for place, node in enumerate(self.inputs) if node not in used]
+
+    def trouble(self) -> str:
+        nodes = self.back.nodes
+        if not nodes:
+            return (
+                "the loss does not depend on the parameters, or only through what has no slope (`.data`, `.item()`, "
+                "a comparison, `floor`, `argmax`): compute it from its arguments"
+            )
+        cause = blame(nodes, self.loss.dtype.type(1), None, [*self.victims, *nodes][0])[1]
+        what = "the gradient is not finite" if self.finite else f"the loss is {self.sign * self.loss.item()}"
+        return f"{what} at the start: {cause}"
+
+
+def _missing_cell(problem: Problem, columns: Columns, first_row: int) -> str:
     """The cell that spoils the loss, if one does. Missing cells that the loss masks are not to blame."""
+    start = problem.parameters.start
+
+    def is_sound(columns: Columns) -> bool:
+        return bool(np.isfinite(np.hstack(problem.derivatives.slope(start, *columns))).all())
+
     filled = tuple(constant(np.nan_to_num(data_of(column), nan=1, posinf=1, neginf=1)) for column in columns)
-    if _tried(objective, filled)[1]:
+    if not is_sound(filled):
         return ""
-    for k, (name, column) in enumerate(zip(objective.names, columns, strict=True)):
-        cells = np.argwhere(~np.isfinite(np.atleast_1d(data_of(column))))
-        if len(cells) and _tried(objective, (*filled[:k], column, *filled[k + 1 :]))[1]:
+    for k, (name, column) in enumerate(zip(problem.table.names, columns, strict=True)):
+        numbers = np.atleast_1d(data_of(column))
+        cells = np.argwhere(~np.isfinite(numbers))
+        if len(cells) and not is_sound((*filled[:k], column, *filled[k + 1 :])):
             row, *rest = cells[0]
             place = f"row {first_row + row}" + "".join(f", column {each}" for each in rest)
             return (
                 f"the loss or its gradient is not finite at the start, because data[{name!r}] holds "
-                f"{np.atleast_1d(data_of(column))[row, *rest]} at {place} (counted from 0; {len(cells)} such cells). "
+                f"{numbers[row, *rest]} at {place} (counted from 0; {len(cells)} such cells). "
                 "Drop or fill those rows, or mask them in the loss"
             )
     return ""
 
 
+def _wants_arrays(problem: Problem, part: Columns, mistake: Exception) -> bool:
+    """Whether the loss runs once its data is handed over as arrays, as one that says `X[:, 0]` of a frame does."""
+    objective, start = problem.objective, problem.parameters.layout.arrays
+    about_labels = any(word in str(mistake) for word in ("align", "labeled"))
+    if about_labels or problem.table.mispairing or any(problem.parameters.containers):
+        return False
+    containers, objective.containers = objective.containers, dict.fromkeys(objective.containers)
+    if _error_in(objective.plain, start, *part) is None:
+        return True
+    if _error_in(Trial, objective, part) is None:  # a loss that runs only on Values
+        return True
+    objective.containers = containers
+    return False
+
+
+def _first_trial(problem: Problem, part: Columns) -> Trial | None:
+    """Trace the loss. Where that fails but the plain call runs, go on by differences."""
+    objective, start = problem.objective, problem.parameters.layout.arrays
+    if any(objective.containers.values()) and (mistake := _error_in(objective.plain, start, *part)):
+        _wants_arrays(problem, part, mistake)
+    if problem.by_differences:
+        return None
+    try:
+        return Trial(objective, part)
+    except Warning:
+        raise
+    except Exception as error:
+        obstacle = error
+    mistake = _error_in(objective.plain, start, *part)
+    if mistake is None:
+        problem.use_differences(obstacle_in(obstacle))
+        return None
+    only_on_values = isinstance(mistake, AttributeError)
+    raise mistake if is_gradient_error(obstacle) and not only_on_values else obstacle
+
+
+def _has_slopes(problem: Problem, part: Columns, anywhere: bool) -> bool:
+    """Whether differences find a finite gradient at the start, and, if it must be shown, any slope near it."""
+    differences, parameters = Differences(problem.objective, ""), problem.parameters
+    try:
+        gradient = differences.slope(parameters.start, *part)[1]
+        sloping = anywhere or gradient.any() or differences.slope(parameters.nearby(), *part)[1].any()
+    except (AttributeError, TypeError):  # a loss that runs only on Values
+        return False
+    return bool(sloping and np.isfinite(gradient).all())
+
+
+def _trouble(problem: Problem, part: Columns, trial: Trial | None) -> str:
+    """What keeps the run from starting on these rows, if anything."""
+    if trial and trial.sound and trial.back.nodes:
+        return ""
+    if trial and not trial.back.nodes:
+        if not _has_slopes(problem, part, anywhere=False):
+            return trial.trouble()
+        problem.use_differences(
+            "Backpropagation finds no way from the parameters to the loss: see `.data` and `.item()`"
+        )
+    loss, gradient = problem.restricted(part).slope(problem.parameters.start)
+    if np.isfinite(loss):  # as with a root at its bound of 0, or a zero weight on an infinite term
+        return ""
+    if trial is None:
+        loss = problem.objective.sign * problem.objective.plain(problem.parameters.layout.arrays, *part)
+        if not np.isfinite(loss):
+            return f"the loss is {loss} at the start"
+        name = problem.parameters.name(int(np.argmin(np.isfinite(gradient))))
+        return f"the loss is not finite on both sides of the start of {name}: start inside its domain, or give `bounds`"
+    if trial.finite and _has_slopes(problem, part, anywhere=True):
+        problem.use_differences(f"By backpropagation {trial.trouble()}")
+        return ""
+    return trial.trouble()
+
+
+def _with_skipping(problem: Problem, part: Columns, first_row: int, trial: Trial) -> Trial:
+    """Let pandas' sums skip NaN, for a loss that needs that even at its start. A missing cell of `data` is refused."""
+    objective = problem.objective
+    if objective.skips_nan or not np.isnan(data_of(trial.loss)) or _missing_cell(problem, part, first_row):
+        return trial
+    objective.skips_nan = True
+    skipping = Trial(objective, part)
+    objective.skips_nan = skipping.sound and bool(skipping.loss)  # a sum of nothing but NaN is 0
+    return skipping if objective.skips_nan else trial
+
+
 def check_start(problem: Problem) -> tuple[float, list[int]]:
     """The loss at the start, and the places of the parameters that it does not use."""
-    objective, first_row, loss = problem.objective, 0, np.nan
+    first_row, loss, parameters = 0, np.nan, problem.parameters
     for part in problem.table.parts():
-        unused, trouble = _tried(objective, part)
-        if trouble:
-            raise ValueError(_missing_cell(objective, part, first_row) or trouble)
+        trial = _first_trial(problem, part)
+        trial = trial and _with_skipping(problem, part, first_row, trial)
+        problem.stops_on_purpose = bool(trial and trial.stops)
+        if trouble := _trouble(problem, part, trial):
+            raise ValueError(_missing_cell(problem, part, first_row) or trouble)
         if not first_row:
-            loss = problem.loss(problem.layout.arrays)
+            loss = problem.loss(parameters.layout.arrays)
         if np.isfinite(loss):  # otherwise a later part is at fault
-            return loss, unused
+            unused = trial.unused() if trial and not problem.by_differences else []
+            return loss, sorted(set(unused) - set(parameters.fixed_leaves))
         first_row += row_count(part)
     raise ValueError(f"the loss over all the data is {loss} at the start, though it is finite on each part")

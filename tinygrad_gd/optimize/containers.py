@@ -1,0 +1,145 @@
+"""The labelled arrays of pandas, polars, xarray and Dask: knowing them, pairing their rows, and making them again.
+
+None of these libraries is imported here. An object can only be theirs if its user has imported them.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..engine.convert import is_instance, is_pandas
+from ..engine.core import Array
+from ..engine.labels import Labels, numbered
+
+
+def is_dask_table(item: Any) -> bool:
+    return is_instance(item, "dask.dataframe", "Series", "DataFrame")
+
+
+def is_dask(item: Any) -> bool:
+    return is_instance(item, "dask.array", "Array") or is_dask_table(item)
+
+
+def column_names(item: Any) -> list[Any] | None:
+    """The names in a table of named columns, and None for anything else."""
+    if any(is_instance(item, module, "DataFrame") for module in ("pandas", "polars", "dask.dataframe")):
+        return list(item.columns)
+    if is_instance(item, "xarray", "Dataset"):
+        return list(item.variables)
+    return None
+
+
+def numbers_in(item: Any) -> Any:
+    """The array inside an xarray or polars object, and anything else as it is."""
+    if is_instance(item, "xarray", "DataArray"):
+        return item.data
+    if is_instance(item, "polars", "Series", "DataFrame"):
+        return item.to_numpy()
+    return item
+
+
+class PandasLabels:
+    """Puts an array into a Series or DataFrame like `table`. Fewer rows than it had are numbered afresh."""
+
+    def __init__(self, table: Any) -> None:
+        self.index, *self.columns = table.axes
+        self.name = table.name if table.ndim == 1 else None
+
+    def labels(self, rows: int) -> Labels:
+        return Labels((self.index if rows == len(self.index) else numbered(rows), *self.columns))
+
+    def __call__(self, array: Array) -> Any:
+        table = self.labels(len(array)).around(array)
+        return table.rename(self.name) if array.ndim == 1 else table
+
+
+class PolarsNames:
+    """Puts an array into a polars Series or DataFrame like `table`."""
+
+    def __init__(self, table: Any) -> None:
+        self.kind, self.has_nulls = type(table), np.any(np.asarray(table.null_count()))
+        self.names = table.name if len(table.shape) == 1 else table.columns
+
+    def __call__(self, array: Array) -> Any:
+        table = self.kind(self.names, array) if array.ndim == 1 else self.kind(array, self.names, orient="row")
+        return table.fill_nan(None) if self.has_nulls else table
+
+
+class XarrayDims:
+    """Puts an array into a DataArray like `like`. Fewer rows than it had lose their coordinates."""
+
+    def __init__(self, like: Any) -> None:
+        self.kind, self.dims, self.shape, self.coords = type(like), like.dims, like.shape, dict(like.coords)
+
+    def __call__(self, array: Array) -> Any:
+        coords = self.coords
+        if array.shape != self.shape:
+            coords = {name: each for name, each in coords.items() if self.dims[0] not in each.dims}
+        return self.kind(array, coords, self.dims)
+
+
+Container = PandasLabels | PolarsNames | XarrayDims | None
+
+
+def container_of(item: Any) -> Container:
+    """What turns an array back into the user's kind of object. None if that is an array already."""
+    if is_pandas(item):
+        return PandasLabels(item)
+    if is_dask_table(item):
+        return PandasLabels(item.head(0))
+    if is_instance(item, "polars", "Series", "DataFrame"):
+        return PolarsNames(item)
+    if is_instance(item, "xarray", "DataArray"):
+        return XarrayDims(item)
+    return None
+
+
+def contained(array: Array, container: Container) -> Any:
+    return array if container is None else container(array)
+
+
+def labels_in(container: Container, shape: tuple[int, ...]) -> Labels | None:
+    """What gives a Value of this shape the meaning of `container`, where a Value can have it."""
+    if isinstance(container, PandasLabels):
+        return container.labels(shape[0])
+    return Labels(()) if isinstance(container, PolarsNames) else None
+
+
+def in_order_of(item: Any, container: Container) -> Any:
+    """A pandas object that stands for the one in `container`, with its labels in that one's order."""
+    if is_pandas(item) and isinstance(container, PandasLabels):
+        return (
+            item.reindex(container.index)
+            if item.ndim == 1
+            else item.reindex(container.index, columns=container.columns[0])
+        )
+    return item
+
+
+def _row_labels(entry: Any) -> Any:
+    if is_pandas(entry):
+        return entry.index
+    if is_dask_table(entry):
+        return entry.index.compute()
+    if is_instance(entry, "xarray", "DataArray") and entry.ndim:
+        return entry.indexes.get(entry.dims[0])
+    return None
+
+
+def mispairing(data: Mapping[str, Any]) -> str:
+    """Why the k-th rows of the entries of `data` do not belong together, or nothing if they do."""
+    dims = {name: entry.dims for name, entry in data.items() if is_instance(entry, "xarray", "DataArray")}
+    dims = {name: each for name, each in dims.items() if each}
+    if len({each[0] for each in dims.values()}) > 1:
+        found = ", ".join(f"{name} has {each}" for name, each in dims.items())
+        return f"the arrays in data do not share their first dimension ({found}): use `xarray.broadcast` on them"
+    labels = {name: _row_labels(entry) for name, entry in data.items()}
+    names = [name for name in labels if labels[name] is not None]
+    for name in names[1:]:
+        if not labels[name].equals(labels[names[0]]):
+            return (
+                f"the rows of data[{names[0]!r}] and data[{name!r}] have different labels, or the same in different "
+                "orders: align them first, or pass plain arrays to pair them by position"
+            )
+    return ""

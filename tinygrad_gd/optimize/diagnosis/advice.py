@@ -1,0 +1,134 @@
+"""Why a run with a learning rate failed, and which rate would suit it."""
+
+import math
+
+import numpy as np
+
+from ...engine.core import Array
+from ..data import cut, row_count
+from ..loop import Ending, Run, Status
+from ..problem import Problem
+from ..rules import Momentum, Rate, Rule, rate_at
+from .krylov import steepest
+from .surroundings import ROUNDING
+
+UNBOUNDED = Ending("diverged", "The loss has no optimum: it improves for ever. Check its sign.")
+PLATEAU = (
+    "This is a plateau: {}. If the loss has no optimum, as when classes can be told apart without error, add a penalty "
+    "or a bound. Otherwise start nearer the answer."
+)
+
+
+def safe_rate(problem: Problem, x: Array, stiffness: float) -> float | None:
+    """A round rate, at most 1 / `stiffness`, at which a step from `x` gains half of what its slope promises."""
+    loss, gradient = problem.slope(x)
+    if stiffness:
+        rate = 1 / stiffness
+    elif gradient.any():  # a straight line: gain a tenth of the loss
+        rate = 0.1 * (abs(loss) or 1) / float(gradient @ gradient)
+    else:
+        return None
+    if not 0 < rate < math.inf:
+        return None
+    for _ in range(200):
+        there = problem.bounds.clip(x - rate * gradient)
+        if problem.loss_at(there) <= loss + 0.499 * gradient @ (there - x) + 10 * ROUNDING * abs(loss):
+            break
+        rate /= 2
+    digit, exponent = f"{rate:.6e}".split("e")
+    return float(f"{digit[0]}e{exponent}")
+
+
+def suitable_rate(problem: Problem, rule: Rule, x: Array, stiffness: float | None = None) -> float | None:
+    """A rate that suits `rule` at `x`. Gradient descent is unstable above 2 over the largest curvature."""
+    if not isinstance(rule, Momentum):  # its steps are about as long as the rate, whatever the curvature
+        return float(f"{0.01 * (np.abs(x).mean() or 1):.0e}")
+    stiffness = steepest(problem, x) if stiffness is None else stiffness
+    return safe_rate(problem, x, 2 * stiffness if rule.momentum else stiffness)
+
+
+def starting_rate(problem: Problem, rule: Rule, batch_size: int | None) -> float | None:
+    """A rate that suits the stiffest of some batches at the start, or with no `batch_size` all the data."""
+    x = problem.parameters.start
+    if batch_size is None or not isinstance(rule, Momentum):
+        return suitable_rate(problem, rule, x)
+    order = np.random.default_rng(0).permutation(row_count(problem.table.sample))
+    firsts = range(0, max(len(order) - batch_size, 0) + 1, batch_size)[: 8 + 64 // batch_size]
+    parts = [problem.restricted(cut(problem.table.sample, order[k : k + batch_size])) for k in firsts]
+    stiffness, stiffest = max([(steepest(part, x), part) for part in parts], key=lambda pair: pair[0])
+    return suitable_rate(stiffest, rule, x, 2 * stiffness)  # with a margin, for the batches that were not tried
+
+
+def _rates_used(run: Run, lr: Rate) -> list[float]:
+    return [rate_at(lr, int(step)) for step in np.linspace(0, max(run.iterations - 1, 0), 20)]
+
+
+def advised(status: Status, message: str, rate: float | None) -> Ending:
+    advice = f"Try lr={rate:g}, or leave lr out." if rate else "Try leaving lr out."
+    return Ending(status, f"{message} {advice}", rate)
+
+
+def smaller(run: Run, lr: Rate, rate: float | None) -> float:
+    """`rate` suits one point, but the trouble may lie elsewhere: never suggest the rate that just failed."""
+    failed = max(_rates_used(run, lr))
+    return rate if rate and rate <= failed / 2 else float(f"{failed / 10:.0e}")
+
+
+def larger(run: Run, lr: Rate, rate: float | None) -> float | None:
+    """`rate`, unless that is no better than the rate that was too slow."""
+    return rate if rate and rate >= 2 * _rates_used(run, lr)[-1] else None
+
+
+def diverged(run: Run, lr: Rate, rate: float | None) -> Ending:
+    loss = run.saved.last.loss
+    if loss == -np.inf:
+        return UNBOUNDED
+    what = "The loss got worse" if np.isfinite(loss) else "The loss overflowed or left its domain"
+    return advised("diverged", f"{what}: the learning rate is too large.", smaller(run, lr, rate))
+
+
+def has_risen(run: Run, noisy: bool) -> bool:
+    """Whether the loss ended above its start: at all, or for steps that are `noisy` by as much again."""
+    first = run.saved.first.loss
+    return not -np.inf < run.saved.last.loss <= first + abs(first) * (1 if noisy else 1e-6)
+
+
+def stood_still(run: Run, rule: Rule, lr: Rate, batch_size: int | None) -> Ending | None:
+    """A loss that hardly moved is fine if the start was good, but not if the steps could get nowhere."""
+    first = run.saved.first.loss
+    if not run.iterations or abs(first - run.saved.last.loss) > 0.01 * abs(first):
+        return None
+    rate = starting_rate(run.problem, rule, batch_size)
+    if rate and run.iterations * np.mean(_rates_used(run, lr)) < 0.01 * rate:
+        return advised("stalled", "The loss hardly moved: the learning rate is too small.", rate)
+    return None
+
+
+def _onward(problem: Problem, x: Array, times: float) -> float:
+    """The loss at this many `times` the way from the start to `x`."""
+    start = problem.parameters.start
+    return problem.loss_at(problem.bounds.clip(start + times * (x - start)))
+
+
+def unbounded(run: Run) -> Ending | None:
+    """A loss that fell far below zero, and is lower yet a million times further on, has no minimum."""
+    first, last, problem = run.saved.first, run.saved.last, run.problem
+    if not last.loss < -1000 * abs(first.loss):
+        return None
+    return UNBOUNDED if _onward(problem, problem.parameters.point(last.x), 1e6) < 1000 * last.loss else None
+
+
+def levels_off(problem: Problem, x: Array, descent: float) -> Ending | None:
+    """Whether going on as the run has gone only leads down to a level, as it does for separable classes."""
+    if not descent > 0 or problem.bounds.any:
+        return None
+    rounding, before = ROUNDING * descent, problem.loss_at(x)
+    for times in 2.0 ** np.arange(1, 12):
+        loss = _onward(problem, x, times)
+        if not loss <= before + rounding:
+            return None
+        if loss >= before - rounding:
+            name = problem.parameters.name(int(np.abs(x - problem.parameters.start).argmax()))
+            return Ending("stalled", PLATEAU.format(f"the loss only levels off as {name} runs away"))
+        before = loss
+    return None

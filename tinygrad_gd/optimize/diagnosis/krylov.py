@@ -1,0 +1,90 @@
+"""The curvature of a loss with too many parameters for a Hessian, from products of that with vectors."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ...engine.core import Array
+from ..curvature import RESOLUTION, TINY, Spectrum
+from ..problem import Problem
+
+Product = Callable[[Array], Array]
+
+MISS = 1e-3
+"""The chance of overlooking a direction in which the loss curves down."""
+SHIFT = 1e-8
+"""Added to the curvature, whose diagonal is near 1, so that a flat direction does not keep a solve from ending."""
+LANCZOS_STEPS = 30
+
+
+def _conjugate_gradients(times: Product, target: Array, tolerance: float, limit: int) -> tuple[Array, bool]:
+    """Solve `times(x) = target`, or find a direction that curves down. Say whether either was done within `limit`."""
+    x, residual, direction = np.zeros_like(target), target, target
+    for _ in range(limit):
+        if np.linalg.norm(residual) <= tolerance:
+            return x, True
+        image = times(direction)
+        bend = direction @ image
+        if not bend > 0:
+            return direction, bool(np.isfinite(bend))
+        length = residual @ residual / bend
+        x, previous, residual = x + length * direction, residual, residual - length * image
+        direction = residual + (residual @ residual) / (previous @ previous) * direction
+    return x, False
+
+
+def _equilibrated(times: Product, units: Array, rng: np.random.Generator) -> Array:
+    """Units in which each row of the Hessian has a length near 1 (Ruiz, 2001; Bradley and Murray, 2011)."""
+    for _ in range(4):
+        images = [units * times(units * rng.choice([-1.0, 1.0], units.size)) for _ in range(2)]
+        lengths = np.hypot(*images)
+        units = units / np.sqrt(np.where(lengths > TINY, lengths, 1))
+    return units
+
+
+def extremes(problem: Problem, x: Array, gradient: Array, free: Array, limit: int) -> Spectrum | None:
+    """The curvature along Newton's step and along the softest direction. None if `limit` products do not show it.
+
+    Conjugate gradients cannot shrink the part of a random target that lies along a direction that curves down. So a
+    solve that ends shows that there is none (Royer, O'Neill and Wright, 2020), and its answer leans to the softest.
+    """
+    rng, hessian_times = np.random.default_rng(0), partial(problem.hvp, x)
+    units = _equilibrated(hessian_times, 1.0 * free, rng)
+
+    def times(vector: Array) -> Array:
+        return units * hessian_times(units * vector)
+
+    slope, target = units * gradient, free * rng.normal(size=x.size)
+    softest, shown = _conjugate_gradients(lambda v: times(v) + SHIFT * v, target, MISS, limit)
+    if not shown:
+        return None
+    found = [softest, target]
+    if slope.any():
+        slope = slope / np.abs(slope).max()
+        step, solved = _conjugate_gradients(lambda v: times(v) + SHIFT**1.5 * v, -slope, MISS / 10, limit)
+        if not solved:
+            return None
+        found.append(step)
+    basis = np.linalg.qr(np.transpose(found)[free])[0]
+    rows = np.zeros((basis.shape[1], x.size))
+    rows[:, free] = basis.T
+    values, vectors = np.linalg.eigh(rows @ np.transpose([times(row) for row in rows]))
+    return Spectrum(values, (vectors.T @ rows * units).T, RESOLUTION)
+
+
+def steepest(problem: Problem, x: Array) -> float:
+    """The largest second derivative in any direction, which comes out first in Lanczos's method (1950)."""
+    basis, images = np.zeros((2, min(LANCZOS_STEPS, x.size), x.size))
+    vector, count = problem.parameters.irregular(), 0
+    while count < len(basis):
+        vector = vector / (np.abs(vector).max() or 1)
+        for _ in range(2):  # once leaves too much rounding error
+            vector = vector - basis[:count] @ vector @ basis[:count]
+        if not np.linalg.norm(vector) > 1e-10:
+            break
+        basis[count] = vector / np.linalg.norm(vector)
+        vector = images[count] = problem.hvp(x, basis[count])
+        count += 1
+    projection = basis[:count] @ images[:count].T
+    return float(np.abs(np.linalg.eigvalsh(projection)).max()) if np.isfinite(projection).all() else 0

@@ -1,0 +1,217 @@
+"""Deciding what kind of point a method has come to rest at. Only positive evidence makes it a minimum."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ...engine.core import Array
+from ..curvature import DENSE, Spectrum, spectrum
+from ..parameters import FEW
+from ..problem import Problem
+from .kinks import is_kinked, slopes_cancel
+from .krylov import extremes
+from .surroundings import DOUBTFUL, FAR, Probe, Surroundings
+from .valleys import Settle, Valley, down_a_cusp
+
+NEARLY_FLAT = 1000
+"""An eigenvalue within this factor of the resolution is too uncertain to be evidence."""
+SADDLE = 1e-6
+"""Of the largest eigenvalue: the slope that is left at a point can bend a flat valley down by this much."""
+WALKS = 8
+"""With many parameters, only this many of the softest directions are walked along."""
+LARGEST_HESSIAN = 4 * DENSE
+"""Up to this many parameters, the whole Hessian is the last resort where products with it settle nothing."""
+MOST_PRODUCTS = 10_000
+
+Finding = Literal["minimum", "saddle", "slope", "plateau", "unknown"]
+
+
+class Verdict(NamedTuple):
+    """On a "slope" the minimum is further on, and on a "plateau" it is at no finite point."""
+
+    finding: Finding
+    words: str = ""
+    lower: Array = None
+    """A point to go on from, if one was seen."""
+    local: Spectrum | None = None
+    """The curvature at a minimum, unless that is at a kink."""
+
+
+def _curvature(problem: Problem, x: Array, gradient: Array, free: Array) -> Spectrum | None:
+    if x.size > DENSE and free.any():
+        affordable = x.size <= LARGEST_HESSIAN
+        found = extremes(problem, x, gradient, free, x.size // 2 if affordable else MOST_PRODUCTS)
+        if found or not affordable:
+            return found
+    if not free.any():
+        return Spectrum(np.empty(0), np.empty((x.size, 0)), 0)
+    hessian = problem.hessian(x, free)
+    return spectrum(hessian, free, problem.parameters.scale(x)) if np.isfinite(hessian.matrix).all() else None
+
+
+def _curves_up(local: Spectrum | None) -> bool:
+    return local is not None and local.values.min(initial=0) >= -SADDLE * local.values.max(initial=0)
+
+
+def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Settle) -> Verdict:
+    """Is there a minimum within `reach` of each element of `x`? The loss has come down by `descent` so far."""
+    around, bounds, parameters = Surroundings(problem, x, reach, descent), problem.bounds, problem.parameters
+    gradient = around.gradient
+    free = bounds.free(x, gradient)
+    local = _curvature(problem, x, gradient, free)
+    if local is None:
+        return Verdict("unknown", "its curvature could not be found")
+    step = local.newton_step(gradient)
+    near = bool((np.abs(step) <= reach).all())
+    blurred = not near and -gradient @ step / 2 <= around.blur  # what is left to gain cannot be seen in the loss
+    inside = free & ~bounds.touched(x)
+    convex = _curves_up(local)
+    if not convex and (inside != free).any():  # the way down may lie outside the bounds
+        convex = _curves_up(_curvature(problem, x, gradient, inside))
+    smooth = convex and (near or blurred)
+
+    negligible = 1e-3 * around.height * np.max(reach / around.scale)
+    kink = not smooth and is_kinked(problem, x, reach) and slopes_cancel(problem, x, reach, negligible)
+    further = Verdict("slope", f"the loss still improves along {parameters.name(int(np.abs(step / reach).argmax()))}")
+    if not (near or blurred or kink):
+        return further._replace(lower=_descended(around, step))
+
+    # The curvature misses an inflection, a kink that points up and a loss that has levelled off. Walking does not.
+    # An axis is walked along if it leads off a bound, or if noise may have turned the eigenvectors.
+    axes = free if blurred or problem.by_differences else free & ~inside
+    directions = _worth_walking(around, local, step * near, axes)
+    first_stride = max(30 * np.abs(step / reach).max() * near, 1)  # beyond what is left of the way to the minimum
+    probes = []
+    for direction in directions:
+        sides = [around.walk(side * direction, first_stride) for side in (1, -1)]
+        for probe in sides:
+            if probe.outcome == "falls":
+                words = f"the loss improves along `{parameters.spell(direction)}`"
+                return Verdict("saddle" if near else "slope", words, _furthest_down(around, probe.x, settle))
+        probes.append(sides)
+    for direction, sides in zip(directions, probes, strict=True):
+        if tail := _tail(around, direction, sides, blurred and not kink):
+            return tail
+    if not (smooth or kink):
+        return further
+    if kink:
+        return _along_a_kink(around, settle) or _minimum(around, local, directions, probes, False, settle)
+    return _minimum(around, local, directions, probes, blurred, settle)._replace(local=local)
+
+
+def _along_a_kink(around: Surroundings, settle: Settle) -> Verdict | None:
+    """A kink may be the floor of a valley that slopes too gently to show beside its sides."""
+    parameters = around.problem.parameters
+    falling = down_a_cusp(around, settle)
+    if falling is not None:
+        return Verdict("slope", f"the loss still improves along {parameters.name(falling)}")
+    if np.array_equal(around.x, parameters.start):
+        return None
+    valley = Valley(around, around.x - parameters.start, settle, kinked=True)
+    return _down(valley, *valley.survey()) if valley.may_have_run_away() else None
+
+
+def _down(valley: Valley, outcome: str, x: Array) -> Verdict | None:
+    around = valley.around
+    if outcome == "falls":
+        return Verdict("slope", f"the loss still improves along {around.problem.parameters.name(valley.pivot)}", x)
+    return _runs_away(around, around.problem.parameters.axis(valley.pivot)) if outcome == "tail" else None
+
+
+def _furthest_down(around: Surroundings, lower: Array, settle: Settle) -> Array:
+    """Where a straight line leads a long way down a valley, a leap along its floor may lead further."""
+    problem, step = around.problem, lower - around.x
+    if around.x.size > FEW or not around.is_long(step, DOUBTFUL):
+        return lower
+    further = Valley(around, step, settle).leap()
+    return lower if further is None else min(lower, further, key=problem.loss_at)
+
+
+def _descended(around: Surroundings, step: Array) -> Array:
+    """A clearly lower point along Newton's step, if there is one."""
+    for share in 4.0 ** -np.arange(4):
+        x = around.problem.bounds.clip(around.x + share * step)
+        gained = around.loss - around.problem.loss_at(x)
+        if around.blur < gained <= -2 * around.gradient @ (x - around.x):
+            return x
+    return None
+
+
+def _worth_walking(around: Surroundings, local: Spectrum, step: Array, axes: Array) -> list[Array]:
+    """The eigenvectors, the lowest first; then Newton's step, mixtures of flat directions, and the `axes`."""
+    size, start = around.x.size, around.problem.parameters.start
+    found = list(local.directions.T)
+    if size > FEW:
+        # Eigenvalues are in units that hide how little a parameter matters, so ask that of the loss itself too.
+        rises = local.values / np.abs(local.directions / around.scale[:, None]).max(0) ** 2
+        found = [found[k] for k in sorted({*range(len(found))[:WALKS], *np.argsort(rises)[:WALKS]})]
+    found.append(step)
+    flat = local.directions[:, local.flat(NEARLY_FLAT)]
+    if flat.shape[1] > 1:  # x*y*z falls along no axis
+        found += [*np.random.default_rng(0).normal(size=(WALKS, flat.shape[1])) @ flat.T]
+        found += [flat @ (around.gradient @ flat), flat @ np.linalg.lstsq(flat, start - around.x)[0]]
+    found += [around.problem.parameters.axis(k) for k in np.flatnonzero(axes)[:FEW]]
+    return [direction for direction in found if direction.any()]
+
+
+def _runs_away(around: Surroundings, direction: Array) -> Verdict:
+    position = int(np.abs(direction / np.maximum(around.scale, 1)).argmax())
+    name, value = around.problem.parameters.name(position), around.x[position]
+    return Verdict("plateau", f"the loss only levels off as {name} runs away (it has reached {value:.3g})")
+
+
+def _tail(around: Surroundings, direction: Array, sides: list[Probe], blurred: bool) -> Verdict | None:
+    """Level on both sides is a parameter too many. On one side only, one has run off to where it has no effect."""
+    nearer, further = sorted(sides, key=lambda probe: probe.stride)
+    if nearer.outcome != "rises" or around.is_long(nearer.stride * around.unit(direction), FAR / 16):
+        return None
+    back = direction if nearer is sides[0] else -direction
+    if further.outcome == "rises":
+        doubtful = blurred or around.is_long(nearer.stride * around.unit(direction), DOUBTFUL)
+        lopsided = doubtful and not around.rises_evenly(direction, nearer.stride)
+        return _runs_away(around, direction) if lopsided else None
+    if np.array_equal(further.x, around.x) and further.outcome == "blocked":
+        return None
+    if around.has_edge(back, nearer.stride):
+        return None
+    if further.outcome == "blocked":  # a bound ends the tail, so that is where the minimum is
+        return Verdict("slope", "the loss still improves up to a bound", further.x)
+    return _runs_away(around, direction)
+
+
+def _minimum(
+    around: Surroundings,
+    local: Spectrum,
+    directions: list[Array],
+    probes: list[list[Probe]],
+    blurred: bool,
+    settle: Settle,
+) -> Verdict:
+    """No straight line leads down or along a tail. So is the loss flat, or does a valley bend?"""
+    parameters, found = around.problem.parameters, Verdict("minimum")
+    level = []
+    for direction, sides in zip(directions, probes, strict=True):
+        if any(around.is_long(probe.stride * around.unit(direction)) for probe in sides):
+            level.append(direction)
+    nothing_rises = all(probe.outcome == "level" for sides in probes for probe in sides)
+    if probes and nothing_rises and around.problem.bounds.free(around.x, around.gradient).all():
+        return Verdict("plateau", f"the loss is level along `{parameters.spell(directions[0])}`")
+
+    flat = local.flat(NEARLY_FLAT)
+    level = level if flat.any() else []
+    if not level and (blurred or flat.any()) and local.values.any():
+        softest = local.directions[:, np.abs(local.values).argmin()]
+        valley = Valley(around, softest, settle)
+        outcome, x = valley.survey() if valley.may_have_run_away() else ("level", None)
+        if further := _down(valley, outcome, x):
+            return further
+        if outcome == "level" and flat.any() and not is_kinked(around.problem, around.x, around.reach):
+            level = [softest]
+    if not level:
+        return found
+    others = f" (one of {flat.sum()} such directions)" if flat.sum() > 1 else ""
+    words = (
+        f" The loss is flat along `{parameters.spell(level[0])}`{others}, which it hardly determines:"
+        " remove or fix a parameter, or add a penalty."
+    )
+    return found._replace(words=words)

@@ -1,0 +1,161 @@
+"""Derivatives by finite differences of the plain loss, for one that backpropagation cannot follow.
+
+Each parameter has its own step, which is adjusted until the change that it makes stands clear of the loss's noise and
+no further (Gill, Murray, Saunders and Wright, 1983).
+"""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.core import Array
+from .noise import EPSILON, noise_at
+from .objective import Objective
+from .rules import Arrays
+
+Function = Callable[[Array], float]
+
+NOISE_SPACING = 1e-7
+"""Near that of the steps themselves, so that the noise is measured as they will meet it."""
+LEAST_MARGIN = 100
+"""However noisy the loss, a step's second difference is this many times the noise."""
+ADJUSTMENTS = 8
+"""Each changes a step by a factor of 100 at most, so these reach any size that a float can resolve."""
+
+
+class Stencil(NamedTuple):
+    """The parabola through three points along one axis."""
+
+    slope: float
+    bend: float
+    step: float
+
+
+class Differences:
+    """The counterpart of `Backpropagation`. It keeps its steps from one call to the next, as first guesses."""
+
+    def __init__(self, objective: Objective, reason: str) -> None:
+        self.objective, self.parameters, self.reason = objective, objective.parameters, reason
+        self.steps = EPSILON ** (1 / 3) * self.parameters.scale(self.parameters.start)
+        self.noise, self.noise_measured_at = 0.0, np.nan
+        self.refusal: Exception | None = None
+        """The latest error with which the loss turned a point down."""
+
+    def _plain(self, x: Arrays, columns: Arrays) -> float:
+        try:
+            return self.objective.plain(x, *columns)
+        except (ArithmeticError, ValueError) as error:  # how `math.log` says what `np.log` says with a NaN
+            self.refusal = error
+            return np.nan
+
+    def raise_mistake(self) -> None:
+        """For a run that stalled: an error that stood in its way, and was not about a domain, is the user's to see."""
+        error = self.refusal
+        about_a_domain = isinstance(error, np.linalg.LinAlgError) or str(error).startswith(("math ", "expected a"))
+        if isinstance(error, ValueError) and not about_a_domain:
+            raise error
+
+    def of_vector(self, columns: Arrays) -> Function:
+        return lambda vector: self._plain(self.parameters.arrays(vector), columns)
+
+    def value(self, x: Arrays, *columns: Array) -> Arrays:
+        return (np.float64(self.of_vector(columns)(self.parameters.point(x))),)
+
+    def gradients(self, x: Arrays, *columns: Array) -> Arrays:
+        loss, gradient = self.flat_gradient(x, *columns)
+        return loss, *self.parameters.changes(gradient)
+
+    def flat_gradient(self, x: Arrays, *columns: Array) -> Arrays:
+        return self.slope(self.parameters.point(x), *columns)
+
+    def slope(self, vector: Array, *columns: Array) -> Arrays:
+        f = self.of_vector(columns)
+        loss = np.float64(f(vector))
+        if not np.isfinite(loss):
+            return loss, np.full_like(vector, np.nan)
+        margin = self._margin(f, vector, loss)
+        return loss, np.array([self._fitted(f, vector, loss, k, margin).slope for k in range(vector.size)])
+
+    def _margin(self, f: Function, x: Array, loss: float) -> float:
+        """How many times the noise a second difference should be. The cube root balances noise and truncation."""
+        if not abs(loss) / 10 <= self.noise_measured_at <= abs(loss) * 10:
+            self.noise, self.noise_measured_at = noise_at(f, x, self.parameters, NOISE_SPACING), abs(loss)
+        self.noise = max(self.noise, EPSILON * abs(loss), 1e-300)
+        return float(max((abs(loss) / self.noise) ** (1 / 3), LEAST_MARGIN))
+
+    def _fitted(self, f: Function, x: Array, loss: float, k: int, margin: float) -> Stencil:
+        """The parabola along element `k`, from a step of the right length."""
+        bounds = self.parameters.bounds
+        longest = min(0.1 * max(abs(x[k]), 1), (bounds.high[k] - bounds.low[k]) / 4)
+        shortest = max(1000 * EPSILON * abs(x[k]), 1e-100)
+        step = min(max(self.steps[k], shortest), longest)
+        for _ in range(ADJUSTMENTS):
+            found = self._stencil(f, x, loss, k, step)
+            # Both measures grow in proportion to the step, and are 1 where it is right.
+            by_bend = step * np.sqrt(abs(found.bend) / (margin * self.noise))
+            by_slope = step * abs(found.slope) / (margin**2 * self.noise)
+            excess = max(by_bend, by_slope) if np.isfinite(found.bend) else np.inf
+            better = min(max(step / np.clip(excess, 0.01, 100), shortest), longest)
+            if step / 5 <= better <= step * 5:
+                break
+            step = better
+        self.steps[k] = found.step
+        return found
+
+    def _stencil(self, f: Function, x: Array, loss: float, k: int, step: float) -> Stencil:
+        """Central differences, or one-sided ones of the same order beside a bound."""
+        bounds, offsets = self.parameters.bounds, (-step, step)
+        if x[k] - step < bounds.low[k]:
+            offsets = (step, 2 * step)
+        elif x[k] + step > bounds.high[k]:
+            offsets = (-step, -2 * step)
+        secants, distances = [], []
+        for offset in offsets:
+            moved = x.copy()
+            moved[k] += offset
+            distances.append(moved[k] - x[k])  # the offset, as it was rounded
+            secants.append((f(moved) - loss) / distances[-1])
+        half_bend = (secants[1] - secants[0]) / (distances[1] - distances[0])
+        return Stencil(secants[0] - half_bend * distances[0], 2 * half_bend, step)
+
+    def hessian(self, vector: Array, free: Array, *columns: Array) -> Arrays:
+        """Second differences in the `free` elements, at two lengths whose errors cancel (Richardson's trick)."""
+        f, bounds = self.of_vector(columns), self.parameters.bounds
+        loss = f(vector)
+        margin = self._margin(f, vector, loss)
+        steps = np.zeros_like(vector)
+        for k in np.flatnonzero(free).tolist():
+            steps[k] = self._fitted(f, vector, loss, k, margin).step * np.sqrt(margin)
+        # A perfect fit has next to no noise, which would make for steps that `vector` itself cannot resolve.
+        steps = np.maximum(steps, 0.1 * np.abs(vector) / margin**2)
+        steps = free * np.minimum(steps, 0.01 * np.maximum(np.abs(vector), 1))
+        steps = np.minimum(steps, (bounds.high - bounds.low) / 5)
+        for _ in range(ADJUSTMENTS):
+            centre = np.clip(vector, bounds.low + 2 * steps, bounds.high - 2 * steps)
+            inside = lambda x: f(bounds.clip(x))
+            matrix = (
+                4 * _second_differences(inside, centre, steps) - _second_differences(inside, centre, 2 * steps)
+            ) / 3
+            if np.isfinite(matrix).all():
+                break
+            steps = steps / 10  # a step left the loss's domain
+        return (matrix,)
+
+
+def _second_differences(f: Function, x: Array, steps: Array) -> Array:
+    """The Hessian in the elements whose `steps` are not zero."""
+    steps = (x + steps) - x
+    loss, moves, places = f(x), np.diag(steps), np.flatnonzero(steps)
+
+    def rise(move: Array) -> float:
+        return (f(x + move) - loss) + (f(x - move) - loss)
+
+    rises = np.zeros_like(moves)
+    for i in places:
+        rises[i, i] = rise(moves[i])
+    for i, j in combinations(places, 2):
+        rises[i, j] = rises[j, i] = (rise(moves[i] + moves[j]) - rises[i, i] - rises[j, j]) / 2
+    lengths = np.where(steps, steps, 1)
+    return rises / lengths / lengths[:, None]

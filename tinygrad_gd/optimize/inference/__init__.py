@@ -1,0 +1,1 @@
+"""Error bars: the covariance of an estimate, and what follows from it."""

@@ -1,0 +1,124 @@
+"""Seeing from its graph where a loss adds up its rows: whether it averages them, and what each contributes."""
+
+from typing import Any
+
+import numpy as np
+
+from ...engine.core import Array, Node
+from ...engine.traits import Pattern
+from ...engine.value import Value
+from ...ops import reductions
+from ...ops.elementwise import add, choice, difference
+from ..graph import (
+    LossGraph,
+    chain,
+    constant_factor,
+    explore,
+    is_linear,
+    is_product,
+    run_again,
+    size_of,
+    tracked,
+)
+
+LEAST_ROWS = 3
+"""A division by 2 is a likelihood's own half, and not a mean of two rows."""
+
+
+def _input(node: Any) -> Any:
+    return node.parents[tracked(node)[0]]
+
+
+def _summed_length(node: Node) -> int:
+    """The length of the longest axis that `node` adds up, or 0."""
+    if (
+        node.op not in (reductions.total.op, reductions.mean.op, reductions.euclidean.op)
+        and node.op.traits.pattern is not Pattern.CONTRACT
+    ):
+        return 0
+    lengths = list(_input(node).shape)
+    for length in node.shape:
+        if length in lengths:
+            lengths.remove(length)
+    return int(max(lengths, default=0))
+
+
+def _is_count(number: float, counts: set[float]) -> bool:
+    return any(abs(number - count) <= 1e-6 * count for count in counts if count >= LEAST_ROWS)
+
+
+class Rows:
+    """The rows of a loss are the longest axis that it adds up on its last stretch, where all is linear or scalar."""
+
+    def __init__(self, loss: Value) -> None:
+        self.graph = LossGraph(loss)
+        self.tail = explore(self.graph.root, lambda node: size_of(node) == 1 or is_linear(node))[0]
+        self.main = max(self.tail, key=_summed_length, default=self.graph.root)
+        self.count = _summed_length(self.main)
+        self.additions = sum(node.op in (add.op, difference.op) for node in self.tail)
+        self.in_a_loop = self.count < LEAST_ROWS or self.additions > max(self.count, 20)
+
+    def _path(self) -> list[Node]:
+        """The nodes from the root down to the sum over rows, and any scalings just inside that."""
+        if self.in_a_loop:
+            return chain(self.graph.root)
+        user_of = {parent: node for node in reversed(self.tail) for parent in node.parents}
+        path = [self.main]
+        while path[0] is not self.graph.root:
+            path.insert(0, user_of[path[0]])
+        while _input(path[-1]) in self.tail and len(tracked(_input(path[-1]))) == 1:
+            path.append(_input(path[-1]))
+        return path
+
+    def _counts(self) -> set[float]:
+        """What a mean over the rows may have been divided by."""
+        lengths = [_summed_length(node) for node in self.tail]
+        terms = _input(self.main)
+        counts = {self.count, size_of(terms), sum(lengths)}
+        for node in (self.main, terms):
+            if (is_product(node) or node.op is choice.op) and None in node.parents:  # weights, or a mask
+                weights = node.args[node.parents.index(None)]
+                counts |= {np.sum(weights), np.size(weights) - np.sum(weights)}
+        return set(map(float, counts))
+
+    def averaged_over(self) -> float:
+        """What turns the loss into a sum over its rows: their number if it is a mean, and 1 if it is a sum already."""
+        factors = [constant_factor(node) for node in self._path()]
+        if self.in_a_loop:  # each row makes at least one addition
+            counts = {float(round(1 / factor)) for factor in factors if factor * (self.additions + 2) >= 1}
+        else:
+            counts = self._counts()
+        total = 1.0
+        for factor in filter(None, factors):
+            for half in (1, 0.5):
+                if _is_count(half / factor, counts):
+                    total *= half / factor
+                    break
+                if _is_count(factor / half, counts):
+                    total /= factor / half
+                    break
+        return max(total, 1)
+
+    def outer_factor(self) -> float:
+        """The number by which the whole loss was multiplied last."""
+        found = 1.0
+        for node in chain(self.graph.root):
+            if not is_linear(node):
+                break
+            found *= constant_factor(node)
+        return found
+
+    def reweighted(self, weights: Array) -> Array:
+        """The loss, had each row counted by its one of `weights`."""
+
+        def rewrite(node: Node, operands: list[Array]) -> Array:
+            if _summed_length(node) == self.count:
+                position = tracked(node)[0]
+                shape = operands[position].shape
+                lined_up = weights.reshape(-1, *[1] * (len(shape) - shape.index(self.count) - 1))
+                operands[position] = operands[position] * (
+                    np.sqrt(lined_up) if node.op is reductions.euclidean.op else lined_up
+                )
+            return run_again(node, operands)
+
+        return self.graph.recomputed(self.tail, {}, rewrite)

@@ -1,0 +1,189 @@
+"""One call of `minimize` or `fit`: try the loss, choose the method, run it, check the answer, and report."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.errors import GradientWarning, warn
+from .differences import Differences
+from .loop import Checkpoint, Ending, Method, Run, Watchers, iterate
+from .methods.descent import BatchDescent, Descent
+from .methods.preconditioned import PreconditionedAdam
+from .methods.search import Search
+from .methods.stochastic import StochasticDescent
+from .objective import quietly
+from .parameters import FEW
+from .problem import Problem
+from .record import RunRecord
+from .result import ConvergenceWarning, Result
+from .rules import RULES, Arrays, Rate
+from .self_check import is_gradient_error, is_nan_when_plain, obstacle_in, other_slope, other_value
+from .settings import SEARCHES, chosen
+from .start import check_start
+
+SUCCESSES = ("converged", "finished")
+
+
+@contextmanager
+def about_validation() -> Iterator[None]:
+    """An error speaks of `data`, so say which data is meant."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.add_note("This is about the data in `validation`.")
+        raise
+
+
+class Job(NamedTuple):
+    problem: Problem
+    method: str | None
+    lr: Rate | None
+    total: int
+    """The iterations or epochs."""
+    watchers: Watchers
+    resume: Result | None
+    tol: float | None = None
+    by_epochs: bool = False
+    batch_size: int | None = None
+    seed: int | None = None
+    in_parts: bool = False
+    """Whether results for parts of the data will be put together."""
+
+    def result(self) -> Result:
+        """Should backpropagation fail on the way, or turn out to have followed a look-alike, start again without it."""
+        problem = self.problem
+        if self.resume and self.resume._record.obstacle:
+            problem.use_differences(self.resume._record.obstacle)
+        with quietly():
+            try:
+                result = self._attempt()
+                x = problem.parameters.point(problem.parameters.read(result.x))
+                obstacle = (
+                    "" if problem.by_differences else other_value(problem, x, problem.objective.sign * result.loss)
+                )
+            except (TypeError, ValueError) as error:
+                if not (problem.started and is_gradient_error(error)) or problem.by_differences:
+                    raise
+                obstacle = obstacle_in(error)
+            if obstacle:
+                problem.use_differences(obstacle)
+                result = self._replace(resume=None)._attempt()
+        if result._record.idle or not result.success:
+            warn(f"{result.status}: {result.message}", ConvergenceWarning)
+        return result
+
+    def _attempt(self) -> Result:
+        problem = self.problem
+        loss, unused = self._checked_start()
+        if self.in_parts:
+            problem.check_combines()
+        resumes_a_search = self.resume is not None and self.resume.method in SEARCHES
+        method = self.method
+        if resumes_a_search and method is None and self.lr is None:
+            method = None if self.batch_size else self.resume.method  # type: ignore[union-attr]
+        name, lr = chosen(problem, method, self.lr, self.batch_size)
+        settings = self._settings(name)
+        held_out = self._validation_loss()
+        if self.resume is None:
+            saved = Checkpoint(loss, problem.parameters.layout.arrays, held_out)
+        else:
+            saved = self.resume._record.resumed(self.resume.status, settings, self.total)
+        run = Run(problem, saved, self.total, self.by_epochs, self.watchers)
+        return self._report(run, iterate(self._method(name, lr), run), settings, lr, unused)
+
+    def _checked_start(self) -> tuple[float, list[int]]:
+        """The loss at the start and the unused parameters, once it is settled how the loss is to be differentiated."""
+        problem = self.problem
+        loss, unused = check_start(problem)
+        problem.started = True
+        if not problem.by_differences:
+            reason, by_a_rule = other_value(problem, problem.parameters.start, loss), False
+            if not reason:
+                reason, by_a_rule = other_slope(problem)
+            if by_a_rule:
+                warn(f"{reason}.", GradientWarning)
+            # A rule may be meant to differ, as a straight-through one is. Only a search needs the true slope.
+            if reason and (not by_a_rule or self._is_a_search()):
+                problem.use_differences(reason)
+                loss, unused = check_start(problem)
+        size = problem.parameters.size
+        if isinstance(problem.derivatives, Differences) and size > FEW:
+            cost = f"each gradient takes {2 * size:,} calls of the loss, by differences"
+            warn(f"{cost}. {problem.derivatives.reason}.", GradientWarning)
+        return loss, unused
+
+    def _is_a_search(self) -> bool:
+        return self.lr is None and self.batch_size is None and self.method in (None, *SEARCHES)
+
+    def _validation_loss(self) -> float:
+        held_out, derivatives = self.watchers.validation, self.problem.derivatives
+        if held_out is None:
+            return np.inf
+        if isinstance(derivatives, Differences):
+            held_out.use_differences(derivatives.reason)
+        with about_validation():
+            return check_start(held_out)[0]
+
+    def _settings(self, method: str) -> dict[str, Any]:
+        """Those that a resumed run must share."""
+        if not self.by_epochs:
+            return {"method": method, "direction": "down" if self.problem.objective.sign > 0 else "up"}
+        validation = self.watchers.validation is not None
+        return {
+            "method": method,
+            "batch_size": self.batch_size,
+            "rows": self.problem.table.rows,
+            "validation": validation,
+        }
+
+    def _method(self, name: str, lr: Rate | None) -> Method:
+        if lr is None:
+            return PreconditionedAdam(self.batch_size, self.seed) if self.batch_size else Search(name, self.tol)
+        if self.batch_size:
+            return StochasticDescent(RULES[name], lr, self.batch_size, self.seed)
+        return BatchDescent(RULES[name], lr) if self.by_epochs else Descent(RULES[name], lr, self.tol)
+
+    def _candidates(self, saved: Checkpoint, ending: Ending) -> list[Arrays]:
+        """The points of which the lowest is the answer."""
+        if self.watchers.validation:
+            return [saved.best_validated.x]
+        if ending.x is not None:
+            return [ending.x]
+        if ending.status in SUCCESSES:
+            return [saved.last.x]
+        return [saved.best.x, saved.newest, saved.first.x]
+
+    def _report(self, run: Run, ending: Ending, settings: dict[str, Any], lr: Rate | None, unused: list[int]) -> Result:
+        problem, saved, layout = self.problem, run.saved, self.problem.parameters.layout
+        if self.by_epochs and ending.status == "max_iters":
+            ending = Ending("finished", f"All {self.total} epochs were run.")
+        if ending.status == "stalled" and isinstance(problem.derivatives, Differences):
+            problem.derivatives.raise_mistake()
+        loss, x = problem.lowest([layout.rounded(x) for x in self._candidates(saved, ending)])
+        idle = [layout.names[k] for k in unused if np.array_equal(x[k], layout.arrays[k])]
+        return Result(
+            x=problem.parameters.tree(x),
+            loss=problem.objective.sign * loss,
+            status=ending.status,
+            message=" ".join([ending.message, *self._remarks(x, idle)]),
+            lr=lr,
+            suggested_lr=ending.suggested_lr,
+            record=RunRecord(problem.parameters, saved, settings, problem.obstacle, idle, problem),
+        )
+
+    def _remarks(self, x: Arrays, idle: list[str]) -> Iterator[str]:
+        problem = self.problem
+        if not problem.table.in_memory and problem.reduction == "other":
+            yield "The loss is no sum or mean over rows, so `.loss` is only the mean over parts of the data."
+        if idle:
+            yield f"The loss never uses {', '.join(idle)}: remove it from start, or use it."
+        ends = problem.parameters.point(x), problem.parameters.start
+        if problem.objective.zero_weights_win and any(is_nan_when_plain(problem, end) for end in ends):
+            yield (
+                "As written the loss gives NaN, from 0 * inf, so terms that the data multiplies by zero were left out. "
+                "`tg.binary_cross_entropy` and `scipy.special.xlogy` never give that NaN."
+            )
+        if problem.obstacle:
+            yield f"Derivatives were taken by differences. {problem.obstacle}."

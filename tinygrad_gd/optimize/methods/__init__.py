@@ -1,0 +1,1 @@
+"""The methods that the loop runs: each is a start and a step."""

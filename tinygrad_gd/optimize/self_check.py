@@ -1,0 +1,116 @@
+"""Holding the traced loss to the plain call, which is the truth, at a cost of five plain calls a run."""
+
+import os
+import sysconfig
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..engine.core import Array
+from ..engine.errors import IN_A_LIBRARY, GradientError
+from .data import Columns
+from .noise import noise_at
+from .problem import EXACT_SPACING, Problem
+
+STEP = 1e-6
+"""Of each element's size, for the one central difference."""
+SLOPE_TOLERANCE = 1e-4
+"""A slope that is further off than this share of itself is handed to the gradient checker, which is slower but sure."""
+
+
+def is_gradient_error(error: BaseException) -> bool:
+    """NumPy raises an error of its own in place of ours, in some of its conversions."""
+    return isinstance(error, GradientError) or isinstance(error.__cause__, GradientError)
+
+
+def obstacle_in(error: Exception) -> str:
+    """The user's line at which tracing failed, and what to write instead."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not IN_A_LIBRARY[frame.filename]]
+    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    culprit = own[-1:] or frames[:1]
+    site = "".join(f" at {os.path.basename(frame.filename)}:{frame.lineno}" for frame in culprit)
+    cause = error.__cause__ if isinstance(error.__cause__, GradientError) else error
+    advice = "" if is_gradient_error(error) else ". Write that line with NumPy's functions for exact gradients"
+    return f"Backpropagation cannot follow the loss{site}: {str(cause).rstrip('.')}{advice}"
+
+
+def _look_alike(problem: Problem, what: str) -> str:
+    code = getattr(problem.objective.function, "__code__", None)
+    site = f" at {os.path.basename(code.co_filename)}:{code.co_firstlineno}" if code else ""
+    return (
+        f"On Values, the loss{site} has another {what} than on plain arrays. For exact gradients, compute it with "
+        "NumPy's functions from plain arrays, without tests of type and without tables that are keyed by its arguments"
+    )
+
+
+def _rows(problem: Problem) -> Columns:
+    return problem.table.columns if problem.table.in_memory else problem.table.sample
+
+
+def _plain_loss(problem: Problem) -> Callable[[Array], float]:
+    """NaN wherever the plain call fails, as it always does for a loss that runs only on Values."""
+
+    def loss_at(vector: Array) -> float:
+        try:
+            return problem.objective.plain(problem.parameters.arrays(vector), *_rows(problem))
+        except Exception:
+            return np.nan
+
+    return loss_at
+
+
+def other_value(problem: Problem, x: Array, traced: float | None = None) -> str:
+    """Why not to trust the traced loss, if at `x` it is not the plain one. A random loss is left alone."""
+    if traced is None or not problem.table.in_memory:
+        traced = float(problem.on("value", _rows(problem), problem.parameters.arrays(x))[0])
+    loss_at = _plain_loss(problem)
+    plain = loss_at(x)
+    gap = abs(plain - traced)
+    if not gap > problem.precision * abs(traced) or loss_at(x) != plain:
+        return ""
+    noise = noise_at(loss_at, x, problem.parameters, EXACT_SPACING)
+    return _look_alike(problem, "value") if gap > 100 * noise else ""
+
+
+def is_nan_when_plain(problem: Problem, x: Array) -> bool:
+    return bool(np.isnan(_plain_loss(problem)(x)))
+
+
+def other_slope(problem: Problem) -> tuple[str, bool]:
+    """Why not to trust the traced loss near the start, if there is a reason; and whether a custom rule is at fault."""
+    parameters, rows, loss_at = problem.parameters, _rows(problem), _plain_loss(problem)
+    x = parameters.nearby()
+    room = np.minimum(x - problem.bounds.low, problem.bounds.high - x)
+    direction = np.minimum(parameters.scale(x), 100 * room) * parameters.irregular()
+    try:
+        loss, gradient = problem.on("slope", rows, x)
+    except np.linalg.LinAlgError:
+        return "", False
+    if reason := other_value(problem, x, float(loss)):
+        return reason, False
+    if problem.stops_on_purpose:
+        return "", False
+    claimed = gradient @ direction
+    seen = (loss_at(x + STEP * direction) - loss_at(x - STEP * direction)) / (2 * STEP)
+    if not abs(seen - claimed) > SLOPE_TOLERANCE * abs(claimed):
+        return "", False
+
+    from ..check import gradcheck  # loaded on first use, which keeps `import tinygrad_gd` light
+
+    plain_line = lambda t: loss_at(problem.bounds.clip(x + t * direction))
+    if gradcheck(plain_line, 0.0, grad=lambda t: claimed).verdict != "fail":
+        return "", False
+    faults = _faulty_rules(problem, x, direction, gradcheck)
+    return (faults, True) if faults else (_look_alike(problem, "slope"), False)
+
+
+def _faulty_rules(problem: Problem, x: Array, direction: Array, gradcheck: Callable[..., Any]) -> str:
+    def line(t: Array) -> Array:
+        point = problem.bounds.clip(x + t * direction)
+        return problem.objective.traced(problem.parameters.arrays(point), *_rows(problem))
+
+    faults = [note for note in gradcheck(line, 0.0).notes if note.startswith("At fault")]
+    return " ".join(["The gradient is not the slope of the loss.", *faults]).rstrip(".") if faults else ""
