@@ -80,7 +80,14 @@ for _function in (np.argmax, np.argmin, np.argsort, np.argpartition, np.nanargma
     _without_gradient(_function, 1)
 for _function in (np.searchsorted, np.digitize, np.isclose, np.isin):
     _without_gradient(_function, 2)
-_without_gradient(np.any, 1, pattern=Pattern.REDUCE, native=Native(booleans="{0}", combine="any"))
+
+
+def _any_code(use: Use) -> str:
+    """`np.any` takes microseconds to get started, and a loss on pandas objects asks it about NaN at every sum."""
+    return "" if use.params else f"np.bool(np.count_nonzero({use.operands[0]}))"
+
+
+_without_gradient(np.any, 1, code=_any_code, pattern=Pattern.REDUCE, native=Native(booleans="{0}", combine="any"))
 ALL = _without_gradient(np.all, 1, pattern=Pattern.REDUCE, native=Native(booleans="{0}", combine="all"))
 ALL_FINITE = define(
     "all_finite", all_finite, pattern=Pattern.ALL_FINITE,

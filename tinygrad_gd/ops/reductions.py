@@ -53,6 +53,8 @@ def reduction(reduce: Function, default: Any = None) -> Function:
     def function(a: Array, axis: Any = default, dtype: Any = None, *, keepdims: bool = False) -> Array:
         axis = axis if axis is None else axes_of(a, axis)
         result = reduce(a if dtype is None else a.astype(dtype), axis=axis)
+        if dtype is not None:  # a sum widens truth values and small integers
+            result = result.astype(dtype, copy=False)
         return reshape(result, kept_shape(a.shape, axis)) if keepdims else result
 
     return function
