@@ -84,13 +84,14 @@ class Fused(Straight):
 
     def _write_kernels(self, run: list[Var]) -> None:
         lowering, inside = Lowering(run), set(run)
-        outside = [arg for var in self.program.body if var not in inside and not is_view(var) for arg in var.args]
-        exported = {
-            lowering.access(var).buffer for var in map(_base, [*outside, *self.program.outputs]) if var in inside
-        }
+        others = [var for var in self.program.body if var not in inside and not is_view(var)]
+        needed_outside = [*(arg for var in others for arg in var.args), *self.program.outputs]
+        exported = {lowering.access(var).buffer for var in map(_base, needed_outside) if var in inside}
         phases = schedule(lowering.statements, exported)
         users = Counter(buffer for nests in phases.values() for buffer in touched(nests))
-        shared = {buffer for buffer in users if users[buffer] > 1 or buffer in exported or not buffer.writers}
+        given = {buffer for buffer in users if not buffer.writers}
+        between_kernels = {buffer for buffer in users if users[buffer] > 1}
+        shared = given | between_kernels | (exported & users.keys())
         memory: dict[Buffer, str] = {}
         for phase, nests in phases.items():
             kernel = Kernel(self.source, nests, shared, by_rows=phase % 2 == 1)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import chain
 
 import numpy as np
 
@@ -22,8 +23,9 @@ _COMBINE |= {"max": str(maximum.op.traits.native.floats), "min": str(minimum.op.
 
 def touched(nests: list[Nest]) -> dict[Buffer, list[Access]]:
     accesses = defaultdict(list)
-    for access in [access for nest in nests for each in nest for access in (*each.reads, each.target)]:
-        accesses[access.buffer].append(access)
+    for statement in chain.from_iterable(nests):
+        for access in (*statement.reads, statement.target):
+            accesses[access.buffer].append(access)
     accesses.pop(OK, None)
     return accesses
 
@@ -60,7 +62,8 @@ class Kernel:
 
         # A result that is read only by the loop that makes it stays in a variable.
         stored = {*shared, *results, *(each.target.buffer for each in statements if not each.target.buffer.in_pieces)}
-        stored |= {read.buffer for nest in nests for each in nest for read in each.reads if producer(read) not in nest}
+        for nest in nests:
+            stored |= {read.buffer for each in nest for read in each.reads if producer(read) not in nest}
         for buffer, accesses in touched(nests).items():
             if buffer.var and buffer.var.value is not None and not buffer.shape:
                 value = np.asarray(buffer.var.value).item()
@@ -74,7 +77,8 @@ class Kernel:
         if by_rows:
             blocks = [f"for low in range(start, stop, {self.block}):", f"    high = min(low + {self.block}, stop)"]
             self.body = blocks + indented(self.body)
-        over_rows = [each for each in statements if by_rows and each.combine and not each.target.strides[0]]
+        reductions = [each for each in statements if each.combine]
+        over_rows = [each for each in reductions if by_rows and not each.target.strides[0]]
         self.sums = {each.target.buffer: each.combine for each in over_rows if each.target.buffer is not OK}
         """What is reduced over the rows, so that each thread needs its own."""
 
@@ -83,8 +87,8 @@ class Kernel:
             return True
         name, row = self.names[buffer], accesses[0].strides[0] if self.by_rows else 0
         one_block = row > 0 and all((each.offset, each.strides[0]) == (0, row) for each in accesses)
-        one_block = one_block and min(stride for each in accesses for stride in each.strides) >= 0
-        one_block = one_block and buffer.size == row * accesses[0].shape[0]
+        runs_forward = all(stride >= 0 for each in accesses for stride in each.strides)
+        one_block = one_block and runs_forward and buffer.size == row * accesses[0].shape[0]
         size = row * self.block if one_block else buffer.size
         if size * buffer.dtype.itemsize > self.room:
             return False

@@ -17,6 +17,9 @@ from .program import Program, Var
 from .schedule import schedule
 from .source import indented
 
+MAX_PREFETCH = 4096
+"""A batch of more elements than this would not wait in the nearest cache until its step."""
+
 
 def native_loop(program: Program, states: int, feeds: int) -> Callable[..., Any] | None:
     """None if a step needs NumPy or threads.
@@ -25,7 +28,8 @@ def native_loop(program: Program, states: int, feeds: int) -> Callable[..., Any]
     returns the steps taken and whether the last said stop. A step whose guard fails is not taken.
     """
     run, ends = [var for var in program.body if not is_view(var)], [*program.inputs, *program.outputs]
-    if not all(map(can_lower, run)) or not all(is_native(var.dtype) and all(var.shape) for var in ends):
+    can_be_passed = all(is_native(var.dtype) and all(var.shape) for var in ends)
+    if not can_be_passed or not all(map(can_lower, run)):
         return None
     lowering, source = Lowering(run), kernel_source()
     results = [lowering.result(var) for var in program.outputs]
@@ -69,7 +73,10 @@ def native_loop(program: Program, states: int, feeds: int) -> Callable[..., Any]
 
 def _gathers_rows(var: Var, inputs: dict[Var, str], fed: list[Var]) -> bool:
     is_take = var.traits.pattern is Pattern.GATHER and var.params["index"] == (Slot(0),)
-    return is_take and var.args[0] in inputs and var.args[1] in fed and math.prod(var.shape) <= 4096
+    if not is_take:
+        return False
+    table, rows = var.args
+    return table in inputs and rows in fed and math.prod(var.shape) <= MAX_PREFETCH
 
 
 def _prefetch(gather: Var, arrays: dict[Var, str]) -> list[str]:

@@ -25,6 +25,8 @@ Box = tuple[range, ...]
 BLAS_FROM, NUMPY_BLAS_FROM = 4_000, 4_000_000
 """The multiply-adds from which a product goes to BLAS, and from which it is left to NumPy unless it is `_is_tall`."""
 LONG = 30_000
+MAX_PIECES = 8
+"""The ends of more slices than this cut an array into too many cells to give each a loop."""
 
 
 def is_view(var: Var) -> bool:
@@ -72,6 +74,28 @@ def _box(index: tuple[Any, ...], shape: Shape) -> Box:
     parts = spelled_out(index, len(shape))
     plain = all(type(part) is slice and part.step in (None, 1) for part in parts)
     return tuple(range(n)[part] for part, n in zip(parts, shape, strict=True)) if plain else ()
+
+
+def _spans(boxes: Sequence[Box], axis: int, length: int) -> list[range]:
+    """One axis, cut at the ends of every box."""
+    ends = {0, length}
+    for box in boxes:
+        ends |= {box[axis].start, box[axis].stop}
+    return [range(*pair) for pair in pairwise(sorted(ends))]
+
+
+def _holds(box: Box, cell: Box) -> bool:
+    return all(inner.start in outer for inner, outer in zip(cell, box, strict=True))
+
+
+def _seen_from(box: Box, cell: Box) -> Box:
+    pairs = zip(cell, box, strict=True)
+    return tuple(range(inner.start - outer.start, inner.stop - outer.start) for inner, outer in pairs)
+
+
+def _along(labels: Sequence[Any], term: Sequence[Any]) -> list[int | None]:
+    """For each label, the axis of `term` that has it."""
+    return [term.index(label) if label in term else None for label in labels]
 
 
 def _slices(box: Box) -> tuple[slice, ...]:
@@ -231,21 +255,16 @@ class Lowering:
         indices = var.params["indices"]
         pieces = list(zip(indices, var.args[-len(indices) :], strict=True))
         boxes = [_box(at, var.shape) for at, _ in pieces]
-        if out.buffer.size < LONG or len(var.shape) > 2 or len(pieces) > 8 or not all(boxes):
+        has_few_cells = len(var.shape) <= 2 and len(pieces) <= MAX_PIECES
+        if out.buffer.size < LONG or not has_few_cells or not all(boxes):
             self._emit(out, "0.0", [])
             for at, piece in pieces:
                 self._emit(self._indexed(out, at, args), "{0}", [self.access(piece)], "add")
             return
         # Between the slices' ends the same pieces overlap, so each such cell is a plain sum of parts of them.
-        ends = [{0, n, *(end for box in boxes for end in (box[k].start, box[k].stop))} for k, n in enumerate(var.shape)]
-        for cell in product(*([range(*pair) for pair in pairwise(sorted(each))] for each in ends)):
-            parts = [
-                self._part(
-                    piece, tuple(range(a.start - b.start, a.stop - b.start) for a, b in zip(cell, box, strict=True))
-                )
-                for box, (_, piece) in zip(boxes, pieces, strict=True)
-                if all(a.start in b for a, b in zip(cell, box, strict=True))
-            ]
+        for cell in product(*(_spans(boxes, axis, length) for axis, length in enumerate(var.shape))):
+            placed = zip(boxes, pieces, strict=True)
+            parts = [self._part(piece, _seen_from(box, cell)) for box, (_, piece) in placed if _holds(box, cell)]
             self._emit(out.indexed(_slices(cell)), " + ".join(f"{{{n}}}" for n in range(len(parts))) or "0.0", parts)
 
     def _part(self, var: Var, box: Box, depth: int = 12) -> Access:
@@ -269,7 +288,8 @@ class Lowering:
         else:
             a, b = (len(arg.shape) for arg in args)
             matrices = a == b == 2 and min(*var.shape, args[0].shape[1]) > 1
-            if matrices and _multiply_adds(var) >= BLAS_FROM and all(arg.buffer.dtype == np.float64 for arg in args):
+            in_float64 = all(arg.buffer.dtype == np.float64 for arg in args)
+            if matrices and in_float64 and _multiply_adds(var) >= BLAS_FROM:
                 text, args = BLAS, [arg if _suits_blas(arg) else self._contiguous(arg) for arg in args]
             terms = [(*range(2 - a, 0), *"ik"[a == 1 :]), (*range(2 - b, 0), *"kj"[: min(b, 2)])]
             output = (*range(2 - max(a, b), 0), *"i" * (a > 1), *"j" * (b > 1))
@@ -277,7 +297,7 @@ class Lowering:
         labels = list(dict.fromkeys(label for term in terms for label in term))
         dims = tuple(lengths[label] for label in labels)
         spread, *operands = (
-            access.arranged(dims, [term.index(label) if label in term else None for label in labels])
+            access.arranged(dims, _along(labels, term))
             for term, access in zip([output, *terms], [out, *args], strict=True)
         )
         self._reduce(out, spread, text, operands, "add")

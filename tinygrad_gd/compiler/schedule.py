@@ -12,6 +12,8 @@ from .statements import BLAS, OK, Access, Buffer, Statement, whole
 
 THREADS_FROM = 600_000
 """The simple operations, over all statements with about as many rows, from which sharing them out pays."""
+SHORTEST_VECTOR_LOOP = 16
+"""Over fewer elements, a loop ends before its vector code begins."""
 
 Nest = list[Statement]
 
@@ -45,7 +47,8 @@ def _work(statement: Statement) -> float:
 
 
 def _is_better_flat(statement: Statement) -> bool:
-    if statement.combine or len(statement.dims) < 2 or statement.dims[-1] >= 16 or not statement.slow:
+    has_short_rows = len(statement.dims) >= 2 and statement.dims[-1] < SHORTEST_VECTOR_LOOP
+    if statement.combine or not statement.slow or not has_short_rows:
         return False
     in_order = whole(statement.target.buffer, statement.dims).strides
     return all(each.strides == in_order or not any(each.strides) for each in (statement.target, *statement.operands))
@@ -82,10 +85,13 @@ def schedule(statements: list[Statement], exported: set[Buffer]) -> dict[int, li
         for writer, access in [*needs, *((writer, target) for writer in earlier[-1:])]:
             fused = statement.text != BLAS and writer is producer(access) and writer.flat == statement.flat
             readers[writer].append((statement, fused))
-            together = writer.phase % 2 == by_rows and (not by_rows or fused or _same_rows(writer.target, access))
-            statement.phase = max(
-                statement.phase, writer.phase + (0 if together else 1 + (writer.phase % 2 == by_rows))
-            )
+            if writer.phase % 2 != by_rows:
+                earliest = writer.phase + 1
+            elif not by_rows or fused or _same_rows(writer.target, access):
+                earliest = writer.phase
+            else:  # it needs other rows, so it waits for the next phase of its kind
+                earliest = writer.phase + 2
+            statement.phase = max(statement.phase, earliest)
             first = not writer.dims and bool(statement.dims)  # a level's scalars come before its loops
             in_order = not writer.dims and not statement.dims  # and run in the program's order
             statement.level = max(statement.level, writer.level + (not (fused or first or in_order)))
@@ -96,7 +102,8 @@ def schedule(statements: list[Statement], exported: set[Buffer]) -> dict[int, li
     for statement in reversed(statements):
         if statement.slow and slow[statement.operands[0]] > 1:
             continue
-        if statement.dims and readers[statement] and all(fused for _, fused in readers[statement]):
+        all_fused = all(fused for _, fused in readers[statement])
+        if statement.dims and readers[statement] and all_fused:
             phase, level = min((reader.phase, reader.level) for reader, _ in readers[statement])
             if phase % 2 == statement.phase % 2:
                 statement.phase, statement.level = phase, level

@@ -38,9 +38,12 @@ class Access(NamedTuple):
 
     def arranged(self, shape: Shape, axes: Sequence[int | None]) -> "Access":
         """Seen from `shape`, whose dimensions run along these axes of ours, or along none."""
-        strides = tuple(0 if axis is None or self.shape[axis] == 1 else self.strides[axis] for axis in axes)
+        strides = tuple(map(self._stride, axes))
         lookups = tuple((index.arranged(shape, axes), stride) for index, stride in self.lookups)
         return Access(self.buffer, shape, strides, self.offset, lookups)
+
+    def _stride(self, axis: int | None) -> int:
+        return 0 if axis is None or self.shape[axis] == 1 else self.strides[axis]
 
     def broadcast(self, shape: Shape) -> "Access":
         return self.arranged(
@@ -66,7 +69,8 @@ class Access(NamedTuple):
                 )
         middle = np.broadcast_shapes(*(array.shape for array in arrays))
         shape[front:front], strides[front:front] = middle, [0] * len(middle)
-        axes_of_middle = [axis - front if 0 <= axis - front < len(middle) else None for axis in range(len(shape))]
+        axes_of_middle: list[int | None] = [None] * len(shape)
+        axes_of_middle[front : front + len(middle)] = range(len(middle))
         placed = tuple(
             (array.broadcast(middle).arranged(tuple(shape), axes_of_middle), stride) for array, stride in lookups
         )
