@@ -24,6 +24,19 @@ loss.backward()
 result = tg.minimize(lambda w: w**2, 1.0, lr=0.1, method="adam")
 print(result.status == "converged", tg.gradcheck(np.sin, 1.0).verdict == "pass")
 
+class Model:
+    @tg.jit
+    def scaled(self, x: float, times: int = 2) -> float:
+        return times * x
+
+def halved(x: float) -> float:
+    return x / 2
+
+assert_type(tg.jit(halved, backend="numpy")(1.0), float)
+assert_type(Model().scaled(1.0, times=3), float)
+
+tg.jit(halved)("one")  # error
+Model().scaled(1.0, time=3)  # error
 x.sum(axsi=1)  # error
 x.bakward()  # error
 tg.huber(x, x, detla=1)  # error

@@ -1,10 +1,14 @@
 """The compiler: record a function's operations once, simplify them, and emit code. The engine never imports it.
 
-gate, purity      when a recording is worth making, and whether it is still valid
-program           the recording
-straight          the `numpy` back end
-fused             the `numba` back end, through lower, statements, formulas, schedule, kernel, native and loop
-jit, scan         a compiled function (with its entry), and a compiled loop
+jit, scan           a compiled function, and a compiled loop
+gate                when a recording is worth making
+watch               whether it is still valid, by the rules in allowed, bytecode, classes and tables
+arguments, entry    the way into the recording of a call, and out again
+program, floats     the recording
+agreement           holding its result to the plain call's
+compiled            the tiers
+straight            the `numpy` back end
+fused               the `numba` back end, through lower, statements, formulas, schedule, kernel, native and loop
 """
 
 from .jit import jit

@@ -1,113 +1,130 @@
-"""The way into one recording: recognising its arguments, and packing its results."""
+"""The way into one recording of a call: it tests the arguments, runs the program, and packs the result."""
 
-import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..engine.value import Value, constant_array, data_of, node_of, read, was_written
+from ..engine.core import Array
+from ..engine.value import Value, data_of, node_of, was_written, wrap
+from .agreement import Differs, agree
+from .allowed import IMMUTABLE, NUMPY_NUMBERS
+from .arguments import Arguments
+from .classes import is_bare_named_tuple
 from .compiled import Compiled
 from .program import NotRecordable, record
-from .purity import IMMUTABLE, same_items
 from .source import Source
 
-MAX_INPUTS = 1_000
+
+def recorded_entry(
+    f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], plain: Any, backend: str
+) -> "Entry":
+    """Record a call that gave `plain`. Python's floats are inputs, or where that would show, part of the recording."""
+    arguments = Arguments(f, args, kwargs, True, Source())
+    try:
+        entry = Entry(arguments, plain, backend)
+    except Exception:
+        if not any(type(each.data) is float for each in arguments.inputs):
+            raise
+        entry = Entry(Arguments(f, args, kwargs, False, Source()), plain, backend)
+    if entry.compiled.patience == 0:
+        entry.compiled.go_native(entry.inputs)
+    return entry
 
 
-def _contents(container: Any) -> tuple[Any, ...]:
-    return (*container, *container.values()) if type(container) is dict else tuple(container)
-
-
-def _only_fields(kind: Any) -> bool:
-    """A named tuple with no methods, whose code we would have to watch."""
-    return kind.__bases__ == (tuple,) and {name for name in vars(kind) if name[0] != "_"} == set(
-        getattr(kind, "_fields", "?")
-    )
+def _memory(array: Array) -> Any:
+    return array if array.base is None else array.base
 
 
 class Entry:
-    """Records one call, and writes the quick code that recognises calls like it and packs their results."""
+    """`call(args, kwargs)` gives a tuple that holds the result, or something false if this recording does not serve."""
 
-    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], floats_vary: bool) -> None:
-        self.source, self.checks = Source(), list[str]()
-        self.inputs: list[tuple[str, str, Any]] = []  # the code that fetches each, its name and its data
-        self.floats_vary = floats_vary
-        self.containers: list[tuple[Any, tuple[Any, ...]]] = []  # those that the function is given, as they were
-        names = [f"x{place}" for place in range(len(args))]
-        with suppress(TypeError, ValueError):
-            names[:] = [*inspect.signature(f).parameters, *names][: len(args)]
-        self.checks.append(f"if len(args) != {len(args)}: return None")
-        fill_args = [self._unpack(arg, f"args[{place}]", names[place]) for place, arg in enumerate(args)]
-        fill_kwargs = self._unpack(kwargs, "kwargs", "")
+    def __init__(self, arguments: Arguments, plain: Any, backend: str) -> None:
+        self.arguments, self.plain, self.source = arguments, plain, arguments.source
+        given = [data_of(each.data) for each in arguments.inputs]
+        self._refuse_writes_to_scalars()
+        names = [each.name for each in arguments.inputs]
+        program = record(getattr(arguments.f, "__name__", "f"), self._outputs, given, names)
+        self.compiled = Compiled(program, backend)
+        self.inputs = [np.float64(data) if type(data) is float else data for data in given]
 
-        def call(*values: Value) -> list[Any]:
-            before, results = list(map(data_of, values)), list[Any]()
-            result = f(*[fill(values) for fill in fill_args], **fill_kwargs(values))
-            self.packed = self._pack(result, results)
-            written = any(
-                data_of(value) is not data or was_written(value) for value, data in zip(values, before, strict=True)
-            )
-            if written or not all(same_items(_contents(container), items) for container, items in self.containers):
+        outputs = self.compiled.uncounted(*self.inputs)
+        if outputs is None:
+            raise NotRecordable("it turns on a number that is not finite")
+        if not agree(self.source.evaluate(self.packed, out=outputs), plain):
+            raise Differs
+        run = f"{self.source.hold(self.compiled)}.run({', '.join(each.code for each in arguments.inputs)})"
+        lines = [*arguments.checks, f"out = {run}", f"return out is not None and ({self.packed},)"]
+        self.call: Callable[..., Any] = self.source.define("entry", ["args", "kwargs"], lines)
+
+    def _refuse_writes_to_scalars(self) -> None:
+        """`x += 1` changes an array with no axes, but not the Value that stands in for it. Let NumPy object."""
+        given = [each.data for each in self.arguments.inputs]
+        places = [place for place, data in enumerate(given) if type(data) is np.ndarray and not data.shape]
+        if not places:
+            return
+        read_only = [np.broadcast_to(data, data.shape) if type(data) is np.ndarray else data for data in given]
+        with np.errstate(all="ignore"):
+            self.arguments.call_with([data.copy() if type(data) is Value else data for data in read_only])
+
+    def _outputs(self, *stand_ins: Value) -> list[Any]:
+        before = list(map(data_of, stand_ins))
+        result = self.arguments.call_with(stand_ins)
+        for value, data in zip(stand_ins, before, strict=True):
+            if data_of(value) is not data or was_written(value):
                 raise NotRecordable("it changes its arguments")
-            return results
+        outputs: list[Any] = []
+        self.packed = self._pack(result, self.plain, outputs)
+        return outputs
 
-        data, labels = [data for _, _, data in self.inputs], [name for _, name, _ in self.inputs]
-        self.program = record(getattr(f, "__name__", "f"), call, data, labels)
-
-    def _unpack(self, item: Any, code: str, name: str) -> Callable[[tuple[Value, ...]], Any]:
-        """Write the checks for one argument. Return a function that builds it again from the recorded inputs."""
-        kind, hold, local = type(item), self.source.hold, self.source.name("item")
-        self.checks += [f"{local} = {code}", f"if type({local}) is not {hold(kind)}: return None"]
-        if len(self.checks) > 3 * MAX_INPUTS:
-            raise NotRecordable(f"it has more than {MAX_INPUTS:,} arguments")
+    def _pack(self, result: Any, plain: Any, outputs: list[Any]) -> str:
+        """The code that builds `result` from the program's outputs, in the types that the plain call gave."""
+        kind = type(plain)
         if kind is dict:
-            self.checks.append(f"if {f'tuple({local}) != {hold(tuple(item))}' if item else local}: return None")
-            parts = {key: self._unpack(item[key], f"{local}[{hold(key)}]", str(key)) for key in item}
-            return lambda values: self._noted({key: fill(values) for key, fill in parts.items()})
-        if kind in (list, tuple) or (isinstance(item, tuple) and _only_fields(kind)):
-            self.checks.append(f"if len({local}) != {len(item)}: return None")
-            fills = [self._unpack(each, f"{local}[{n}]", f"{name}_{n}") for n, each in enumerate(item)]
-            return lambda values: self._noted(getattr(kind, "_make", kind)([fill(values) for fill in fills]))
+            return self._pack_dict(result, plain, outputs)
+        if kind in (list, tuple) or is_bare_named_tuple(kind):
+            return self._pack_sequence(result, plain, outputs)
+        if type(result) in IMMUTABLE:
+            return self.source.hold(result)
+        code = self._converted(f"out[{len(outputs)}]", plain)
+        outputs.append(_output(result, plain))
+        return code
+
+    def _converted(self, output: str, plain: Any) -> str:
+        kind = type(plain)
         if kind is Value:
-            return self._unpack(read(item), f"{hold(constant_array)}({local})", name)
-        if (kind is np.ndarray or isinstance(item, np.generic)) and item.dtype.kind in "fiub":
-            if kind is np.ndarray:
-                self.checks.append(
-                    f"if {local}.shape != {item.shape} or {local}.dtype != {hold(item.dtype)}: return None"
-                )
-        elif kind is float and self.floats_vary:
-            local = f"{hold(np.float64)}({local})"
-        elif isinstance(item, IMMUTABLE):
-            self.checks.append(f"if {local} != {hold(item)}: return None")
-            return lambda values: item
-        else:
-            raise NotRecordable(f"its argument `{name}` is a {kind.__name__}, not a number, array or `tg.constant`")
-        self.inputs.append((local, name, item))
-        place = len(self.inputs) - 1
-        return lambda values: values[place]
+            return f"{self.source.hold(wrap)}({output})"
+        if kind is np.ndarray and plain.dtype.kind in "fiub":
+            return output if plain.shape else f"np.array({output})"
+        if kind in (float, int, bool, np.bool):  # compiled code may hold either kind of truth value
+            return f"{self.source.hold(kind)}({output})"
+        if kind in NUMPY_NUMBERS:
+            return output
+        raise NotRecordable(f"it returns a {kind.__name__} that is not plain numbers")
 
-    def _noted(self, container: Any) -> Any:
-        self.containers.append((container, _contents(container)))
-        return container
+    def _pack_dict(self, result: Any, plain: dict[Any, Any], outputs: list[Any]) -> str:
+        if type(result) is not dict or not agree(list(result), list(plain)):
+            raise Differs
+        pairs = [f"{self.source.hold(key)}: {self._pack(result[key], plain[key], outputs)}" for key in result]
+        return "{" + ", ".join(pairs) + "}"
 
-    def _pack(self, result: Any, outputs: list[Any]) -> str:
-        """The code that builds `result` from the program's outputs."""
-        kind, hold = type(result), self.source.hold
-        if kind is dict:
-            return "{" + "".join(f"{hold(key)}: {self._pack(result[key], outputs)}, " for key in result) + "}"
-        if kind is list or isinstance(result, tuple):
-            items = "".join(f"{self._pack(each, outputs)}, " for each in result)
-            return f"[{items}]" if kind is list else f"({items})" if kind is tuple else f"{hold(kind)}({items})"
-        if isinstance(result, IMMUTABLE):
-            return hold(result)
-        if not (kind is Value and not node_of(result)) and not (kind is np.ndarray and result.dtype.kind in "fiub"):
-            raise NotRecordable(f"it returns a {'tracked Value' if kind is Value else kind.__name__}")
-        outputs.append(result if kind is Value else result.copy())
-        return f"out[{len(outputs) - 1}]"
+    def _pack_sequence(self, result: Any, plain: Any, outputs: list[Any]) -> str:
+        kind = type(plain)
+        if type(result) is not kind or len(result) != len(plain):
+            raise Differs
+        items = "".join(f"{self._pack(*pair, outputs)}, " for pair in zip(result, plain, strict=True))
+        if kind is list:
+            return f"[{items}]"
+        return f"({items})" if kind is tuple else f"{self.source.hold(kind)}({items})"
 
-    def build(self, compiled: Compiled) -> Callable[..., Any]:
-        run = f"{self.source.hold(compiled)}.run({', '.join(code for code, _, _ in self.inputs)})"
-        lines = [*self.checks, f"out = {run}", f"return out is not None and ({self.packed},)"]
-        return self.source.define("entry", ["args", "kwargs"], lines)  # type: ignore[no-any-return]
+
+def _output(result: Any, plain: Any) -> Any:
+    """What the program has to compute for one array or number in the result."""
+    if node_of(plain) or node_of(result):
+        raise NotRecordable("it returns a tracked Value")
+    if type(result) not in (Value, np.ndarray):
+        raise Differs
+    is_shared = type(plain) is np.ndarray and _memory(plain) is _memory(data_of(result))
+    if is_shared or result is plain:  # a write to the one must show in the other
+        raise NotRecordable("it returns an array that it was given or closes over")
+    return result if type(result) is Value else result.copy()

@@ -15,8 +15,10 @@ from ..ops.discrete import ALL, ALL_FINITE, isfinite
 from ..ops.elementwise import add, difference, negative
 from ..ops.indexing import scatter
 from ..ops.shapes import stacked
+from . import floats
 
 MAX_OPERATIONS = 100_000
+"""Python takes seconds, and much memory, to compile a longer function."""
 
 GUARD = define("guard", np.array_equal, custom=True, raises=True)
 """Ends a replay, with no result, unless its first input still has the value that Python saw."""
@@ -57,19 +59,26 @@ def record(
     name: str, function: Callable[..., Iterable[Any]], inputs: Sequence[Array], names: Sequence[str] = ()
 ) -> Program:
     """The program that computes the results of `function(*inputs)`, which is given its inputs as Values."""
-    recorder = Recorder()
+    recording = Recording()
     fresh = [*map(_distinct, inputs)]
-    variables = [recorder.bind(data, Var(data)) for data in fresh]
-    with using(tape=recorder), np.errstate(all="ignore"):
+    variables = [recording.bind(data, Var(data)) for data in fresh]
+    recording.in_python = {id(data): data for data, given in zip(fresh, inputs, strict=True) if type(given) is float}
+    _refuse_to_hide_errors()
+    with using(tape=recording), np.errstate(all="ignore"):
         results = list(function(*map(wrap, fresh)))
-    outputs = [recorder.var(data_of(result)) for result in results]
+    outputs = [recording.var(data_of(result)) for result in results]
 
     live = set(outputs)
-    for var in reversed(recorder.body):
+    for var in reversed(recording.body):
         if var in live or var.traits.raises:
             live.update((var, *var.args))
     labelled = dict(zip(variables, names or ["x"] * len(variables), strict=True))
-    return Program(name, labelled, [var for var in recorder.body if var in live], outputs)
+    return Program(name, labelled, [var for var in recording.body if var in live], outputs)
+
+
+def _refuse_to_hide_errors() -> None:
+    if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+        raise NotRecordable("NumPy is set to act on floating-point errors, which compiled code does not look for")
 
 
 def _distinct(data: Array) -> Array:
@@ -78,13 +87,15 @@ def _distinct(data: Array) -> Array:
     return data if data.shape or data.dtype == np.bool else data[()]
 
 
-class Recorder:
+class Recording:
     """The engine's `Tape`. Work on constants alone is never noted, and repeated work is noted once."""
 
     def __init__(self) -> None:
         self.body: list[Var] = []
         self.known: dict[int, tuple[Var, Any]] = {}
         self.made: dict[Any, Var] = {}
+        self.in_python: dict[int, Array] = {}
+        """By their identity, the data that stand in for Python's own numbers."""
 
     def bind(self, data: Array, var: Var) -> Var:
         known, key = self.known, id(data)
@@ -99,7 +110,7 @@ class Recorder:
             return self.known[id(data)][0]
         if type(data) is np.ndarray and not data.shape:
             data = data[()]
-        key = id(data) if np.shape(data) else repr(data)
+        key = id(data) if np.shape(data) else (type(data), np.asarray(data).tobytes())
         if key not in self.made:
             self.made[key] = Var(data)
             self.made[key].value = data
@@ -108,13 +119,38 @@ class Recorder:
     def record(self, op: Op, args: tuple[Array, ...], params: dict[str, Any], out: Array) -> Array:
         if not any(map(self.knows, args)):
             return out
+        _refuse_to_hide_errors()
         out = out if out.shape else _distinct(out)
-        self.bind(out, self.make(out, op, [self.var(arg) for arg in args], params))
+        var = self.bind(out, self.make(out, op, [self.var(arg) for arg in args], params))
+        if self.in_python and any(id(arg) in self.in_python for arg in args):
+            self._as_python_would(op, args, out, var)
         return out
 
+    def _as_python_would(self, op: Op, args: tuple[Array, ...], out: Array, var: Var) -> None:
+        """The plain call has a Python number among `args`. Guard against, or refuse, all that it would do otherwise."""
+        operands = [self.var(arg) for arg in args]
+        dtypes = [operand.dtype for operand in operands]
+        if floats.takes_the_others_type(dtypes):
+            raise NotRecordable("a Python float meets a float32")
+        computed = [arg for arg in args if self.knows(arg)]
+        meets_numpy = out.shape or any(id(arg) not in self.in_python for arg in computed)
+        if meets_numpy or op.traits.ufunc not in floats.OPERATORS:
+            return
+        if floats.counts_with_truth(dtypes):
+            raise NotRecordable("it counts with Python's truth values")
+        self.in_python[id(out)] = out
+        if op.traits.ufunc in floats.MAY_RAISE:
+            self._guard(self.make(np.True_, ALL_FINITE, [var], {}), np.True_)
+
     def read(self, data: Array) -> None:
-        if self.knows(data):
-            self.make(np.True_, GUARD, [self.var(data), self.var(np.array(data))], {})
+        if not self.knows(data):
+            return
+        self._guard(self.var(data), data)
+        if data.dtype.kind == "f" and not data.all():  # the two zeros are equal, but Python can tell them apart
+            self.read(data_of(np.signbit(wrap(data))))
+
+    def _guard(self, var: Var, seen: Array) -> None:
+        self.make(np.True_, GUARD, [var, self.var(np.array(seen))], {})
 
     def spoil(self, reason: str) -> None:
         raise NotRecordable(reason)

@@ -1,7 +1,7 @@
 """A loop of steps: what `minimize` and `fit` hand to the compiler."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from time import perf_counter
@@ -10,18 +10,23 @@ from typing import Any
 import numpy as np
 
 from ..engine.core import Array
+from ..engine.labelled import Labelled
 from ..engine.mode import MODE
 from ..engine.value import Value, read
+from .agreement import Differs, agree, agree_across_tiers
 from .compiled import Compiled
 from .gate import MAX_RECORDINGS, Gate
 from .program import NotRecordable, record
 
 Arrays = tuple[Array, ...]
-StepFunction = Callable[[Arrays, Arrays, Arrays], tuple[Arrays, Arrays, Any]]
+Step = tuple[Arrays, Arrays, Any]
+StepFunction = Callable[[Arrays, Arrays, Arrays], Step]
 Outcome = tuple[Arrays, Arrays, int, bool]
 
 TURN = 0.05
 """Seconds between the caller's turns, for progress and Ctrl-C."""
+FIRST_STRIDE = 16
+"""Native code cannot look at the clock, so it starts with this many steps a turn, and grows by at most this factor."""
 
 
 class Scan:
@@ -34,8 +39,9 @@ class Scan:
     """
 
     def __init__(self, step: StepFunction, backend: str, reads: Any, taken: dict[Any, int]) -> None:
-        self.step, self.gate, self.taken = step, Gate(reads, backend), taken
+        self.step, self.taken = step, taken
         self.loops: dict[Any, list[_Loop]] = {}
+        self.gate = Gate(reads, backend, self.loops.clear)
 
     def __call__(self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int, remaining: float = math.inf) -> Outcome:
         """Run at most `count` steps, the k-th with row k of each of `feeds`, and end after one that says `stop`.
@@ -49,6 +55,8 @@ class Scan:
 
         def compiled() -> Outcome | None:
             if shapes not in self.loops or MODE.get().tape or not self.gate.unchanged():
+                return None
+            if not _are_bare(fixed):
                 return None
             data = tuple(map(read, fixed))
             outcomes = (loop(state, feeds, data, count, taken, remaining) for loop in self.loops[shapes])
@@ -64,21 +72,31 @@ class Scan:
         return outcome
 
     def _eagerly(self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int, shapes: Any) -> Outcome:
-        def compile_step() -> None:
-            loops = self.loops.setdefault(shapes, [])
-            loops[:] = [_Loop(self.step, state, feed, fixed, self.gate.backend), *loops[: MAX_RECORDINGS - 1]]
+        def compile_step(plain: Step) -> None:
+            loop = _Loop(self.step, state, feed, fixed, plain, self.gate.backend)
+            self.loops[shapes] = [loop, *self.loops.get(shapes, [])[: MAX_RECORDINGS - 1]]
 
         logs, deadline = list[Arrays](), perf_counter() + TURN
         for k in range(count):
             feed, records = tuple([each[k] for each in feeds]), self.gate.due()
             if records and logs:  # a step that is recorded has a turn of its own
                 break
-            state, log, stop = self.gate.run(partial(self.step, state, feed, fixed), compile_step, self.loops.clear)
+            state, log, stop = self.gate.run(partial(self.step, state, feed, fixed), compile_step)
             state = tuple(map(read, state))
             logs.append(tuple(map(read, log)))
-            if stop or records or shapes in self.loops or perf_counter() > deadline:
+            may_replay = records or shapes in self.loops
+            if stop or may_replay or perf_counter() > deadline:
                 break
         return state, _columns(logs), len(logs), bool(stop)
+
+
+def _are_bare(fixed: Arrays) -> bool:
+    """A recording is given the numbers alone, so it would not do what pandas' labels make a step do."""
+    return Labelled not in map(type, fixed)
+
+
+def _as_arrays(items: Iterable[Array]) -> list[Array]:
+    return [np.asarray(read(item)) for item in items]
 
 
 def _columns(logs: list[Arrays]) -> Arrays:
@@ -90,44 +108,82 @@ def _columns(logs: list[Arrays]) -> Arrays:
 class _Loop:
     """One recording of the step, repeated until its guards fail."""
 
-    def __init__(self, step: StepFunction, state: Arrays, feed: Arrays, fixed: Arrays, backend: str) -> None:
+    def __init__(
+        self, step: StepFunction, state: Arrays, feed: Arrays, fixed: Arrays, plain: Step, backend: str
+    ) -> None:
+        if not _are_bare(fixed):
+            raise NotRecordable("its data has labels")
         self.states, self.feeds = states, feeds = len(state), len(feed)
 
         def flat(*inputs: Value) -> Arrays:
             new, log, stop = step(inputs[:states], inputs[states : states + feeds], inputs[states + feeds :])
             return *new, *log, stop if type(stop) is Value else np.bool(stop)
 
-        program = record("step", flat, [*state, *feed, *map(read, fixed)])
-        if any(
-            (new.shape, new.dtype) != (old.shape, old.dtype) for new, old in zip(program.outputs, state, strict=False)
-        ):
-            raise NotRecordable("the state changes its shape or dtype")
+        inputs = [*state, *feed, *map(read, fixed)]
+        program = record("step", flat, inputs)
+        for new, old in zip(program.outputs, state, strict=False):
+            if (new.shape, new.dtype) != (old.shape, old.dtype):
+                raise NotRecordable("the state changes its shape or dtype")
         self.compiled = Compiled(program._replace(private=True), backend)
         self.native: Callable[..., Any] | None = None
-        self.stride = 16
+        self.stride = FIRST_STRIDE
+
+        outputs = self.compiled.uncounted(*inputs)
+        if outputs is None:
+            raise NotRecordable("it turns on a number that is not finite")
+        new_state, log, stop = plain
+        if not agree(_as_arrays(outputs), _as_arrays([*new_state, *log, stop])):
+            raise Differs
 
     def __call__(
         self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int, taken: int, remaining: float
     ) -> Outcome | None:
-        compiled = self.compiled
-        if taken < compiled.patience:
-            count = int(min(count, compiled.patience - taken))
-        elif taken + remaining >= 2 * compiled.patience:
+        """None if not even one step could be taken."""
+        patience = self.compiled.patience
+        with suppress(Exception):  # the eager step will raise it in its own words
+            if taken < patience:
+                count = int(min(count, patience - taken))
+            elif taken + remaining >= 2 * patience:
+                self._go_native(state, feeds, fixed)
+            if self.native:
+                return self._natively(self.native, state, feeds, fixed, count)
+            return self._by_python(state, feeds, fixed, count)
+        return None
+
+    def _go_native(self, state: Arrays, feeds: Arrays, fixed: Arrays) -> None:
+        """Make the whole loop native if one step of it gives what NumPy gives, or failing that the step alone."""
+        compiled, inputs = self.compiled, [*state, *[feed[0] for feed in feeds], *fixed]
+        expected = compiled.uncounted(*inputs)
+        if expected is None:  # a guard failed, so there is nothing to compare with yet
+            return
+        with suppress(Exception):
             from .loop import native_loop  # imports Numba
 
-            self.native, compiled.patience = native_loop(compiled.program, self.states, self.feeds), math.inf
-            if not self.native:
-                compiled.go_native()
-        if not self.native:
-            return self._by_python(state, feeds, fixed, count)
+            loop = native_loop(compiled.program, self.states, self.feeds)
+            if loop and self._agrees(self._natively(loop, state, feeds, fixed, 1), expected, inputs):
+                self.native, compiled.patience = loop, math.inf
+                return
+        compiled.go_native(inputs)
 
+    @staticmethod
+    def _agrees(one_step: Outcome | None, expected: Arrays, inputs: list[Array]) -> bool:
+        if one_step is None:
+            return False
+        state, logs, _, _ = one_step  # `stop` compares with a threshold, which rounding may tip either way
+        return agree_across_tiers([*state, *[log[0] for log in logs]], expected[:-1], inputs)
+
+    def _natively(
+        self, loop: Callable[..., Any], state: Arrays, feeds: Arrays, fixed: Arrays, count: int
+    ) -> Outcome | None:
         count, began = min(count, self.stride), perf_counter()
         state = tuple([np.array(each, order="C") for each in state])
-        logs = [np.empty((count, *var.shape), var.dtype) for var in compiled.program.outputs[self.states : -1]]
-        done, stop = self.native(count, *state, *[feed[:count] for feed in feeds], *fixed, *logs)
+        logs = [np.empty((count, *var.shape), var.dtype) for var in self.compiled.program.outputs[self.states : -1]]
+        done, stop = loop(count, *state, *[feed[:count] for feed in feeds], *fixed, *logs)
+        if not done:
+            return None
         if done == self.stride:
-            self.stride = max(1, int(done * min(16, TURN / (perf_counter() - began))))
-        return (tuple([each[()] for each in state]), tuple([log[:done] for log in logs]), done, stop) if done else None
+            self.stride = max(1, int(done * min(FIRST_STRIDE, TURN / (perf_counter() - began))))
+        return tuple([each[()] for each in state]), tuple([log[:done] for log in logs]), done, stop
 
     def _by_python(self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int) -> Outcome | None:
         run, states, logs, stop = self.compiled.bare, self.states, list[Arrays](), False

@@ -43,6 +43,16 @@ class Source:
         exec(compile(text, f"<compiled {name}>", "exec"), self.namespace)
         return self.namespace[name]
 
+    def evaluate(self, expression: str, **variables: Any) -> Any:
+        return eval(expression, self.namespace, variables)
+
+
+def identifier(name: str) -> str:
+    """`name`, which is about to be written into source, and so must be nothing but a name."""
+    if not name.isidentifier():
+        raise ValueError(f"{name!r} is not a name")
+    return name
+
 
 def number(value: Any) -> str:
     """A Python number as an operand."""
