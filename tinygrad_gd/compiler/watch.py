@@ -136,9 +136,9 @@ class Watch:
         self._test("{}.index is {}", table, table.index)
         if table.ndim == 1:
             self._reference("{}.name", (table,), table.name, label)
+            self._test("{0}.dtype is {1} and {2} == {0}.values.tobytes()", table, table.dtype, table.values.tobytes())
         else:
-            self._test("{}.columns is {}", table, table.columns)
-        self._test("{}.equals({})", table, table.copy(deep=True))
+            self._test("{0}.columns is {1} and {0}.equals({2})", table, table.columns, table.copy(deep=True))
         self._holder(self._own_attribute, table, label)
 
     def _axes(self, axes: Iterable[Any], label: str) -> None:
