@@ -31,7 +31,7 @@ def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS)
 
 def _apply_with_care(op: Op, operands: tuple[Any, ...], params: dict[str, Any]) -> Any:
     args, parents, borrowed, has_values = _unpacked(operands)
-    tracking, tape, *_ = MODE.get()
+    tracking, tape, _ = MODE.get()
     is_recorded = tape is not None and any(map(tape.knows, args))
     if not has_values or not (is_differentiable(op) or is_recorded):
         return _scalar_if_no_axes(op.forward(*args, **params))

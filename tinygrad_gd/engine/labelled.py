@@ -14,7 +14,7 @@ import numpy as np
 from .core import Array
 from .labels import Labels, check_aligned, elementwise_labels, own_labels, product_labels, selected
 from .memory import hold
-from .mode import MODE
+from .mode import SKIPS_NAN
 from .value import UFUNCS_INSIDE, Value, as_value, frozen, guard_of, wrap
 
 _INSTEAD = "`.to_numpy()` first, and then NumPy's functions"
@@ -79,7 +79,7 @@ def _reduction(function: Any) -> Callable[..., Any]:
             return function(numbers, axis, **options)
         axis = self._axis(function, axis)
         can_skip = bool(axes) or function in (np.max, np.min)  # polars skips NaN in its extremes alone
-        skips = skipna and can_skip and MODE.get().skips_nan
+        skips = skipna and can_skip and SKIPS_NAN.get()
         reduce = _SKIPPING_NAN[function] if skips and np.isnan(numbers).any() else function
         return self._without_axis(reduce(numbers, axis, **options), axis)
 
@@ -89,7 +89,7 @@ def _reduction(function: Any) -> Callable[..., Any]:
 def _running(function: Any) -> Callable[..., Any]:
     def method(self: "Labelled", axis: Any = 0, skipna: bool = True) -> Any:
         numbers, axis = self._unlabelled(), self._axis(function, axis or 0)
-        missing = np.isnan(numbers) & (skipna and MODE.get().skips_nan)
+        missing = np.isnan(numbers) & (skipna and SKIPS_NAN.get())
         total = function(np.where(missing, _RUNNING[function], numbers), axis)
         return with_labels(np.where(missing, np.nan, total), self._labels)
 

@@ -1,7 +1,6 @@
 """What makes a `Value` act as an array: NumPy's protocols, the methods of ndarray, and the ways out to numbers."""
 
 import operator
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -245,8 +244,6 @@ class ArrayMethods(Variable):
         return format(self._read(), spec) if spec else str(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> "NDArray[Any]":
-        if sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core":  # which skips NumPy's protocols
-            self._refuse_to_drop("a masked array's arithmetic", "plain arrays, as `array.compressed()` gives")
         is_tracked = self._node and MODE.get().tracking
         if is_tracked and not self.shape and dtype in (None, object):
             box = np.empty((), object)  # lets `np.array([v1, v2])` hold the Values themselves

@@ -28,8 +28,6 @@ class Mode(NamedTuple):
     tracking: bool = True
     tape: Tape | None = None
     zero_weights_win: bool = False
-    skips_nan: bool = True
-    """Whether a sum over a pandas object skips NaN, as pandas does. A search turns it off, to see the domain's edge."""
 
 
 ORDINARY = Mode()
@@ -37,6 +35,9 @@ MODE = ContextVar("mode", default=ORDINARY)
 
 QUIET = ContextVar("quiet", default=False)
 """Set by a caller that deals with ties and with gradients that are not finite by itself."""
+
+SKIPS_NAN = ContextVar("skips_nan", default=True)
+"""Whether a sum over a pandas object skips NaN, as pandas does. A search turns it off, to see the domain's edge."""
 
 _STOPS: ContextVar[list[str] | None] = ContextVar("stops", default=None)
 

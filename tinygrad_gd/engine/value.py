@@ -297,6 +297,8 @@ class Value(ArrayMethods):
                 self._guard.note_write()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> "NDArray[Any]":
+        if _frame(1).f_globals.get("__name__") == "numpy.ma.core":  # which skips NumPy's protocols
+            self._refuse_to_drop("a masked array's arithmetic", "plain arrays, as `array.compressed()` gives")
         array = super().__array__(dtype, copy)
         if _mode().tape and self.shape and not copy:
             _memory_of(self).is_shown = True

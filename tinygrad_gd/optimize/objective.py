@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from ..engine.core import Array
 from ..engine.labelled import with_labels
-from ..engine.mode import QUIET, using
+from ..engine.mode import QUIET, SKIPS_NAN, using, zero_weights_win
 from ..engine.value import Value, as_value, constant, data_of, detached
 from ..transforms import hessian, hvp, value_and_grad
 from ..tree import call_with, unflatten
@@ -84,10 +84,12 @@ class Objective:
             values[k] = detached(values[k])
         # New Values around the same numbers, so that a loss that says `y -= ...` changes only its own.
         arguments = tuple(values), tuple(map(constant, columns)), as_traced
-        if self.skips_nan and not self.zero_weights_win:  # the usual mode, in which the engine is quickest
-            return self._call(*arguments)
-        with using(zero_weights_win=self.zero_weights_win, skips_nan=self.skips_nan):
-            return self._call(*arguments)
+        token = SKIPS_NAN.set(self.skips_nan)
+        try:
+            with zero_weights_win() if self.zero_weights_win else nullcontext():
+                return self._call(*arguments)
+        finally:
+            SKIPS_NAN.reset(token)
 
 
 class Backpropagation:
