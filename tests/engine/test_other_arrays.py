@@ -128,7 +128,7 @@ def test_a_key_that_means_nothing_to_pandas_goes_by_position():
 
 def test_a_constant_leaves_the_rest_to_pandas_and_a_series_can_be_the_point():
     assert tg.constant(dated).rolling(2).mean().iloc[1] == 1.5
-    assert list(tg.grad(lambda p: p["b"] * p.std())(pd.Series({"a": 1.0, "b": 3.0}))) == pytest.approx(
+    assert list(tg.grad(lambda p: p.b * p.std())(pd.Series({"a": 1.0, "b": 3.0}))) == pytest.approx(
         [-3 / 2**0.5, 2**0.5 + 3 / 2**0.5]
     )
 

@@ -6,7 +6,11 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.integrate
+import scipy.linalg
+import scipy.optimize
 import scipy.special as sp
+import scipy.stats
 from numpy import inf, nan
 
 import tinygrad_gd as tg
@@ -251,7 +255,7 @@ def stored_elsewhere(x):
     [
         (lambda x: math.exp(x[0]), "np.sin"),
         (lambda x: int(x[0]), "item"),
-        (lambda x: np.array([x[0], x[1]], dtype=float), "np.stack|zeros_like"),
+        (lambda x: np.array([x[0], x[1]], dtype=float), "np.stack"),
         (lambda x: np.array([x, x]), "np.stack"),
         (lambda x: x.tolist(), "list"),
         (lambda x: tg.Value(x), "detach"),
@@ -260,7 +264,12 @@ def stored_elsewhere(x):
         (lambda x: np.sum(x, where=[True, False]), "where="),
         (lambda x: np.pad(x, 1, "mean"), "mode='mean'"),
         (lambda x: pd.DataFrame(np.eye(2)) @ x, r"tg.constant\(frame\) @ w"),
-        (lambda x: np.eye(2).dot(x), r"tg.constant\(frame\) @ w"),
+        (lambda x: np.eye(2).dot(x), "`X @ w` in place of"),
+        (lambda x: scipy.stats.norm.logpdf(1, x[0]), "formula in place of `scipy.stats`"),
+        (lambda x: scipy.integrate.solve_ivp(lambda t, y: -y, (0, 1), x), "Runge-Kutta"),
+        (lambda x: sp.logsumexp(x), "tg.logsumexp"),
+        (lambda x: scipy.linalg.solve(np.eye(2), x), "np.linalg.solve"),
+        (lambda x: scipy.optimize.rosen(x), "same formula in NumPy"),
         (lambda x: x * pd.Series([1, 2], ["a", "b"]) + pd.Series([1, 2], ["b", "a"]), "reindex"),
         (lambda x: tg.mse(tg.constant(pd.DataFrame(np.eye(2))) @ x, pd.Series([1, 2], [1, 0])), "reindex"),
         (into_plain, "zeros_like"),

@@ -157,10 +157,11 @@ class Labelled(Value):
         return self._labels.around(self._read(action, instead).copy())
 
     def __getattr__(self, name: str) -> Any:
-        axes = () if name.startswith("_") else self._labels.axes
-        if name.startswith("_") or not hasattr(self._labels.around(np.broadcast_to(0.0, self.shape)), name):
+        if name.startswith("_"):
             raise AttributeError(f"'Value' object has no attribute {name!r}")
-        if len(axes) == 2 and name in axes[1] and not hasattr(sys.modules["pandas"].DataFrame, name):
+        model = self._labels.around(np.broadcast_to(0.0, self.shape))
+        getattr(model, name)  # for pandas' own error, if there is no such thing
+        if not hasattr(type(model), name):  # then it is a label
             return self[name]
         return getattr(self._plain(f"`.{name}`, which is not supported", _INSTEAD), name)
 

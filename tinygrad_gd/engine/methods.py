@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
+from .advice import FOR_A_NUMBER, FOR_AN_ARRAY, advice
 from .convert import has_own_meaning
 from .core import Array, Variable
 from .dispatch import METHODS, SUPPORTED, dispatch
@@ -19,15 +20,6 @@ if TYPE_CHECKING:
     from . import signatures as sig
 
 V = TypeVar("V", bound="ArrayMethods")
-
-_TO_ARRAY = (
-    "`np.stack` or `np.concatenate` to join Values, `np.zeros_like(v)` for an array to fill, "
-    "`tg.constant(frame) @ w` in place of `frame @ w` or `array.dot(w)`, or `v.data` to drop it on purpose"
-)
-_TO_NUMBER = (
-    "`np.sin(v)` and its like in place of `math.sin(v)`, `np.stack(values)` in place of a list of them, "
-    "`np.zeros_like(v)` for an array to fill, or `v.item()` to drop it on purpose"
-)
 
 
 def takes_over(other: object) -> bool:
@@ -230,7 +222,7 @@ class ArrayMethods(Variable):
         return bool(truth._read() if isinstance(truth, ArrayMethods) else truth)
 
     def __float__(self) -> float:
-        return float(self._read("turning it into a plain number", _TO_NUMBER))
+        return float(self._converted("a plain number", FOR_A_NUMBER))
 
     def __int__(self) -> int:
         return int(self._read("turning it into an integer", "`int(v.item())`, or `np.floor(v)`"))
@@ -249,9 +241,15 @@ class ArrayMethods(Variable):
             box = np.empty((), object)  # lets `np.array([v1, v2])` hold the Values themselves
             box[()] = self
             return box
-        array = np.array(self._read("turning it into a plain array", _TO_ARRAY), dtype, copy=copy or None).view()
+        array = np.array(self._converted("a plain array", FOR_AN_ARRAY), dtype, copy=copy or None).view()
         array.flags.writeable = bool(copy)  # graphs may share this memory
         return array
+
+    def _converted(self, into: str, usual_advice: str) -> Array:
+        """The data, for a conversion that Python or NumPy has asked for on someone's behalf."""
+        if self._node and MODE.get().tracking:
+            self._refuse_to_drop(f"turning it into {into}", advice(usual_advice))
+        return self._read()
 
     def _plain(self, action: str, instead: str) -> Any:
         """What this Value stands for, to be given to a function that we cannot follow."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import float64, ndarray
 
 from .accumulation import finished
+from .advice import FOR_AN_ARRAY
 from .convert import as_array, as_operand, is_column_or_table, is_pandas, is_xarray, owned_copy
 from .core import NO_PARAMS, Array, History, Node, Op, Variable, blank, make_node
 from .dispatch import METHODS, SUPPORTED, UNARY, dispatch
@@ -298,7 +299,7 @@ class Value(ArrayMethods):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> "NDArray[Any]":
         if _frame(1).f_globals.get("__name__") == "numpy.ma.core":  # which skips NumPy's protocols
-            self._refuse_to_drop("a masked array's arithmetic", "plain arrays, as `array.compressed()` gives")
+            self._converted("a plain array", FOR_AN_ARRAY)  # not even a number may go there in a box
         array = super().__array__(dtype, copy)
         if _mode().tape and self.shape and not copy:
             _memory_of(self).is_shown = True
