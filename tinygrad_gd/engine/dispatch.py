@@ -1,13 +1,14 @@
 """NumPy's dispatch: finding our version of a function that has met a Value. Functions are known by their identity."""
 
-import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .conform import accepts, raise_as_numpy, respelled
 from .core import Op, Variable
+from .errors import GradientError
 
 Function = Callable[..., Any]
 
@@ -42,9 +43,14 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
             return ours(*args, **kwargs)
         except NotImplementedError as limit:
             keywords = f" with {limit}"
-        except TypeError:
-            if _accepts(ours, args, kwargs):
+        except GradientError:
+            raise
+        except (TypeError, ValueError, IndexError) as error:
+            if accepts(ours, args, kwargs):
+                raise_as_numpy(error, function, args, kwargs)
                 raise
+            if accepts(ours, *(call := respelled(function, args, kwargs))):
+                return dispatch(function, *call)
             keywords = f" with these arguments ({', '.join(f'{name}=' for name in kwargs) or len(args)})"
     action = f"`{_name(function)}`{keywords}, which is not supported"
     instead = "the functions listed in docs/operations.md, `tg.primitive` to add your own, or `v.data` to drop it"
@@ -62,11 +68,3 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
 def _name(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     return f"{owner.__name__}.{function.__name__}" if type(owner) is np.ufunc else str(function.__name__)
-
-
-def _accepts(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    try:
-        inspect.signature(function).bind(*args, **kwargs)
-    except TypeError:
-        return False
-    return True
