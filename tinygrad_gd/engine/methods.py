@@ -87,7 +87,7 @@ class ArrayMethods(Variable):
         if method == "__call__":
             target = kwargs["out"][0] if kwargs.keys() == {"out"} else None
             if isinstance(target, ArrayMethods):
-                target.fill(ufunc(*inputs))
+                target[...] = ufunc(*inputs)  # type: ignore[index]
                 return target
             return dispatch(ufunc, inputs, kwargs)
         if method == "at" and ufunc is not np.add and isinstance(inputs[0], ArrayMethods):  # graphs share its memory
@@ -132,8 +132,6 @@ class ArrayMethods(Variable):
     cos = _unary(np.cos)
     tanh = _unary(np.tanh)
     abs = _unary(np.absolute)
-    conj = _unary(np.conjugate)
-    conjugate = conj
     sum: "sig.Total[Self]" = _method(np.sum)
     mean: "sig.Total[Self]" = _method(np.mean)
     prod: "sig.Total[Self]" = _method(np.prod)
@@ -152,8 +150,6 @@ class ArrayMethods(Variable):
     dot: Callable[[Any], Self] = _method(np.dot)
     trace: "sig.Diagonal[Self]" = _method(np.trace)
     diagonal: "sig.Diagonal[Self]" = _method(np.diagonal)
-    clip: "sig.Clip[Self]" = _method(np.clip)
-    astype: "sig.Convert[Self]" = _method(np.astype)
     argmax: "sig.Extreme[NDArray[np.intp]]" = _method(np.argmax)
     argmin: "sig.Extreme[NDArray[np.intp]]" = _method(np.argmin)
     argsort: "sig.AlongAxes[NDArray[np.intp]]" = _method(np.argsort)
@@ -182,16 +178,33 @@ class ArrayMethods(Variable):
         return dispatch(np.transpose, (self, order), {})  # type: ignore[no-any-return]
 
     def reshape(self, *shape: Any, order: "sig.Order" = "C") -> Self:
+        if not shape:
+            raise TypeError("`reshape` needs a shape: that of a single number is `()`")
         lengths = shape[0] if len(shape) == 1 else shape
         return dispatch(np.reshape, (self, lengths, order), {})  # type: ignore[no-any-return]
+
+    def astype(
+        self, dtype: Any, order: str = "K", casting: "sig.Casting" = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Self:
+        return SUPPORTED[np.astype](self, dtype, order, casting, subok, copy)  # type: ignore[no-any-return]
+
+    def clip(self, min: Any = None, max: Any = None, out: None = None) -> Self:
+        return dispatch(np.clip, (self, min, max), {"out": out})  # type: ignore[no-any-return]
+
+    def conj(self) -> Self:
+        return self.copy() if self.dtype == bool else self._call_ufunc(np.conjugate, (self,))
+
+    conjugate = conj
 
     def flatten(self, order: "sig.Order" = "C") -> Self:
         return self.ravel(order).copy()
 
-    def sort(self: Any, axis: int = -1) -> None:
-        self[...] = np.sort(self, axis)
+    def sort(self: Any, axis: int = -1, kind: Any = None, order: None = None, *, stable: bool | None = None) -> None:
+        self[...] = np.sort(self, operator.index(axis), kind, order, stable=stable)
 
     def fill(self: Any, value: Any) -> None:
+        if np.ndim(value):
+            raise ValueError(f"`fill` takes one number, not shape {np.shape(value)}: write `a[...] = value`")
         self[...] = value
 
     # The ways out

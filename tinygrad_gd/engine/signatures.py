@@ -1,7 +1,7 @@
 """The signatures of a Value's methods, for type checkers and editors. `T` is the result."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, SupportsIndex, TypeVar
+from typing import Literal, Protocol, SupportsIndex, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -45,14 +45,6 @@ class Take(Protocol[T]):
     def __call__(
         self, indices: ArrayLike, axis: int | None = None, *, mode: Literal["raise", "wrap", "clip"] = "raise"
     ) -> T: ...
-
-
-class Clip(Protocol[T]):
-    def __call__(self, min: Any = None, max: Any = None) -> T: ...
-
-
-class Convert(Protocol[T]):
-    def __call__(self, dtype: DTypeLike, *, copy: bool = True, casting: Casting = "unsafe") -> T: ...
 
 
 class Rounding(Protocol[T]):

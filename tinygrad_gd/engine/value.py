@@ -278,7 +278,7 @@ class Value(ArrayMethods):
         if result.shape != self.shape:
             raise ValueError(f"a result of shape {result.shape} cannot be stored in place in shape {self.shape}")
         if result.dtype != self.dtype:
-            result = result.astype(self.dtype, casting="same_kind")
+            result = as_value(result.astype(self.dtype, casting="same_kind"))
         is_plain = not result._node and not mode.tape
         if is_plain and is_lent(self) and self._array.flags.writeable:
             self._array[...] = result._array
@@ -386,7 +386,8 @@ def as_value(data: Any) -> Value:
     if isinstance(data, Value):
         return data._unlabelled()  # type: ignore[attr-defined, no-any-return]
     if not holds_values(data):
-        return wrap(owned_copy(as_operand(data), keep_integers=True))
+        array = as_operand(data)
+        return wrap(array.astype(array.dtype.type, order="C")[()])  # an operand keeps its dtype, even float16
     if type(data) is np.ndarray:
         return as_value(data.tolist())
     if is_xarray(data):
