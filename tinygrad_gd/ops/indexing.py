@@ -18,6 +18,7 @@ from ..engine.traits import Pattern, Use
 from ..engine.value import Value, as_value, on_purpose, refuse_to_drop
 from .batching import as_last_axis
 from .define import Operation, arraylike, implements, operation
+from .rehearsal import with_plain
 from .shapes import along, ravel
 
 _ARRAYS = {np.ndarray, Value}
@@ -214,13 +215,15 @@ _store: Operation = operation(
 
 def setitem(x: Value, index: Any, new: Any) -> Array:
     """A copy of `x` with `new` at `index`."""
+    if x.dtype.kind != "f" and type(new) in (int, float):
+        new = np.array(new, x.dtype)  # NumPy refuses a Python number that does not fit, where it would cast an array
     new = as_value(new)
     if x.dtype.kind != "f":
         refuse_to_drop(new, f"storing it in an array of {x.dtype}", "`np.zeros_like(v, dtype=float)` for the array")
     arrays: list[Array] = []
     index = split_index(index, arrays)
     if index in ((), (...,)) and not x.shape:
-        return new.reshape(()).astype(x.dtype)
+        return as_value(new.reshape(()).astype(x.dtype))
     return _store(x, new, *arrays, index=index)
 
 
@@ -228,26 +231,42 @@ METHODS[Value.__getitem__], METHODS[Value.__setitem__] = getitem, setitem
 
 
 @implements(np.fill_diagonal)
-def fill_diagonal(a: Array, val: Array) -> None:
+def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
     if type(a) is not Value:
         raise NotImplementedError("a plain array to fill")
-    a[np.diag_indices(min(a.shape), a.ndim)] = val
+    marks, val = np.full(a.shape, -1), ravel(as_value(val))
+    np.fill_diagonal(marks, np.arange(val.size), wrap)  # NumPy says which of `val` goes where
+    places = np.nonzero(marks >= 0)
+    a[places] = val[marks[places]]
 
 
 @implements(np.add.at)
 def add_at(a: Array, indices: Any, b: Array) -> None:
     if type(a) is not Value:
         raise NotImplementedError("a plain array to add to (make it with `np.zeros_like(v)`)")
+    b = as_value(b)
+    if a.dtype.kind != "f" and not np.can_cast(b.dtype, a.dtype):  # NumPy rounds after each addition
+        refuse_to_drop(b, f"adding it to an array of {a.dtype}", "`np.zeros_like(v, dtype=float)` for the array")
+        totals = np.array(a)
+        with_plain(np.add.at, totals, indices, b)
+        a[...] = totals
+        return
     arrays: list[Array] = []
     index = join_index(split_index(indices, arrays), tuple(map(as_value, arrays)))
-    a[...] = a + scattered(index, np.broadcast_to(as_value(b), a[index].shape).astype(a.dtype), a.shape)
+    a[...] = a + scattered(index, np.broadcast_to(b, a[index].shape).astype(a.dtype), a.shape)
 
 
 @implements(np.take)
 def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Array:
-    a = ravel(a) if axis is None else a
-    axis, indices = normalize_axis_index(axis or 0, np.ndim(a)), arraylike(indices).astype(np.intp, casting="same_kind")
-    if mode != "raise":
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"the mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    a = ravel(a) if axis is None or not np.ndim(a) else a
+    axis = 0 if axis is None else normalize_axis_index(axis, np.ndim(a))
+    casting = "same_kind" if type(indices) in _ARRAYS else "unsafe"  # NumPy reads a list as integers
+    indices = arraylike(indices).astype(np.intp, casting=casting)
+    if 0 in a.shape[:axis]:  # there is no row to take from, and NumPy does not look at the indices
+        indices = np.zeros_like(indices)
+    elif mode != "raise":
         indices = indices % a.shape[axis] if mode == "wrap" else np.clip(indices, 0, a.shape[axis] - 1)
     return getitem(a, along(axis, indices))
 
@@ -258,5 +277,7 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
     if np.ndim(indices) != arr.ndim:
         raise ValueError(f"the indices must have {arr.ndim} dimensions, as the array has, not {np.ndim(indices)}")
     index = list(np.indices(arr.shape, sparse=True))
-    index[axis or 0] = indices
+    index[0 if axis is None else axis] = indices
+    if indices.dtype.kind not in "iu":
+        raise IndexError(f"the indices must be integers, not {indices.dtype}")
     return getitem(arr, tuple(index))
