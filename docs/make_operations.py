@@ -18,6 +18,20 @@ order. The one exception is the matrix norms of order 2, -2 and `"nuc"`, which h
 function or keyword (`where=`, `initial=`) raises `tg.GradientError` on a tracked Value, and works as usual on
 a constant. [`tg.primitive`](gradients.md#your-own-operation) adds what is missing.
 
+Each gives the value, the dtype and the type of exception that NumPy gives for the plain arrays, whether its arguments
+come by position or by keyword. Sums may be added up in another order, and so differ in their last digits or in the sign
+of a zero. These modes need constants, and raise `tg.GradientError` on a tracked Value:
+
+| Function | Not with |
+|---|---|
+| `interp` | `period`, or knots that are not in increasing order |
+| `quantile`, `percentile` | a `method` other than `"linear"`, or a tracked level |
+| `var`, `std`, `nanvar`, `nanstd` | an integer or boolean `dtype` |
+| `reshape`, `ravel`, `flatten` | the orders `"A"` and `"K"` |
+| `pad` | a mode other than `"constant"`, `"edge"`, `"reflect"`, `"symmetric"` and `"wrap"` |
+| `cross` | vectors of two elements |
+| `eigh` | `UPLO="U"` |
+
 Operators: `+ - * / ** % @`, `abs`, every kind of index, item assignment and the in-place forms. `np.array([v1, v2])`
 of scalar Values serves for arithmetic and `sum`; `np.stack` serves for the rest.
 """

@@ -122,6 +122,9 @@ for source in """x.sum(1); x.mean((0, 1)); x.prod(-1); x.max(); x.min(0); x.var(
     written(x, lambda a: np.fill_diagonal(a, x[0, 1])); written(x, lambda a: np.multiply(a, x, out=a))
     x.astype(x.dtype, copy=False); np.sum(x, 0, out=None); stored(x, slice(0), 1.0)
     added(x, [0, 0], x[1:]); np.linspace(x[0], x[1, 0], 3); np.linspace(0, x[0, 0], 4, endpoint=False)
+    np.linspace(x[0], x[1], 3, axis=1); np.linspace(x[0], 2, 3, retstep=True)[1]; np.cumsum(x, 1, x.dtype)
+    np.quantile(x, [[0.1], [0.9]], 1, keepdims=True); np.mean(x, 0, x.dtype); np.full_like(x, x[0] ** 2)
+    written(x, lambda a: np.fill_diagonal(a, x[0, :2] ** 2)); np.ldexp(x, np.int8([1, -2, 3, 0]))
     np.einsum('ij->j', x); np.einsum('ji', x); np.einsum('ii', x[:, 1:]); np.einsum('ii->i', x[:, 1:])
     """.strip().replace("\n", ";").split(";"):  # fmt: skip
     row(source.strip(), (3, 4))
@@ -152,6 +155,7 @@ for shapes in [((3,), (3,)), ((2, 3), (3,)), ((3,), (3, 2)), ((2, 3), (3, 4)), (
     row("x @ y", *shapes)
     row("np.dot(x, y)", *shapes)
 row("np.dot(x, y)", (), (2,))
+row("np.nansum(np.dot(x, gappy(y)))", (), (3,))
 row("np.matmul(x, y)", (2, 3), (3,))
 for mode in ["full", "same", "valid"]:
     for shapes in [((5,), (2,)), ((3,), (6,)), ((3,), (3,))]:

@@ -1,5 +1,16 @@
 """The operations, a file for each family. Importing them fills the table of NumPy's dispatch."""
 
-from . import discrete, elementwise, indexing, linalg, products, reductions, shapes, special
+from . import curves, discrete, elementwise, indexing, linalg, products, reductions, shapes, special, statistics
 
-__all__ = ["discrete", "elementwise", "indexing", "linalg", "products", "reductions", "shapes", "special"]
+__all__ = [
+    "curves",
+    "discrete",
+    "elementwise",
+    "indexing",
+    "linalg",
+    "products",
+    "reductions",
+    "shapes",
+    "special",
+    "statistics",
+]

@@ -14,8 +14,9 @@ from ..engine.dispatch import SUPPORTED
 from ..engine.fixed import note_zero_sign
 from ..engine.operations import define
 from ..engine.traits import Native, Pattern, Use
-from ..engine.value import Value, as_value, data_of, node_of, read, wrap
+from ..engine.value import Value, as_value, data_of, node_of, wrap
 from .define import Function, implements, ufunc
+from .rehearsal import in_dtype, plain, with_plain
 
 _function: Any
 for _function, _operator, _symbol in [
@@ -69,7 +70,7 @@ def _without_gradient(function: Any, arrays: int, **traits: Any) -> Any:
         if len(args) != arrays:
             options = dict(signature.bind(*args, **options).arguments)
             args = tuple(options.pop(name) for name in list(options)[:arrays])
-        return apply(op, args, {name: read(option) for name, option in options.items()})
+        return apply(op, args, {name: plain(option) for name, option in options.items()})
 
     SUPPORTED[function] = run
     return op
@@ -98,7 +99,7 @@ ALL_FINITE = define(
 
 def _on_plain_data(function: Any) -> Function:
     """For results whose shape or type depends on the numbers, and which so cannot be recorded."""
-    return lambda *args, **options: function(*map(read, args), **{name: read(each) for name, each in options.items()})
+    return lambda *args, **options: with_plain(function, *args, **options)
 
 
 def _about_layout(function: Any) -> Function:
@@ -106,7 +107,7 @@ def _about_layout(function: Any) -> Function:
 
 
 def _like(function: Any) -> Function:
-    return lambda a, *args, **options: wrap(function(data_of(a), *args, **options)[()])
+    return lambda a, *args, **options: wrap(with_plain(function, data_of(a), *args, **options)[()])
 
 
 for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.allclose, np.array_equal):
@@ -119,5 +120,13 @@ SUPPORTED[np.ones_like] = _like(np.ones_like)
 
 
 @implements(np.full_like)
-def full_like(a: Value, fill_value: Any, dtype: Any = None, shape: Any = None) -> Array:
-    return (np.zeros_like(a, dtype, shape=shape) + as_value(fill_value)).astype(dtype or a.dtype)
+def full_like(
+    a: Value, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+) -> Array:
+    blank = np.zeros_like(a, dtype, order, subok, shape)
+    if type(fill_value) in (int, float):
+        return wrap(np.full_like(data_of(blank), fill_value)[()])
+    fill = in_dtype(as_value(fill_value), blank.dtype)
+    while fill.ndim > blank.ndim and len(fill) == 1:
+        fill = fill[0]
+    return as_value(np.broadcast_to(fill, blank.shape).copy())

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.core import Array
+from ..engine.core import Array, pull
 from ..engine.dispatch import METHODS, SUPPORTED
 from ..engine.errors import BroadcastWarning, warn
 from ..engine.mode import MODE
 from ..engine.traits import Cost, Native, Use
 from ..engine.value import Value, is_on_purpose, node_of
-from .define import Operation, arraylike, elementwise, floating, implements, ufunc
+from .define import Operation, arraylike, elementwise, floating, implements, operation, ufunc
 from .discrete import sign
+from .rehearsal import common_dtype, in_dtype, rehearse
 from .typed import activation
 
 _ZERO = np.float64(0)
@@ -78,10 +79,18 @@ _as_in_numpy(
 )  # fmt: skip
 ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y), reads=("", "out x y"))
 SUPPORTED[np.divmod] = lambda x, y: (np.floor_divide(x, y), np.remainder(x, y))
-SUPPORTED[np.modf] = lambda x: (x - np.trunc(x), np.trunc(x))
-SUPPORTED[np.ldexp] = lambda x, n: x * np.exp2(n).astype(x.dtype)
-SUPPORTED[np.deg2rad] = SUPPORTED[np.radians] = lambda x: x * (math.pi / 180)
-SUPPORTED[np.rad2deg] = SUPPORTED[np.degrees] = lambda x: x * (180 / math.pi)
+_fractional_part = elementwise("fractional_part", lambda x: np.modf(x)[0], lambda g, out, x: g, reads="")
+_whole_part = elementwise("whole_part", lambda x: np.modf(x)[1])
+SUPPORTED[np.modf] = lambda x: (_fractional_part(x), _whole_part(x))
+ufunc(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None, reads="y", overflows=True)
+
+
+def _scaling(function: np.ufunc, factor: float) -> Operation:
+    return ufunc(function, lambda g, out, x: g * factor, reads="", native=f"{{0}} * {factor!r}", cost=CHEAP)
+
+
+SUPPORTED[np.radians] = _scaling(np.deg2rad, math.pi / 180)
+SUPPORTED[np.degrees] = _scaling(np.rad2deg, 180 / math.pi)
 
 
 @implements(np.subtract)
@@ -130,10 +139,14 @@ def _is_settled(out: Array, x: Array, y: Array) -> Array:
     return ((x == 0) | np.isinf(x)) & (out != 1)
 
 
+LONGEST_PRODUCT = 8
+"""Up to this exponent a power is multiplied out. Each factor adds a rounding, so higher ones would lose digits."""
+
+
 def _simple_power(use: Use) -> str:
     """The formula for a constant exponent that needs no logarithm, if it is one."""
     exponent = use.args[1].value
-    if use.args[1].shape or exponent not in (0.5, *range(-1, 9)):
+    if use.args[1].shape or exponent not in (0.5, *range(-1, LONGEST_PRODUCT + 1)):
         return ""
     return {0.5: "np.sqrt({0})", -1: "1.0 / {0}", 0: "1.0"}.get(exponent) or " * ".join(["{0}"] * int(exponent))
 
@@ -149,7 +162,12 @@ power = ufunc(
     hint=_POWER_HINT, native=Native(lambda use: (_simple_power(use) or "{0} ** {1}").format(*use.operands)),
     cost=lambda use: CHEAP if _simple_power(use) else SLOW,
 )  # fmt: skip
-SUPPORTED[np.float_power] = lambda x, y: power(arraylike(x).astype(float), y)
+_float_power = ufunc(
+    np.float_power, _power_by_base, _power_by_exponent,
+    notation="{0} ** {1}", reads=("x y", "out x y"), absorbs=_is_settled, overflows=True, hint=_POWER_HINT,
+    native="{0} ** {1}", cost=SLOW,
+)  # fmt: skip
+SUPPORTED[np.float_power] = lambda x, y: _float_power(in_dtype(arraylike(x), float), y)  # so its rules are in float64
 square = ufunc(np.square, lambda g, out, x: g * 2 * x, reads="x", native="{0} * {0}", cost=CHEAP)
 sqrt = _as_in_numpy(np.sqrt, lambda g, out, x: g / (2 * out), reads="out", hint=_ROOT_HINT)
 _as_in_numpy(np.cbrt, lambda g, out, x: g / (3 * out * out), reads="out")
@@ -299,15 +317,19 @@ METHODS[Value.relu] = _relu = elementwise(
     "relu", _rectified, lambda g, out, x: g * step(x, 0),
     drops=True, tie=lambda out, x: x == 0, reads="x", native="select({0} < 0.0, 0.0, {0})", cost=CHEAP,
 )  # fmt: skip
-SUPPORTED[np.fabs] = absolute = ufunc(
-    np.absolute, lambda g, out, x: g * sign(x),
-    tie=lambda out, x: x == 0, reads="x", notation="abs({0})", native="abs({0})", cost=CHEAP,
-)  # fmt: skip
+for _absolute in (np.absolute, np.fabs):  # of which the second turns integers into floats
+    ufunc(
+        _absolute, lambda g, out, x: g * sign(x),
+        tie=lambda out, x: x == 0, reads="x", notation="abs({0})", native="abs({0})", cost=CHEAP,
+    )  # fmt: skip
 _as_in_numpy(
     np.hypot, lambda g, out, x, y: g * (x / nonzero(out)), lambda g, out, x, y: g * (y / nonzero(out)),
     tie=lambda out, x, y: out == 0, reads=("out x", "out y"),
 )  # fmt: skip
-SUPPORTED[np.copysign] = lambda x, y: absolute(x) * np.where(np.signbit(y), np.float32(-1), np.float32(1))
+_as_in_numpy(
+    np.copysign, lambda g, out, x, y: g * (sign(floating(x)) * sign(out)), lambda g, out, x, y: None,
+    tie=lambda out, x, y: x == 0, reads=("out x", ""),
+)  # fmt: skip
 SUPPORTED[np.fmax] = lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, maximum(x, y)))
 SUPPORTED[np.fmin] = lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, minimum(x, y)))
 
@@ -360,30 +382,67 @@ def where(condition: Array, *choices: Array) -> Array:
     return choice(condition if condition.dtype == bool else condition != 0, *choices)
 
 
+def _adaptable(data: Any) -> Array:
+    """`arraylike`, except that a Python number stays one, and so takes the dtype of the arrays it meets."""
+    return data if type(data) in (int, float) else arraylike(data)
+
+
 @implements(np.select)
 def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
-    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        default = where(condition, choice, default)
-    return default
+    conditions = [arraylike(condition) for condition in condlist]
+    *choices, result = map(_adaptable, (*choicelist, default))
+    if len(conditions) != len(choices):
+        raise ValueError(f"there are {len(conditions)} conditions for {len(choices)} choices")
+    if any(condition.dtype != bool for condition in conditions):
+        raise TypeError("the conditions must be booleans: compare the numbers, as in `x != 0`")
+    *samples, fallback = (each if type(each) in (int, float) else each.dtype.type() for each in (*choices, result))
+    dtype = np.select([np.True_] * len(samples), samples, fallback).dtype
+    result = in_dtype(arraylike(result), dtype)
+    for condition, chosen in zip(conditions[::-1], choices[::-1], strict=True):
+        result = where(condition, in_dtype(arraylike(chosen), dtype), result)
+    return result
+
+
+def _binding(a: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """The bounds, with None for a Python integer that is beyond all that the dtype of `a` can hold."""
+    if a.dtype.kind in "iu":
+        limits = np.iinfo(a.dtype)
+        if type(low) is int and low <= limits.min:
+            low = None
+        if type(high) is int and high >= limits.max:
+            high = None
+    return low, high
 
 
 @implements(np.clip)
 def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None) -> Array:
-    low, high = a_min if min is None else min, a_max if max is None else max
-    a = copy(a) if low is None else maximum(a, low)
+    a = arraylike(a)
+    low, high = _binding(a, a_min if min is None else min, a_max if max is None else max)
+    if low is None:
+        return np.positive(a) if high is None else minimum(a, high)
     if high is None:
-        return a
-    a = minimum(a, high)
-    pinned = low is not None and np.equal(low, high)  # then both sides are flat
+        return maximum(a, low)
+    low, high = _adaptable(low), _adaptable(high)
+    a = in_dtype(a, common_dtype(a, low, high))
+    a = minimum(maximum(a, low), high)
+    pinned = np.equal(low, high)  # then both sides are flat
     return where(pinned & (a == a), high, a) if np.any(pinned) else a
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Array, *, nan: Array = 0.0, posinf: Array = None, neginf: Array = None) -> Array:
-    largest = float(np.finfo(np.result_type(x.dtype, 0.5)).max)
-    x = where(x == np.inf, largest if posinf is None else posinf, x)
-    x = where(x == -np.inf, -largest if neginf is None else neginf, x)
-    return where(np.isnan(x), nan, x)
+def nan_to_num(x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None) -> Array:
+    if x.dtype.kind != "f":
+        return x.copy() if copy else x
+    limits, result = np.finfo(x.dtype), x
+    for found, given, default in [(np.isnan(x), nan, 0.0), (x == np.inf, posinf, limits.max),
+                                  (x == -np.inf, neginf, limits.min)]:  # fmt: skip
+        result = where(found, in_dtype(arraylike(default if given is None else given), x.dtype), result)
+    if result.shape != x.shape:
+        raise ValueError(f"the replacements do not fit shape {x.shape}")
+    if copy or not x.shape:
+        return result
+    x[...] = result
+    return x
 
 
 # Copies
@@ -403,16 +462,32 @@ _to_whole = elementwise(
     "truncate", lambda x, dtype: x.astype(dtype), native=Native(integers=_whole_from_whole, booleans="{0}", exact=True)
 )
 
+valued = operation(
+    "valued", lambda formula, value: value.copy(),
+    lambda g, out, formula, value: g, lambda g, out, formula, value: None,
+    notation="{0}", batch=pull,
+)  # fmt: skip
+"""NumPy's own `value`, with the slopes of a `formula` that equals it but for rounding and infinities.
+
+It claims to be neither elementwise nor linear: `engine/fixed.py` would run it, and take its result for data.
+"""
+
 SUPPORTED[np.real] = lambda val: val
 
 
 @implements(np.copy)
 def copy(a: Array, order: str = "K") -> Array:
+    if order != "K":
+        rehearse(np.copy, a, order)
     return _copy(arraylike(a))
 
 
 @implements(np.astype)
-def astype(x: Array, dtype: Any, *, copy: bool = True, casting: Any = "unsafe") -> Array:
+def astype(
+    x: Array, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Array:
+    if order != "K":
+        rehearse(np.copy, x, order)
     dtype = np.dtype(dtype)
     if dtype.kind not in "fiub":
         raise TypeError(f"a Value holds real numbers, and cannot be converted to {dtype}")

@@ -6,11 +6,12 @@ import numpy as np
 
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
-from ..engine.value import as_value
+from ..engine.value import as_value, refuse_to_drop
 from .batching import as_first_axis
 from .define import floating, implements, operation, several
 from .elementwise import mark_ties, where
-from .reductions import Axes, length, reduction
+from .reductions import Axes, length, of_nothing, reduction
+from .rehearsal import plain, rehearse
 
 _SINGULAR_HINT = "The matrix may be singular or not positive definite: adding a small multiple of `np.eye(n)` helps."
 _MAY_BE_SINGULAR: dict[str, Any] = {"hint": _SINGULAR_HINT, "raises": True, "batch": as_first_axis}
@@ -32,11 +33,19 @@ _log_det = operation(
 _det_sign = operation("det_sign", lambda a: np.linalg.slogdet(a)[0])
 
 
+WELL_CONDITIONED = 1e6
+"""Below this condition number an inverse keeps ten digits."""
+FEW_ROWS = 16
+"""Beyond this size minors are too slow for any matrix that has an inverse at all."""
+
+
 def _can_invert(a: Array) -> Any:
     """Whether det(a) * inv(a) is the better way to the cofactors. Minors are exact, but cost n**5."""
     if not a.size or not np.isfinite(a).all():
         return np.bool(not a.size)
-    return np.all(np.linalg.cond(a, 1) < 1e6 if a.shape[-1] <= 16 else np.linalg.slogdet(a)[0] != 0)
+    if a.shape[-1] <= FEW_ROWS:
+        return np.all(np.linalg.cond(a, 1) < WELL_CONDITIONED)
+    return np.all(np.linalg.slogdet(a)[0] != 0)
 
 
 def _det_rule(g: Array, out: Array, a: Array) -> Array:
@@ -66,10 +75,16 @@ def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
 _cholesky = operation("cholesky", np.linalg.cholesky, _cholesky_rule, reads="out", **_MAY_BE_SINGULAR)
 
 
+EQUAL_SINGULAR_VALUES = 1e-14
+"""Singular values this close, relatively, differ by the rounding of the SVD alone. They tie, and share."""
+ZERO_SINGULAR_VALUE = 1e-15
+"""A singular value this small beside the largest is a rounded 0: a tip, with slope 0."""
+
+
 def _singular_values_rule(g: Array, out: Array, a: Array) -> Array:
     left, _, right = np.linalg.svd(a, full_matrices=False)
-    equal = np.isclose(out[..., :, None], out[..., None, :], rtol=1e-14, atol=0)  # ties share, and zeros are tips
-    shared = (equal * g[..., None, :]).sum(-1) / equal.sum(-1) * (out > 1e-15 * out[..., :1])
+    equal = np.isclose(out[..., :, None], out[..., None, :], rtol=EQUAL_SINGULAR_VALUES, atol=0)
+    shared = (equal * g[..., None, :]).sum(-1) / equal.sum(-1) * (out > ZERO_SINGULAR_VALUE * out[..., :1])
     return (left * shared[..., None, :]) @ right
 
 
@@ -84,6 +99,8 @@ EQUAL_EIGENVALUES = 16
 def _eigh_rule(g: tuple[Array, Array], out: tuple[Array, Array], a: Array) -> Array:
     """The rule for a symmetric matrix, after Giles (2008)."""
     (by_values, by_vectors), (values, vectors) = g, out
+    if not a.size:
+        return by_vectors
     diagonal = np.eye(a.shape[-1], dtype=bool)
     gaps = values[..., None, :] - values[..., :, None]
     rounding = EQUAL_EIGENVALUES * np.finfo(a.dtype).eps * abs(values).max(-1, keepdims=True)[..., None]
@@ -114,7 +131,13 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
 
 SUPPORTED[np.linalg.inv] = lambda a: _inv(a)
 SUPPORTED[np.linalg.det] = lambda a: _det(a)
-SUPPORTED[np.linalg.cholesky] = lambda a, *, upper=False: _cholesky(a.mT).mT if upper else _cholesky(np.tril(a))
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Array, *, upper: bool = False) -> Array:
+    if a.ndim < 2:
+        raise np.linalg.LinAlgError(f"`cholesky` takes a matrix or a stack of them, not shape {a.shape}")
+    return _cholesky(a.mT).mT if upper else _cholesky(np.tril(a))
 
 
 class SlogdetResult(NamedTuple):
@@ -139,13 +162,16 @@ def _vector_norm(x: Array, ord: float, axis: Axes) -> Array:
     if abs(ord) == np.inf:
         return abs(x).max(axis) if ord > 0 else abs(x).min(axis)
     total = (x**ord if ord % 2 == 0 else abs(x) ** ord).sum(axis)
-    return mark_ties(where(total == 0, 0, total ** (1 / ord)), total == 0)
+    root = total ** (1 / ord)
+    return mark_ties(where(total == 0, 0, root), total == 0) if ord > 0 else root
 
 
 def _norm(x: Array, ord: Any, axis: Axes) -> Array:
+    if not x.size:
+        return of_nothing(np.linalg.norm, x, axis, ord=ord)
     axes = tuple(range(x.ndim)) if axis is None else axis
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2), ("f", 2)):
-        return length(x, axis)
+        return length(x, axis, as_numpy=True)
     if len(axes) == 1 and not isinstance(ord, str):
         return _vector_norm(x, ord, axis)
     if len(axes) != 2 or ord not in (1, -1, 2, -2, np.inf, -np.inf, "nuc"):
@@ -161,4 +187,9 @@ def _norm(x: Array, ord: Any, axis: Axes) -> Array:
 
 @implements(np.linalg.norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    if axis is not None:
+        rehearse(np.linalg.norm, x, axis=axis)
+        axis = axis if type(axis) is tuple else int(axis)
+    refuse_to_drop(ord, "serving as the order of a norm", "`(abs(x) ** p).sum() ** (1 / p)`")
+    ord = np.asarray(plain(ord)).item()  # a Python number leaves the dtype to `x`
     return reduction(lambda x, axis: _norm(x, ord, axis))(floating(x), axis, keepdims=keepdims)

@@ -15,8 +15,9 @@ from ..engine.mode import MODE
 from ..engine.traits import Pattern, Use
 from ..engine.value import as_value, node_of, note_view
 from .batching import as_first_axis, as_last_axis, one_by_one
-from .define import Function, arraylike, floating, implements, operation
-from .elementwise import mark_ties, multiply, subtract, where
+from .define import Function, arraylike, implements, operation
+from .elementwise import multiply, valued
+from .rehearsal import no_out
 from .shapes import diagonal, ravel, reshape
 
 
@@ -83,8 +84,8 @@ def matmul(a: Array, b: Array) -> Array:
     return result
 
 
-@implements(np.tensordot)
-def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+def _paired_off(a: Array, b: Array, axes: Any, times: Function) -> Array:
+    """The sum of products over pairs of axes, as one product of matrices by `times`."""
     a, b = as_value(a), as_value(b)
     of_a, of_b = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
     of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)
@@ -92,46 +93,72 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
         raise ValueError(f"shapes {a.shape} and {b.shape} do not match along axes {of_a} and {of_b}")
     a, b = np.moveaxis(a, of_a, range(-len(of_a), 0)), np.moveaxis(b, of_b, range(len(of_b)))
     rows, inner, columns = a.shape[: a.ndim - len(of_a)], math.prod(b.shape[: len(of_b)]), b.shape[len(of_b) :]
-    product = reshape(a, (math.prod(rows), inner)) @ reshape(b, (inner, math.prod(columns)))
+    product = times(reshape(a, (math.prod(rows), inner)), reshape(b, (inner, math.prod(columns))))
     return reshape(product, rows + columns).copy()
 
 
+_numpys_dot = operation("dot", lambda a, b: np.asarray(np.dot(a, b)))
+
+
 @implements(np.dot)
-def dot(a: Array, b: Array) -> Array:
-    dimensions = arraylike(a).ndim, arraylike(b).ndim
-    if 0 in dimensions:
-        return multiply(a, b)
-    return matmul(a, b) if dimensions[1] <= 2 else tensordot(a, b, (-1, -2))
+def dot(a: Array, b: Array, out: None = None) -> Array:
+    no_out(out)
+    a, b = arraylike(a), arraylike(b)  # here a Python number does not adapt to float32
+    if not a.ndim or not b.ndim:
+        result = multiply(a, b)
+    else:
+        result = matmul(a, b) if b.ndim <= 2 else _paired_off(a, b, (-1, -2), matmul)
+    if 1 in (a.size, b.size) and np.isnan(result).any():  # BLAS may take a single 0 times anything for 0
+        return valued(result, _numpys_dot(a, b))
+    return result
+
+
+@implements(np.tensordot)
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    return _paired_off(a, b, axes, dot)
 
 
 @implements(np.inner)
 def inner(a: Array, b: Array) -> Array:
-    return tensordot(a, b, (-1, -1) if arraylike(a).ndim and arraylike(b).ndim else 0)
+    a, b = arraylike(a), arraylike(b)
+    return dot(a, b.mT if a.ndim and b.ndim > 1 else b)
 
 
 def _outer(ufunc: np.ufunc) -> Function:
-    return lambda a, b: ufunc(as_value(a)[(..., *[None] * arraylike(b).ndim)], b)
+    return lambda a, b: ufunc(as_value(a)[(..., *[None] * arraylike(b).ndim)], arraylike(b))
 
 
 for _ufunc in (np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum):
     SUPPORTED[_ufunc.outer] = _outer(_ufunc)
 SUPPORTED[np.outer] = lambda a, b: ravel(as_value(a))[:, None] * ravel(as_value(b))
 SUPPORTED[np.vdot] = lambda a, b: ravel(as_value(a)) @ ravel(as_value(b))
-SUPPORTED[np.vecdot] = lambda a, b: np.einsum("...i,...i->...", a, b)
+
+
+@implements(np.vecdot)
+def vecdot(a: Array, b: Array) -> Array:
+    a, b = as_value(a), as_value(b)
+    if not a.ndim or a.shape[-1:] != b.shape[-1:]:  # `einsum` would broadcast a length of 1
+        raise ValueError(f"shapes {a.shape} and {b.shape} do not end in axes of one length")
+    return np.einsum("...i,...i->...", a, b)
 
 
 @implements(np.kron)
 def kron(a: Array, b: Array) -> Array:
     a, b = as_value(a), as_value(b)
-    pairs = list(zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape, strict=True))
-    product = reshape(a, [n for m, _ in pairs for n in (m, 1)]) * reshape(b, [n for _, m in pairs for n in (1, m)])
-    return reshape(product, [m * n for m, n in pairs])
+    ndim = max(a.ndim, b.ndim)
+    blocks, within = ((1,) * (ndim - each.ndim) + each.shape for each in (a, b))
+    left = np.expand_dims(reshape(a, blocks), tuple(range(1, 2 * ndim, 2)))  # their axes take turns
+    right = np.expand_dims(reshape(b, within), tuple(range(0, 2 * ndim, 2)))
+    return reshape(left * right, tuple(map(operator.mul, blocks, within)))
 
 
 @implements(np.cross)
 def cross(a: Array, b: Array) -> Array:
     a, b, after, before = as_value(a), as_value(b), (..., [1, 2, 0]), (..., [2, 0, 1])
-    if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
+    lengths = {a.shape[-1:], b.shape[-1:]}
+    if not lengths <= {(2,), (3,)}:
+        raise ValueError(f"a cross product takes vectors of three elements, not shapes {a.shape} and {b.shape}")
+    if (2,) in lengths:
         raise NotImplementedError("vectors that do not have three elements")
     return a[after] * b[before] - a[before] * b[after]
 
@@ -139,8 +166,12 @@ def cross(a: Array, b: Array) -> Array:
 # einsum
 
 
+LARGE_CONTRACTION = 1e6
+"""From this product of the operands' sizes on, the search for a path through BLAS repays its own time."""
+
+
 def _contract(*operands: Array, terms: tuple[str, ...], output: str) -> Array:
-    large = len(operands) > 1 and math.prod(map(np.size, operands)) > 1e6  # worth the search for a path through BLAS
+    large = len(operands) > 1 and math.prod(map(np.size, operands)) > LARGE_CONTRACTION
     return np.array(np.einsum(f"{','.join(terms)}->{output}", *operands, optimize=large))
 
 
@@ -182,6 +213,8 @@ def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
         raise ValueError(f"{subscripts!r} names {len(terms)} operands, but {len(arrays)} were given")
     hidden = [array.ndim - len(term) + 3 if "..." in term else 0 for term, array in zip(terms, arrays, strict=True)]
     spare = "".join(letter for letter in string.ascii_letters if letter not in subscripts)[: max(hidden)]
+    if arrow and spare and "..." not in output:
+        raise ValueError(f"the output of {subscripts!r} needs a `...` for the axes that have no name")
     if not arrow:
         uses = Counter("".join(terms))
         output = "..." + "".join(sorted(label for label in uses if uses[label] == 1))
@@ -203,44 +236,7 @@ def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
     return result
 
 
-# Polynomials, interpolation and convolution
-
-
-@implements(np.polyval)
-def polyval(p: Array, x: Array) -> Array:
-    x = as_value(x)
-    total = np.zeros_like(x)
-    for coefficient in as_value(p):
-        total = total * x + coefficient
-    return total
-
-
-@implements(np.linspace)
-def linspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True) -> Array:
-    width = as_value(subtract(stop, start))
-    fraction = np.linspace(0, 1, num, endpoint, dtype=np.result_type(width.dtype, 0.5)).reshape(-1, *[1] * width.ndim)
-    return start + width * fraction
-
-
-@implements(np.interp)
-def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
-    x, xp, fp = (floating(as_value(each)) for each in (x, xp, fp))
-    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
-        raise ValueError(f"xp and fp must be vectors of one length, not of shapes {xp.shape} and {fp.shape}")
-
-    def line(side: Any, before: Array, after: Array) -> Array:
-        end = np.clip(np.searchsorted(xp, x, side), 1, len(xp) - 1)
-        inside = fp[end - 1] + (x - xp[end - 1]) * ((fp[end] - fp[end - 1]) / (xp[end] - xp[end - 1]))
-        return where(before, fp[0], where(after, fp[-1], inside))
-
-    with np.errstate(invalid="ignore", divide="ignore"):  # from pieces that are not chosen
-        result = line("right", x < xp[0], x >= xp[-1])
-        if np.any(at_knot := np.isin(x, xp)):  # the mean of the two pieces that meet there
-            other = line("left", x <= xp[0], x > xp[-1])
-            result = mark_ties(where(other == other, (result + other) / 2, result), at_knot)
-    result = result if left is None else where(x < xp[0], left, result)
-    return result if right is None else where(x > xp[-1], right, result)
-
+# Convolution
 
 _convolve = operation(
     "convolve",
@@ -253,6 +249,8 @@ _convolve = operation(
 
 @implements(np.convolve)
 def convolve(a: Array, v: Array, mode: str = "full") -> Array:
+    if mode not in ("full", "same", "valid"):
+        raise NotImplementedError(f"mode={mode!r}")
     short, long = sorted((np.atleast_1d(as_value(v)), np.atleast_1d(as_value(a))), key=len)
     if mode != "same":
         return _convolve(long, short, mode=mode)

@@ -1,6 +1,7 @@
-"""Sums, extremes, statistics and running totals."""
+"""Sums, products, extremes, running totals and sorting."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from ..engine.core import Array, Node, pull
 from ..engine.dispatch import SUPPORTED
 from ..engine.memory import revised
 from ..engine.traits import Native, Pattern, Use
-from ..engine.value import as_value, detached, on_purpose
+from ..engine.value import as_value, detached
 from .batching import as_first_axis, as_last_axis
-from .define import Function, Operation, arraylike, floating, implements, operation
-from .elementwise import nonzero, where
+from .define import Function, Operation, floating, implements, operation
+from .elementwise import nonzero, valued, where
 from .indexing import scattered
+from .rehearsal import in_dtype, rehearse
 from .shapes import along, broadcast_to, concatenate, ravel, reshape
 
 Axes = tuple[int, ...] | None
@@ -30,7 +32,9 @@ def axes_of(a: Array, axis: Any) -> Axes:
 
 def kept_shape(shape: Shape, axis: Axes) -> Shape:
     """The shape of a reduction with `keepdims`."""
-    return tuple([1 if axis is None or each in axis else length for each, length in enumerate(shape)])
+    if axis is None:
+        return (1,) * len(shape)
+    return tuple([1 if each in axis else length for each, length in enumerate(shape)])
 
 
 def count(shape: Shape, axis: Axes) -> int:
@@ -38,30 +42,46 @@ def count(shape: Shape, axis: Axes) -> int:
     return math.prod(shape if axis is None else [shape[each] for each in axis])
 
 
-def _kept(reduced: Array, shape: Shape, axis: Axes) -> Array:
+def kept(reduced: Array, shape: Shape, axis: Axes) -> Array:
     """A reduction's result or gradient, made ready to broadcast against its input."""
     return reduced if axis is None else reduced.reshape(kept_shape(shape, axis))
 
 
 def _shared_out(g: Array, shape: Shape, axis: Axes) -> Array:
-    return g if axis is None else spread(_kept(g, shape, axis), shape)
+    return g if axis is None else spread(kept(g, shape, axis), shape)
 
 
-def reduction(reduce: Function, default: Any = None) -> Function:
-    """Give `reduce(a, axis=axes)` NumPy's usual keywords."""
+def reduction(reduce: Function, numpy: Function = np.sum, default: Any = None) -> Function:
+    """Give `reduce(a, axis=axes)` the usual keywords, with the meaning that they have in the function `numpy`."""
 
     def function(a: Array, axis: Any = default, dtype: Any = None, *, keepdims: bool = False) -> Array:
-        axis = axis if axis is None else axes_of(a, axis)
-        result = reduce(a if dtype is None else a.astype(dtype), axis=axis)
-        if dtype is not None:  # a sum widens truth values and small integers
-            result = result.astype(dtype, copy=False)
+        if axis is not None:
+            if type(axis) not in (int, tuple) or not a.ndim:  # some take a list, and some axis 0 of a single number
+                rehearse(numpy, a, axis=axis)
+            axis = axes_of(a, axis) if a.ndim else ()
+        if dtype is None:
+            result = reduce(a, axis=axis)
+        else:
+            rehearse(numpy, a, axis=axis, dtype=dtype)
+            result = in_dtype(reduce(in_dtype(a, dtype), axis=axis), dtype)  # a sum widens small integers
         return reshape(result, kept_shape(a.shape, axis)) if keepdims else result
 
     return function
 
 
+def without_dtype(function: Function) -> Function:
+    """For a `reduction` whose third argument in NumPy is not a dtype."""
+    return lambda a, axis=None, *, keepdims=False: function(a, axis, keepdims=keepdims)
+
+
+def of_nothing(numpy: Function, a: Array, axis: Axes, **options: Any) -> Array:
+    """A reduction of an empty array. That has no numbers to depend on, so NumPy can give the answer."""
+    answer = numpy(np.zeros(a.shape, a.dtype), axis=axis, **options)
+    return total(in_dtype(a, answer.dtype), axis=axis) + answer
+
+
 def _winners(out: Array, x: Array, axis: Axes) -> Array:
-    return (x == _kept(out, x.shape, axis)) | (x != x)
+    return (x == kept(out, x.shape, axis)) | (x != x)
 
 
 def _own_axes(node: Node, position: int) -> dict[str, Any]:
@@ -76,7 +96,7 @@ def _reducing(name: str, forward: Function, rule: Function, **traits: Any) -> Op
 def _extreme(name: str, pick: np.ufunc) -> Operation:
     def rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
         winners = _winners(out, x, axis)
-        return _kept(g / winners.sum(axis), x.shape, axis) * winners  # ties share equally
+        return kept(g / winners.sum(axis), x.shape, axis) * winners  # ties share equally
 
     tie = lambda out, x, axis: _winners(out, x, axis).sum(axis) > 1
     forward = lambda x, axis: pick.reduce(x, axis)
@@ -90,8 +110,19 @@ def _total_code(use: Use) -> str:
     return f"{use.hold(_REDUCE, 'add_up')}({use.operands[0]}, None)" if use.params["axis"] is None else ""
 
 
+def _mean(x: Array, axis: Axes) -> Array:
+    """NumPy adds up integers and float16 in a wider type."""
+    return add_up(x, axis) / count(x.shape, axis) if x.dtype.char in "df" else np.mean(x, axis)
+
+
+def _mean_rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
+    if g.dtype.char == "e":  # float16, in which a count of 65,520 is infinite
+        g = g.astype(np.float32)
+    return _shared_out(g / count(x.shape, axis), x.shape, axis)
+
+
 def _mean_code(use: Use) -> str:
-    is_plain = _total_code(use) and use.args[0].dtype == use.out.dtype
+    is_plain = _total_code(use) and use.args[0].dtype.char in "df"
     return f"{_total_code(use)} / {math.prod(use.args[0].shape)}" if is_plain else ""
 
 
@@ -100,31 +131,37 @@ total = _reducing(
     reads="", code=_total_code, native=Native("{0}", "{0}", combine="add"),
 )  # fmt: skip
 mean = _reducing(
-    "mean",
-    lambda x, axis: add_up(floating(x), axis) / count(x.shape, axis),
-    lambda g, out, x, axis: _shared_out(g / count(x.shape, axis), x.shape, axis),
+    "mean", _mean, _mean_rule,
     reads="", code=_mean_code, native=Native("{0}", combine="add", finish="{0} / {count}"),
 )  # fmt: skip
 _max, _min = _extreme("max", np.maximum), _extreme("min", np.minimum)
 euclidean = _reducing(
     "norm",
     lambda x, axis: np.sqrt(add_up(x * x, axis)),
-    lambda g, out, x, axis: _kept(g, x.shape, axis) * (x / _kept(nonzero(out), x.shape, axis)),
+    lambda g, out, x, axis: kept(g, x.shape, axis) * (x / kept(nonzero(out), x.shape, axis)),
     tie=lambda out, x, axis: out == 0, reads="out x", native=Native("{0} * {0}", combine="add", finish="np.sqrt({0})"),
 )  # fmt: skip
 
 
-def length(x: Array, axis: Axes) -> Array:
-    """The Euclidean length, with slope 0 at its tip, even where the squares overflow or vanish."""
+SAFE_POWER = 0.4
+"""A length within this power of the largest float, or of its inverse, has squares that neither overflow nor vanish."""
+
+
+def length(x: Array, axis: Axes, as_numpy: bool = False) -> Array:
+    """The Euclidean length, with slope 0 at its tip, even where the squares overflow or vanish.
+
+    There NumPy's length is infinite or 0. With `as_numpy` so is this one, and only the slopes are rescued.
+    """
     x = floating(x)
     with np.errstate(over="ignore", under="ignore"):
         plain = euclidean(x, axis=axis)
-    safe = float(np.finfo(x.dtype).max) ** 0.4
+    safe = float(np.finfo(x.dtype).max) ** SAFE_POWER
     if not x.size or ((plain > 1 / safe) & (plain < safe)).all():
         return plain
     scale = _max(abs(detached(x)), axis=axis)
     scale = where(np.isfinite(scale), nonzero(scale), 1)
-    return scale * euclidean(x / _kept(scale, x.shape, axis), axis=axis)
+    rescaled = scale * euclidean(x / kept(scale, x.shape, axis), axis=axis)
+    return valued(rescaled, detached(plain)) if as_numpy else rescaled
 
 
 # Running totals and products, along the first axis
@@ -175,18 +212,37 @@ _sort = operation(
 )  # fmt: skip
 
 
-def _along_one_axis(function: Function, home: int, default: int | None) -> Function:
-    def moved(a: Array, axis: int | None = default, *, kind: Any = None, stable: Any = None) -> Array:
-        if axis is None or not a.ndim:
-            a, axis = ravel(a), axis or 0
-        if normalize_axis_index(axis, a.ndim) == home % a.ndim:
-            return function(a)
-        return np.moveaxis(function(np.moveaxis(a, axis, home)), home, axis)
+def _along_one_axis(function: Function, a: Array, axis: Any, home: int) -> Array:
+    """Apply `function`, which works along the axis `home`, along `axis`."""
+    if axis is None or not a.ndim:
+        return function(ravel(a))
+    (axis,) = axes_of(a, axis) or ()
+    if axis == home % a.ndim:
+        return function(a)
+    return np.moveaxis(function(np.moveaxis(a, axis, home)), home, axis)
 
-    return moved
+
+def _running(function: Function, numpy: Function, default: int | None) -> Function:
+    def running(a: Array, axis: Any = default, dtype: Any = None) -> Array:
+        dtype = rehearse(numpy, a, axis, dtype).dtype
+        return in_dtype(_along_one_axis(function, in_dtype(a, dtype), axis, 0), dtype)
+
+    return running
 
 
-def _in_front(a: Array, axis: Axes) -> Array:
+SUPPORTED[np.cumsum] = _running(_cumsum, np.cumsum, None)
+SUPPORTED[np.cumprod] = _running(_cumprod, np.cumprod, None)
+SUPPORTED[np.add.accumulate] = _running(_cumsum, np.add.accumulate, 0)
+SUPPORTED[np.multiply.accumulate] = _running(_cumprod, np.multiply.accumulate, 0)
+
+
+@implements(np.sort)
+def sort(a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
+    rehearse(np.sort, a, axis, kind, order, stable=stable)
+    return _along_one_axis(_sort, a, axis, -1)
+
+
+def in_front(a: Array, axis: Axes) -> Array:
     """`a` with the axes to be reduced merged into its first."""
     if axis is None:
         return a if a.ndim == 1 else ravel(a)
@@ -194,107 +250,19 @@ def _in_front(a: Array, axis: Axes) -> Array:
     return reshape(moved, (count(a.shape, axis), *moved.shape[len(axis) :]))
 
 
-def _quantile(a: Array, q: float, axis: Axes) -> Array:
-    if not 0 <= q <= 1:
-        raise ValueError(f"a quantile lies between 0 and 1 (a percentile between 0 and 100), not at {q}")
-    ordered = np.sort(_in_front(floating(a), axis), 0)
-    below, weight = divmod(q * (len(ordered) - 1), 1)
-    result = ordered[int(below)] * (1 - weight) + ordered[int(below) + 1] * weight if weight else ordered[int(below)]
-    return where(np.isnan(ordered[-1]), ordered[-1], result)
+def _product(a: Array, axis: Axes) -> Array:
+    return _prod(in_front(a, axis))
 
 
-@implements(np.quantile)
-def quantile(a: Array, q: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    if np.ndim(q):
-        return np.stack([quantile(a, each, axis, keepdims=keepdims) for each in q])
-    return reduction(lambda a, axis: _quantile(a, float(q), axis))(as_value(a), axis, keepdims=keepdims)
-
-
-def _without_nan(a: Array, fill: float) -> Array:
-    return where(np.isnan(a), fill, a)
-
-
-def _present(a: Array, axis: Axes) -> Array:
-    return (~np.isnan(a)).sum(axis).astype(np.result_type(a.dtype, 0.5))
-
-
-def _nanmean(a: Array, axis: Axes) -> Array:
-    return total(_without_nan(a, 0), axis=axis) / _present(a, axis)
-
-
-def _nan_extreme(extreme: Function, worst: float) -> Function:
-    return lambda a, axis: where(_present(a, axis) > 0, extreme(_without_nan(a, worst), axis=axis), np.nan)
-
-
-def _prod_over(a: Array, axis: Axes) -> Array:
-    return _prod(_in_front(a, axis))
-
-
-_reduce: Any
-_functions: Any
-_ufunc: Any
-for _reduce, _functions, _ufunc in [
-    (total, [np.sum], np.add),
-    (mean, [np.mean], None),
-    (_max, [np.max, np.amax], np.maximum),
-    (_min, [np.min, np.amin], np.minimum),
-    (_prod_over, [np.prod], np.multiply),
-    (lambda a, axis: _max(a, axis=axis) - _min(a, axis=axis), [np.ptp], None),
-    (lambda a, axis: _quantile(a, 0.5, axis), [np.median], None),
-    (lambda a, axis: total(_without_nan(a, 0), axis=axis), [np.nansum], None),
-    (lambda a, axis: _prod_over(_without_nan(a, 1), axis), [np.nanprod], None),
-    (_nanmean, [np.nanmean], None),
-    (_nan_extreme(_max, -np.inf), [np.nanmax], None),
-    (_nan_extreme(_min, np.inf), [np.nanmin], None),
-]:
-    implements(*_functions)(reduction(_reduce))
-    if _ufunc:
-        SUPPORTED[_ufunc.reduce] = reduction(_reduce, default=0)
-
-SUPPORTED[np.cumsum], SUPPORTED[np.add.accumulate] = (_along_one_axis(_cumsum, 0, axis) for axis in (None, 0))
-SUPPORTED[np.cumprod], SUPPORTED[np.multiply.accumulate] = (_along_one_axis(_cumprod, 0, axis) for axis in (None, 0))
-SUPPORTED[np.sort] = _along_one_axis(_sort, -1, -1)
-SUPPORTED[np.percentile] = lambda a, q, axis=None, *, keepdims=False: quantile(
-    a, np.divide(q, 100), axis, keepdims=keepdims
-)
-
-
-def _spread(skip_nan: bool, root: bool) -> Function:
-    def of_axes(a: Array, axis: Axes, ddof: float) -> Array:
-        if skip_nan:
-            centred = where(np.isnan(a), 0, a - _kept(_nanmean(a, axis), a.shape, axis))
-            freedom = np.maximum(_present(a, axis) - ddof, 0)
-        else:
-            # Shifting by the first element changes nothing, except that equal elements centre to exactly 0.
-            shifted = floating(a) - detached(a)[tuple(map(slice, kept_shape(a.shape, axis)))]
-            centred = shifted - _kept(mean(shifted, axis=axis), a.shape, axis)
-            freedom = max(count(a.shape, axis) - ddof, 0)
-        return length(centred, axis) / freedom**0.5 if root else total(centred**2, axis=axis) / freedom
-
-    def function(a: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-        return reduction(lambda a, axis: of_axes(a, axis, ddof))(a, axis, dtype, keepdims=keepdims)
-
-    return function
-
-
-SUPPORTED[np.var], SUPPORTED[np.std] = _spread(False, False), _spread(False, True)
-SUPPORTED[np.nanvar], SUPPORTED[np.nanstd] = _spread(True, False), _spread(True, True)
-
-
-@implements(np.average)
-def average(
-    a: Array, axis: Any = None, weights: Array = None, returned: bool = False, *, keepdims: bool = False
-) -> Array:
-    a, axis = floating(as_value(a)), axes_of(arraylike(a), axis)
-    weights = np.ones_like(a) if weights is None else as_value(weights)
-    if weights.shape != a.shape:
-        if axis is None or weights.shape != tuple(a.shape[each] for each in axis):
-            raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape} along axis {axis}")
-        others = tuple(each for each in range(a.ndim) if each not in axis)
-        weights = broadcast_to(reshape(weights.transpose(np.argsort(axis)), kept_shape(a.shape, others)), a.shape)
-    weight = weights.sum(axis, keepdims=keepdims)
-    result = on_purpose((a * weights).sum(axis, keepdims=keepdims) / weight)
-    return (result, weight) if returned else result
+SUPPORTED[np.sum] = reduction(total, np.sum)
+SUPPORTED[np.prod] = reduction(_product, np.prod)
+SUPPORTED[np.add.reduce] = reduction(total, np.add.reduce, default=0)
+SUPPORTED[np.multiply.reduce] = reduction(_product, np.multiply.reduce, default=0)
+SUPPORTED[np.max] = SUPPORTED[np.amax] = without_dtype(reduction(_max, np.max))
+SUPPORTED[np.min] = SUPPORTED[np.amin] = without_dtype(reduction(_min, np.min))
+SUPPORTED[np.maximum.reduce] = reduction(_max, np.maximum.reduce, default=0)
+SUPPORTED[np.minimum.reduce] = reduction(_min, np.minimum.reduce, default=0)
+SUPPORTED[np.ptp] = without_dtype(reduction(lambda a, axis: _max(a, axis=axis) - _min(a, axis=axis), np.ptp))
 
 
 def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:
@@ -306,8 +274,10 @@ def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:
 def diff(a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None) -> Array:
     if n < 0:
         raise ValueError(f"the order of a difference cannot be negative, got {n}")
+    if n == 0:
+        return a
     a = as_value(a)
-    if n and (prepend is not None or append is not None):
+    if prepend is not None or append is not None:
         edge = kept_shape(a.shape, axes_of(a, axis))
         parts = [as_value(part) for part in (prepend, a, append) if part is not None]
         a = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
@@ -319,8 +289,12 @@ def diff(a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Ar
 
 @implements(np.trapezoid)
 def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
+    axis = operator.index(axis)
     later, earlier = _neighbours(as_value(y), axis)
     if x is not None:
         x = as_value(x)
-        dx = diff(x, axis=axis) if x.ndim > 1 else reshape(diff(x), (-1, *[1] * (later.ndim - 1 - axis % later.ndim)))
-    return (dx * (later + earlier) / 2).sum(axis)
+        dx = diff(x, axis=-1 if x.ndim == 1 else axis)
+        if x.ndim == 1:
+            axes_after = later.ndim - 1 - axis % later.ndim
+            dx = reshape(dx, (-1, *[1] * axes_after))
+    return (dx * (later + earlier) / 2.0).sum(axis)

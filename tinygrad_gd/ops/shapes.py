@@ -12,10 +12,13 @@ from ..engine.accumulation import stretched
 from ..engine.core import Array, pull
 from ..engine.dispatch import SUPPORTED
 from ..engine.traits import Pattern, Use
-from ..engine.value import Value, as_value, note_view, on_purpose
+from ..engine.value import as_value, data_of, note_view, on_purpose
 from .batching import as_last_axis
 from .define import Function, arraylike, elementwise, implements, operation
 from .elementwise import where
+from .rehearsal import no_out, plain, rehearse, with_plain
+
+_ONLY_INT = {int}
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -64,16 +67,24 @@ stacked = operation(
 
 
 def _as_shape(shape: Any) -> tuple[int, ...]:
-    return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    if type(shape) is int:
+        return (shape,)
+    if type(shape) is tuple and _ONLY_INT.issuperset(map(type, shape)):
+        return shape
+    lengths = tuple(shape) if np.iterable(shape) else (shape,)
+    if bool in map(type, lengths):
+        raise TypeError(f"a shape is made of integers, not of booleans as in {shape}")
+    return tuple(map(operator.index, lengths))
 
 
 @implements(np.reshape)
-def reshape(a: Array, shape: Any, order: str = "C") -> Array:
-    if order == "F":
-        return on_purpose(reshape(a.T, _as_shape(shape)[::-1]).T)
-    if order != "C":
-        raise NotImplementedError(f"order={order!r}")
-    return on_purpose(_reshape(a, shape=_as_shape(shape)))
+def reshape(a: Array, shape: Any, order: str | None = "C") -> Array:
+    shape = a.shape if shape is None else _as_shape(shape)
+    if order in ("C", "c", None):
+        return on_purpose(_reshape(a, shape=shape))
+    if order in ("F", "f"):
+        return on_purpose(reshape(a.T, shape[::-1]).T)
+    raise NotImplementedError(f"order={order!r}")
 
 
 @implements(np.ravel)
@@ -87,7 +98,7 @@ def transpose(a: Array, axes: Any = None) -> Array:
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Array, shape: Any) -> Array:
+def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
     return _broadcast(array, shape=_as_shape(shape))
 
 
@@ -125,7 +136,8 @@ def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Array], axis: int | None = 0) -> Array:
+def concatenate(arrays: Sequence[Array], axis: int | None = 0, out: None = None) -> Array:
+    no_out(out)
     parts = [as_value(array) for array in arrays]
     if axis is None:
         parts, axis = [ravel(part) for part in parts], 0
@@ -160,29 +172,42 @@ SUPPORTED[np.append] = lambda arr, values, axis=None: concatenate([arr, values],
 
 
 def _splitting(function: Any) -> Function:
-    def split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+        ary = arraylike(ary)
         axis = normalize_axis_index(axis, ary.ndim)
-        pieces = function(np.arange(ary.shape[axis]), indices_or_sections)
+        pieces = function(np.arange(ary.shape[axis]), plain(indices_or_sections))
         spans = [slice(piece[0], piece[-1] + 1) if len(piece) else slice(0) for piece in pieces]
         return [ary[along(axis, span)] for span in spans]
 
     return split
 
 
+def _splitting_along(function: Any, axis: int) -> Function:
+    def split(ary: Array, indices_or_sections: Any) -> Any:
+        ary = arraylike(ary)
+        rehearse(function, ary, 1)
+        return _split(ary, indices_or_sections, min(axis, ary.ndim - 1))
+
+    return split
+
+
 SUPPORTED[np.array_split] = _splitting(np.array_split)
 SUPPORTED[np.split] = _split = _splitting(np.split)
-SUPPORTED[np.vsplit] = lambda ary, indices_or_sections: _split(ary, indices_or_sections, 0)
-SUPPORTED[np.hsplit] = lambda ary, indices_or_sections: _split(ary, indices_or_sections, min(1, ary.ndim - 1))
-SUPPORTED[np.dsplit] = lambda ary, indices_or_sections: _split(ary, indices_or_sections, 2)
+for _axis, _function in enumerate((np.vsplit, np.hsplit, np.dsplit)):
+    SUPPORTED[_function] = _splitting_along(_function, _axis)
 
 # Rearranging
 
 
 def _gathering(function: Any) -> Function:
     """Let NumPy rearrange the elements' positions, then fetch the elements."""
-    return lambda a, *args, **kwargs: ravel(as_value(a))[
-        function(np.arange(np.size(a)).reshape(np.shape(a)), *args, **kwargs)
-    ]
+
+    def gather(a: Array, *args: Any, **kwargs: Any) -> Array:
+        a = as_value(a)
+        positions = with_plain(function, np.arange(a.size).reshape(a.shape), *args, **kwargs)
+        return ravel(a)[positions]
+
+    return gather
 
 
 for _function in (np.tile, np.repeat, np.rot90, np.delete):
@@ -201,22 +226,26 @@ SUPPORTED[np.fliplr] = lambda m: flip(m, 1)
 
 @implements(np.roll)
 def roll(a: Array, shift: Any, axis: Any = None) -> Array:
-    if axis is None:
-        return reshape(roll(ravel(a), shift, 0), a.shape).copy()
-    for steps, each in np.broadcast(shift, axis):
-        each = normalize_axis_index(each, a.ndim)
-        cut = -int(steps) % max(a.shape[each], 1)
-        a = concatenate([a[along(each, slice(cut, None))], a[along(each, slice(cut))]], each)
-    return a
+    rehearse(np.roll, a, shift, axis)
+    rolled, axis = (ravel(a), 0) if axis is None else (a, axis)
+    for steps, each in with_plain(np.broadcast, shift, axis):
+        each = normalize_axis_index(each, rolled.ndim)
+        cut = -int(steps) % max(rolled.shape[each], 1)
+        rolled = concatenate([rolled[along(each, slice(cut, None))], rolled[along(each, slice(cut))]], each)
+    return reshape(rolled, a.shape).copy() if rolled is a or rolled.ndim != a.ndim else rolled
 
 
 @implements(np.pad)
-def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
-    if mode in ("edge", "reflect", "symmetric", "wrap"):
-        return _gathering(np.pad)(array, pad_width, mode)
-    if mode != "constant":
-        raise NotImplementedError(f"mode={mode!r}")
-    fills = np.broadcast_to(arraylike(constant_values), (array.ndim, 2)).astype(array.dtype)
+def pad(array: Array, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
+    if mode in ("edge", "reflect", "symmetric", "wrap") and options.get("reflect_type", "even") == "even":
+        return _gathering(np.pad)(array, pad_width, mode, **options)
+    if mode != "constant" or isinstance(pad_width, dict):
+        raise NotImplementedError(f"mode={mode!r}, these widths and {sorted(options)}")
+    fills = arraylike(options.pop("constant_values", 0))
+    rehearse(np.pad, array, pad_width, constant_values=data_of(fills), **options)
+    if not array.ndim:
+        return array.copy()
+    fills, pad_width = np.broadcast_to(fills, (array.ndim, 2)).astype(array.dtype), plain(pad_width)
     for axis, widths in enumerate(np.broadcast_to(pad_width, (array.ndim, 2))):
         shapes = [(*array.shape[:axis], int(width), *array.shape[axis + 1 :]) for width in widths]
         before, after = (broadcast_to(fills[axis, side], shape) for side, shape in enumerate(shapes))
@@ -226,6 +255,7 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values
 
 @implements(np.diagonal)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    offset, axis1, axis2 = map(operator.index, (offset, axis1, axis2))
     a = np.moveaxis(a, (axis1, axis2), (-2, -1))
     rows = np.arange(max(-offset, 0), min(a.shape[-2], a.shape[-1] - offset))
     note_view(a, result := a[..., rows, rows + offset])
@@ -234,6 +264,7 @@ def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array
 
 @implements(np.diag)
 def diag(v: Array, k: int = 0) -> Array:
+    k = operator.index(k)
     if v.ndim == 2:
         return diagonal(v, k)
     if v.ndim != 1:
@@ -243,10 +274,17 @@ def diag(v: Array, k: int = 0) -> Array:
     return square
 
 
-def _lower(m: Array, k: int) -> Array:
-    return np.tri(m.shape[-2 if m.ndim > 1 else 0], m.shape[-1], k, bool)
+@implements(np.trace)
+def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
+    return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
 
 
-SUPPORTED[np.trace] = lambda a, offset=0, axis1=0, axis2=1: diagonal(a, offset, axis1, axis2).sum(-1)
-SUPPORTED[np.tril] = lambda m, k=0: where(_lower(m, k), m, 0)
-SUPPORTED[np.triu] = lambda m, k=0: where(_lower(m, k - 1), 0, m)
+def _triangle(function: Any) -> Function:
+    def keep(m: Array, k: int = 0) -> Array:
+        is_kept = function(np.ones(m.shape[-2:], bool), plain(k))
+        return where(is_kept, m, m.dtype.type(0))
+
+    return keep
+
+
+SUPPORTED[np.tril], SUPPORTED[np.triu] = _triangle(np.tril), _triangle(np.triu)

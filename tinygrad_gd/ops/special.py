@@ -13,7 +13,8 @@ from ..engine.traits import Cost
 from ..engine.value import detached
 from .define import Function, Operation, arraylike, elementwise, floating
 from .elementwise import expit, gap, logaddexp
-from .reductions import reduction
+from .reductions import Axes, of_nothing, reduction
+from .rehearsal import in_dtype, rehearse
 from .typed import activation
 
 
@@ -60,13 +61,27 @@ def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     return reduction(reduce)(arraylike(x), axis, keepdims=keepdims)
 
 
-SUPPORTED[np.logaddexp.reduce] = reduction(logsumexp, default=0)
-SCIPY_SPECIAL["expit"] = lambda x: expit(x)
-SCIPY_SPECIAL["log_expit"] = lambda x: -softplus(-x)
+def _logaddexp_over(a: Array, axis: Axes) -> Array:
+    if not a.size:
+        return of_nothing(np.logaddexp.reduce, a, axis)
+    dtype = rehearse(np.logaddexp.reduce, a, axis).dtype
+    return logsumexp(in_dtype(a, dtype), axis)
+
+
+SUPPORTED[np.logaddexp.reduce] = reduction(_logaddexp_over, np.logaddexp.reduce, default=0)
 
 
 def _scipy(name: str) -> Function:
     return lambda *args: getattr(import_module("scipy.special"), name)(*args)
+
+
+def _as_scipy_reads(x: Array) -> Array:
+    """SciPy computes in float32 or float64, and has its own rule for which of them other types become."""
+    return x if x.dtype.char in "df" else x.astype(rehearse(_scipy("expit"), x).dtype)
+
+
+SCIPY_SPECIAL["expit"] = lambda x: expit(_as_scipy_reads(x))
+SCIPY_SPECIAL["log_expit"] = lambda x: -softplus(-_as_scipy_reads(x))
 
 
 def _special(name: str, *rules: Any, **traits: Any) -> Operation:

@@ -1,0 +1,471 @@
+"""Generated calls of every supported function and method. To add a function, name it in a `takes` below."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+
+FLOATS = ["float64"] * 5 + ["float32"] * 2 + ["float16"]
+WHOLE = ["int64", "int8", "uint8", "int16", "uint64", "bool"]
+ORDINARY = [0.0, 1.0, 1.0, -1.0, 2.0, 0.5, -2.5, 3.0, 0.1, 7.25]
+SPECIAL = [np.nan, np.inf, -np.inf, -0.0, 0.0]
+LENGTHS = [0, 1, 1, 2, 2, 2, 3, 3, 3, 3, 4]
+
+
+class Draw:
+    """The arguments of one call. They share a shape, and mostly a dtype, so that they often fit together.
+
+    A parameter is drawn by the method of its name, unless its function's `takes` says otherwise.
+    """
+
+    def __init__(self, random, smooth):
+        """`smooth` asks for numbers that finite differences can work with."""
+        self.random = random
+        self.dtypes = ["float64"] * 20 + WHOLE if smooth else FLOATS + WHOLE
+        self.main_shape = self.lengths(self.one_of(0, 1, 1, 1, 2, 2, 2, 3))
+        self.main_dtype = self.one_of(*self.dtypes)
+        self.floats = self.one_of(ORDINARY, ORDINARY + SPECIAL, [1.0, *SPECIAL], ORDINARY + [-0.0] * 5)
+        if smooth:
+            self.floats = ORDINARY
+        self.side = self.one_of(0, 1, 2, 2, 3, 3)
+
+    def one_of(self, *choices):
+        return self.random.choice(choices)
+
+    def rarely(self):
+        return self.random.random() < 0.12
+
+    def lengths(self, ndim):
+        return tuple(self.one_of(*LENGTHS) for _ in range(ndim))
+
+    def filled(self, shape, dtype=None, floats=None):
+        dtype = np.dtype(dtype or self.one_of(self.main_dtype, self.one_of(*self.dtypes)))
+        if dtype.kind == "f":
+            pool = floats or self.floats
+        elif dtype.kind == "b":
+            pool = [False, True]
+        else:
+            limits = np.iinfo(dtype)
+            pool = [0, 1, 1, 2, 3, max(limits.min, -1), max(limits.min, -128), min(limits.max, 255)]
+        return np.array(self.random.choices(pool, k=int(np.prod(shape))), dtype).reshape(shape)
+
+    def array(self):
+        return self.filled(self.main_shape, self.main_dtype)
+
+    def alike(self):
+        """Mostly of the main shape."""
+        return self.unrelated() if self.rarely() else self.filled(self.main_shape)
+
+    def unrelated(self):
+        return self.or_python(self.filled(self.lengths(self.one_of(0, 1, 1, 2, 3))))
+
+    def operand(self):
+        """Mostly of a shape that broadcasts against the main one."""
+        if self.rarely():
+            return self.unrelated()
+        trailing = self.main_shape[self.one_of(0, 0, 1, 3) :]
+        return self.or_python(self.filled([self.one_of(n, n, n, 1) for n in trailing]))
+
+    def wide(self):
+        """An operand that may hold the largest and the smallest numbers of its type."""
+        operand = self.operand()
+        if isinstance(operand, np.ndarray) and operand.dtype.kind == "f" and self.rarely():
+            limits = np.finfo(operand.dtype)
+            return self.filled(operand.shape, operand.dtype, [limits.max, limits.min, limits.smallest_subnormal, 1])
+        return operand
+
+    def storable(self):
+        """Numbers that every dtype has room for. What the others are cast to depends on the processor."""
+        shape = self.one_of((), (), self.main_shape, self.main_shape[1:], self.main_shape[-1:])
+        stored = np.array(self.filled(shape, "float64", [0, 1, 2.5, 100]).astype(self.one_of(*self.dtypes)))
+        return stored if stored.ndim else self.or_python(stored)
+
+    def fitting(self):
+        """Always of a shape that broadcasts to the main one."""
+        return self.or_python(self.filled(self.main_shape[self.one_of(0, 1, 3) :]))
+
+    def or_python(self, array):
+        chance = 0.1 if array.ndim else 0.4
+        return array.tolist() if array.size and self.random.random() < chance else array
+
+    def number(self):
+        return self.or_python(self.filled(()))
+
+    def vector(self):
+        return self.unrelated() if self.rarely() else self.or_python(self.filled((self.side + 1,)))
+
+    def ascending(self):
+        return np.sort(self.filled((self.side + 1,), floats=[*ORDINARY, -np.inf, np.inf]))
+
+    def factor(self):
+        """Mostly with axes of one length, for products."""
+        shape = [self.one_of(*[self.side] * 6, 1, 3) for _ in range(self.one_of(0, 1, 1, 2, 2, 2, 3))]
+        return self.or_python(self.filled(shape))
+
+    def matrix(self):
+        if self.rarely():
+            return self.array()
+        matrix = self.filled((*self.lengths(self.one_of(0, 0, 1)), self.side, self.side))
+        return matrix if self.rarely() else matrix + np.eye(self.side, dtype=matrix.dtype) * matrix.dtype.type(20)
+
+    def arrays(self):
+        if self.rarely():
+            return self.array()
+        return self.one_of(list, tuple)([self.array(), *[self.alike() for _ in range(self.one_of(0, 1, 2))]])
+
+    def small(self):
+        if self.rarely():
+            return self.one_of(1.0, np.array(1), -4, 5, np.array(2, "uint8"))
+        return self.one_of(0, 1, 1, 2, -1, 3)
+
+    def smalls(self):
+        several = [self.one_of(0, 1, 1, 2, -1, 3) for _ in range(self.one_of(0, 1, 2, 2, 3))]
+        return self.one_of(self.small(), self.small(), several, tuple(several), np.array(several, int))
+
+    def indices(self):
+        positions = self.random.choices([0, 0, 0, 1, 1, -1, 2], k=27)
+        shape = self.one_of(self.main_shape, self.lengths(self.one_of(0, 1, 1, 2)))
+        dtype = self.one_of("int64", "int64", "int64", "int8", "uint8", "bool", "float64")
+        return self.or_python(np.resize(positions, shape).astype(dtype))
+
+    def axis(self):
+        ndim = len(self.main_shape)
+        if self.rarely() or not ndim:
+            return self.one_of(ndim, -ndim - 1, None, None, 0, -1, 0.0, np.array(0), (0,))
+        return self.random.randrange(-ndim, ndim)
+
+    def axes(self):
+        ndim = len(self.main_shape)
+        several = tuple(self.random.sample(range(ndim), self.random.randint(0, ndim)))
+        if self.rarely():
+            return self.one_of(list(several), (0, 0), (0, -1), (ndim,))
+        return self.one_of(self.axis(), self.axis(), several, None)
+
+    def permutation(self):
+        ndim = len(self.main_shape)
+        return (
+            self.axes() if self.rarely() else [n - self.one_of(0, ndim) for n in self.random.sample(range(ndim), ndim)]
+        )
+
+    def shape(self):
+        size = int(np.prod(self.main_shape))
+        if self.rarely():
+            return self.one_of(float(size), (float(size),), (-1, -1), (-2,), np.array([size]), None, (True, size))
+        return self.one_of(-1, size, (1, -1), self.main_shape[::-1], (2, *self.main_shape), [2, -1], (), (0, 2))
+
+    def dtype(self):
+        return self.one_of(None, float, "float32", np.float16, int, "int8", bool)
+
+    def flag(self):
+        return self.one_of(True, True, False)
+
+    def order(self):
+        return self.one_of("C", "C", "F", "F", "A", "K", "f", None, "?")
+
+    def out(self):
+        return None
+
+    def where(self):
+        return self.filled(self.main_shape, "bool")
+
+    def ddof(self):
+        return self.one_of(0, 1, 1, 2, 0.5, 9, -1, np.array(1))
+
+    a = x = m = array
+    keepdims = flag
+    k = offset = small
+    axis1 = axis2 = axis
+    initial = number
+
+
+def among(*choices):
+    return lambda draw: draw.one_of(*choices)
+
+
+def either(*kinds):
+    return lambda draw: draw.one_of(*kinds)(draw)
+
+
+class Signature(NamedTuple):
+    function: Callable
+    required: list[str]
+    optional: list[str]
+    """Those after a `*` go by keyword alone."""
+    kinds: dict[str, Callable]
+    operands: int
+    """NumPy comes to us if one of this many leading arguments is a Value."""
+    unsupported: Callable
+    """`(arguments by name) ->` whether a tracked Value may be refused."""
+
+    def draw(self, random, smooth):
+        """The arguments by name, and how many of them go by position."""
+        draw, names = Draw(random, smooth), list(self.required)
+        chance = draw.one_of(0.2, 0.5, 0.9)
+        for name in self.optional:
+            if name != "*" and random.random() < (0.05 if name in NEVER_SUPPORTED else chance):
+                names.append(name)
+        arguments = {name: (self.kinds.get(name) or getattr(Draw, name))(draw) for name in names}
+        in_order = sum(name == wanted for name, wanted in zip(names, self.required + self.optional, strict=False))
+        named = [place for place, name in enumerate(names) if not name.startswith("_")]
+        fewest = min(*named, in_order) if named else in_order
+        return arguments, draw.one_of(in_order, random.randint(fewest, in_order))
+
+
+NEVER_SUPPORTED = {"where", "initial"}
+SIGNATURES = {}
+
+
+def _method(name):
+    return lambda self, *args, **kwargs: getattr(self, name)(*args, **kwargs)
+
+
+def _find(name):
+    if name.startswith("."):
+        return operator.attrgetter(name[1:]) if name in ATTRIBUTES else _method(name[1:])
+    owners = {"special": scipy.special, "operator": operator}
+    first, *rest = name.split(".")
+    return reduce(getattr, rest, owners.get(first) or getattr(np, first))
+
+
+def takes(names, required, optional="", /, operands=1, unsupported=lambda given: False, **kinds):
+    """Parameters have NumPy's names and order. One that starts with `_` goes by position alone."""
+    for name in names.split():
+        kinds = {"_a": Draw.array, **kinds}
+        parameters = required.split()
+        if name.startswith("."):
+            parameters = ["_a", *parameters[1:]]
+        SIGNATURES[name] = Signature(_find(name), parameters, optional.split(), kinds, operands, unsupported)
+
+
+def given_any(*names):
+    return lambda given: any(given.get(name) is not None for name in names)
+
+
+def other_than(name, *supported):
+    return lambda given: given.get(name, supported[0]) not in supported
+
+
+def in_whole_numbers(given):
+    return np.dtype(given.get("dtype")).kind != "f"
+
+
+ATTRIBUTES = {".T", ".mT", ".shape", ".ndim", ".size", ".dtype"}
+D = Draw
+
+# Elementwise
+
+takes(
+    """invert logical_not isfinite isinf isnan signbit floor ceil trunc rint sign negative positive conjugate reciprocal
+    modf deg2rad radians rad2deg degrees square sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos
+    arctan sinh cosh tanh arcsinh arccosh arctanh absolute fabs special.expit special.log_expit special.psi
+    special.gammaln special.gamma special.logit special.erf special.erfc special.ndtr""",
+    "_x", "* dtype", _x=D.wide, unsupported=given_any("dtype"),
+)  # fmt: skip
+takes(
+    """less less_equal equal greater greater_equal not_equal bitwise_and logical_and bitwise_or logical_or bitwise_xor
+    logical_xor floor_divide add subtract multiply divide remainder fmod divmod power float_power logaddexp logaddexp2
+    arctan2 maximum minimum hypot copysign fmax fmin special.xlogy special.xlog1py add.outer subtract.outer
+    multiply.outer divide.outer power.outer maximum.outer minimum.outer operator.add operator.sub operator.mul
+    operator.truediv operator.floordiv operator.mod operator.pow operator.lt operator.le operator.eq operator.ne
+    operator.gt operator.ge operator.and_ operator.or_ operator.xor""",
+    "_x _y", operands=2, _x=D.wide, _y=D.wide,
+)  # fmt: skip
+takes("operator.neg operator.pos operator.abs operator.invert .conj .conjugate", "_a")
+takes("ldexp", "_x _n", operands=2, _x=D.wide, _n=either(D.operand, among(1030, -1080, 20, np.array([100], "int8"))))
+takes("where", "_condition _x _y", operands=3, _condition=either(D.where, D.operand), _x=D.operand, _y=D.operand)
+takes(
+    "select", "condlist choicelist", "default", operands=2, default=D.operand,
+    condlist=lambda d: [d.alike() if d.rarely() else d.where() for _ in range(d.side + d.rarely())],
+    choicelist=lambda d: [d.operand() for _ in range(d.side)],
+)  # fmt: skip
+BOUND = either(D.operand, D.operand, among(None, 1, 1.0, 300, -300))
+takes("clip", "a a_min a_max", "out", operands=3, a=D.operand, a_min=BOUND, a_max=BOUND)
+takes(".clip", "a min", "max out", min=either(D.operand, among(1, 1.0)), max=BOUND)
+takes(
+    "nan_to_num", "x", "copy nan posinf neginf",
+    copy=D.flag, nan=D.number, posinf=either(D.number, D.out), neginf=D.number,
+    unsupported=other_than("copy", True),
+)  # fmt: skip
+takes("real", "val", val=D.array)
+takes("copy .copy ravel .ravel .flatten", "a", "order", unsupported=other_than("order", "C", "F", "f", None))
+takes("astype", "_a _dtype", "* copy", _dtype=D.dtype, copy=D.flag)
+takes(".astype", "a dtype", "order casting * copy", casting=among("safe", "same_kind", "unsafe", "no"), copy=D.flag)
+
+# With no gradient
+
+takes("argmax argmin .argmax .argmin nanargmax nanargmin", "a", "axis out * keepdims")
+takes("argsort .argsort sort .sort", "a", "axis kind * stable", kind=among(None, "stable", "?"), stable=D.flag)
+takes("argpartition", "a kth", "axis", kth=D.smalls)
+takes("count_nonzero", "a", "axis * keepdims", axis=D.axes)
+takes("round around .round", "a", "decimals out", decimals=D.small)
+takes("isneginf isposinf iscomplexobj isrealobj", "x")
+takes("any all .any .all", "a", "axis * out keepdims where", axis=D.axes)
+takes(
+    "searchsorted", "a v", "side sorter", operands=2,
+    a=D.ascending, v=D.operand, side=among("left", "right"), sorter=lambda d: np.arange(d.side + 1),
+)  # fmt: skip
+takes("digitize", "x bins", "right", operands=2, x=D.operand, bins=either(D.ascending, D.vector), right=D.flag)
+takes(
+    "isclose allclose", "a b", "rtol atol equal_nan", operands=2,
+    b=D.operand, rtol=among(0.5, np.array(0.1)), atol=among(0, 1, np.array(0.5)), equal_nan=D.flag,
+)  # fmt: skip
+takes(
+    "isin", "element test_elements", "assume_unique invert", operands=2,
+    element=D.operand, test_elements=D.unrelated, assume_unique=D.flag, invert=D.flag,
+)  # fmt: skip
+takes("array_equal", "a1 a2", "equal_nan", operands=2, a1=D.array, a2=D.alike, equal_nan=D.flag)
+takes("nonzero .nonzero flatnonzero argwhere shape ndim .tolist " + " ".join(sorted(ATTRIBUTES)), "a")
+takes("size", "a", "axis")
+takes("result_type", "_a _b", operands=2, _b=either(D.number, D.array, among("float32", int)))
+takes(".item", "a", "_index", _index=D.small)
+takes("zeros_like ones_like", "a", "dtype order subok shape", subok=D.flag)
+takes("empty_like", "_a", "dtype order subok shape", subok=D.flag)
+takes("full_like", "a fill_value", "dtype order subok shape", fill_value=D.operand, subok=D.flag)
+
+# Moving elements about
+
+IN_MEMORY_ORDER = other_than("order", "C", "F", "f", None)
+takes("reshape .reshape", "_a _shape", "* order", _shape=D.shape, unsupported=IN_MEMORY_ORDER)
+takes("transpose", "a", "axes", axes=D.permutation)
+takes(".transpose", "a", "_axes", _axes=D.permutation)
+takes("broadcast_to", "array shape", "subok", array=either(D.array, D.operand), subok=D.flag)
+takes("squeeze .squeeze", "a", "axis", axis=D.axes)
+takes("expand_dims", "a axis", axis=D.axes)
+takes("atleast_1d atleast_2d atleast_3d broadcast_arrays", "_a", "_b", operands=2, _b=D.operand)
+takes("swapaxes", "a axis1 axis2")
+takes(".swapaxes", "a _first _second", _first=D.axis, _second=D.axis)
+takes("moveaxis", "a source destination", source=D.axes, destination=D.axes)
+takes("rollaxis", "a axis", "start", start=D.axis)
+takes("matrix_transpose", "_a")
+takes("concatenate", "_arrays", "axis out * dtype", _arrays=D.arrays, unsupported=given_any("dtype"))
+takes("stack", "arrays", "axis out * dtype", unsupported=given_any("dtype"))
+takes("vstack hstack dstack column_stack", "tup", tup=D.arrays)
+takes("append", "arr values", "axis", operands=2, arr=D.alike, values=D.alike)
+takes("array_split split", "ary indices_or_sections", "axis", ary=D.array, indices_or_sections=D.smalls)
+takes("vsplit hsplit dsplit", "ary indices_or_sections", ary=D.array, indices_or_sections=D.smalls)
+takes("tile", "A reps", operands=2, A=D.array, reps=D.smalls)
+takes("repeat .repeat", "a repeats", "axis", repeats=D.smalls)
+takes("rot90", "m", "k axes")
+takes("delete", "arr obj", "axis", operands=2, arr=D.array, obj=either(D.indices, D.smalls, among(slice(1, None))))
+takes("flip", "m", "axis", axis=D.axes)
+takes("flipud fliplr", "m")
+takes("roll", "a shift", "axis", shift=D.smalls, axis=D.axes)
+takes(
+    "pad", "array pad_width", "mode * constant_values",
+    pad_width=either(D.smalls, among(1, (1, 2), ((1, 0), (0, 2)))),
+    mode=among("constant", "constant", "edge", "reflect", "symmetric", "wrap", "mean"),
+    constant_values=either(D.number, among((1, 2.5), ((1, 2), (3, 4)), (1, 2, 3))),
+    unsupported=lambda given: given.get("mode") == "mean",
+)  # fmt: skip
+takes("diagonal .diagonal", "a", "offset axis1 axis2")
+takes("trace .trace", "a", "offset axis1 axis2 dtype out")
+takes("diag", "v", "k", v=D.array)
+takes("tril triu", "m", "k")
+takes("take .take", "a indices", "axis out mode", mode=among("raise", "wrap", "clip", "?"))
+takes("take_along_axis", "arr indices axis", operands=2, arr=D.array)
+INDEX = either(D.indices, D.where, D.small, among((), ..., None, slice(1, 3)))
+takes("operator.getitem", "_a _index", _index=INDEX)
+
+# Writing
+
+
+def into_whole_numbers(given):
+    """Which could not keep a gradient."""
+    return next(iter(given.values())).dtype.kind != "f"
+
+
+def writes(*names, **keywords):
+    takes(*names, unsupported=into_whole_numbers, **keywords)
+
+
+writes("fill_diagonal", "a val", "wrap", val=D.storable, wrap=D.flag)
+writes("add.at", "_a _indices _b", _indices=D.indices, _b=either(D.number, D.operand))
+writes(".fill", "a _value", _value=among(1, 2.5, -1, 300, True, np.array(0.5), np.array(3), np.arange(2)))
+writes("operator.setitem", "_a _index _new", _index=INDEX, _new=D.storable)
+writes(
+    "operator.iadd operator.isub operator.imul operator.itruediv operator.ifloordiv operator.imod operator.iand",
+    "_a _b", _a=lambda d: np.atleast_1d(d.array()), _b=D.fitting,
+)  # fmt: skip
+
+# Reductions
+
+takes("sum prod nansum nanprod .sum .prod", "a", "axis dtype out keepdims initial where", axis=D.axes)
+takes("mean nanmean .mean", "a", "axis dtype out keepdims * where", axis=D.axes)
+takes("max amax min amin nanmax nanmin .max .min", "a", "axis out keepdims initial", axis=D.axes)
+takes("ptp", "a", "axis out keepdims", axis=D.axes)
+takes("median", "a", "axis out overwrite_input keepdims", axis=D.axes, overwrite_input=among(False))
+takes(
+    "var std nanvar nanstd .var .std",
+    "a",
+    "axis dtype out ddof keepdims * where",
+    axis=D.axes,
+    unsupported=in_whole_numbers,
+)
+takes(
+    "add.reduce multiply.reduce maximum.reduce minimum.reduce logaddexp.reduce",
+    "_a", "axis dtype * keepdims initial", axis=D.axes,
+)  # fmt: skip
+takes("cumsum cumprod .cumsum .cumprod", "a", "axis dtype out")
+takes("add.accumulate multiply.accumulate", "_a", "axis dtype")
+for name, whole in [("quantile", 1), ("percentile", 100)]:
+    LEVELS = [0, whole, whole / 2, whole * 0.3, whole * 0.9, -1, np.nan, [], [0, whole / 4], [[whole / 2], [whole]]]
+    takes(
+        name, "a q", "axis out overwrite_input method keepdims", operands=2,
+        q=among(*LEVELS, np.array([0.25, 1]), np.array(0.5, "float32")), axis=D.axes, overwrite_input=among(False),
+        method=among("linear", "linear", "nearest"),
+        unsupported=lambda given: given.get("method") == "nearest" or type(given["q"]) is np.ndarray,
+    )  # fmt: skip
+takes(
+    "average", "a", "axis weights returned * keepdims",
+    axis=D.axes, weights=either(D.alike, D.vector), returned=D.flag,
+)  # fmt: skip
+takes("diff", "a", "n axis prepend append", n=D.small, prepend=either(D.number, D.alike), append=D.operand)
+takes("trapezoid", "y", "x dx axis", y=D.array, x=either(D.alike, D.vector), dx=D.operand)
+
+# Products and linear algebra
+
+takes("linalg.inv linalg.det linalg.slogdet", "a", a=D.matrix)
+takes("linalg.eigh", "a", "UPLO", a=D.matrix, UPLO=among("L", "l", "U", "?"), unsupported=other_than("UPLO", "L", "l"))
+takes("linalg.cholesky", "_a", "* upper", _a=D.matrix, upper=D.flag)
+takes("linalg.solve", "a b", operands=2, a=D.matrix, b=D.factor)
+takes(
+    "linalg.norm", "x", "ord axis keepdims",
+    ord=among(None, 0, 1, -1, 2, -2, 3, 4, 0.5, np.inf, -np.inf, "fro", "nuc"), axis=D.axes,
+)  # fmt: skip
+takes("matmul linalg.matmul operator.matmul inner vdot", "_x _y", operands=2, _x=D.factor, _y=D.factor)
+takes("vecdot", "_x _y", operands=2, _x=D.factor, _y=lambda d: np.asarray(d.factor()))
+takes("dot outer", "a b", "out", operands=2, a=D.factor, b=D.factor)
+takes(".dot", "a _b", _b=D.factor)
+takes("kron", "a b", operands=2, a=D.factor, b=D.factor)
+takes(
+    "tensordot", "a b", "axes", operands=2, a=D.factor, b=D.factor,
+    axes=among(0, 1, 1, 2, -1, (0, 0), (-1, 0), ([0, 1], [1, 0]), ([0], [0, 1]), (3, 0), ([0, 0], [0, 1]), 1.0),
+)  # fmt: skip
+TRIPLES = either(lambda d: d.filled((*d.lengths(d.one_of(0, 1)), 3)), lambda d: d.filled((3, 3)), D.factor)
+takes(
+    "cross", "a b", "* axis", operands=2, a=TRIPLES, b=TRIPLES,
+    unsupported=lambda given: "axis" in given or (2,) in (np.shape(given["a"])[-1:], np.shape(given["b"])[-1:]),
+)  # fmt: skip
+SUBSCRIPTS = """i,i ij,jk ij,j->i ...i,...i->... ii,i i,j->ji ij,ij-> ,i ...,... i...,i->i ij,jk->iik i,j->k i1,i iij,j
+    ...i,i-> Ba,aA ii ij ij->ji ii->i ...i->... i-> ij->... .i""".split()  # noqa: SIM905
+takes(
+    "einsum", "_subscripts _x", "_y * optimize", operands=3,
+    _subscripts=among(*SUBSCRIPTS), _x=D.factor, _y=D.factor, optimize=among(False),
+)  # fmt: skip
+takes("polyval", "p x", operands=2, p=either(D.vector, D.factor), x=D.operand)
+takes(
+    "linspace", "start stop", "num endpoint retstep dtype axis", operands=2,
+    start=D.operand, stop=D.operand, num=D.small, endpoint=D.flag, retstep=D.flag,
+)  # fmt: skip
+takes(
+    "interp", "x xp fp", "left right period", operands=3,
+    x=D.operand, xp=D.ascending, fp=D.vector, left=D.number, right=D.number, period=among(None, None, None, 2),
+    unsupported=given_any("period"),
+)  # fmt: skip
+takes(
+    "convolve", "a v", "mode", operands=2, a=D.vector, v=D.unrelated,
+    mode=among("full", "same", "valid", "?", 1), unsupported=other_than("mode", "full", "same", "valid"),
+)  # fmt: skip

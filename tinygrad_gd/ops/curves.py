@@ -1,0 +1,84 @@
+"""Polynomials, evenly spaced points and interpolation."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..engine.core import Array
+from ..engine.value import as_value
+from .define import arraylike, implements, operation
+from .elementwise import mark_ties, valued, where
+from .rehearsal import common_dtype, in_dtype
+
+
+@implements(np.polyval)
+def polyval(p: Array, x: Array) -> Array:
+    x = as_value(x)
+    total = np.zeros_like(x)
+    for coefficient in as_value(p):
+        total = total * x + coefficient
+    return total
+
+
+@implements(np.linspace)
+def linspace(
+    start: Array,
+    stop: Array,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    num = operator.index(num)
+    if num < 0:
+        raise ValueError(f"the number of points cannot be negative, got {num}")
+    ends = [end if type(end) in (int, float) else as_value(end) for end in (start, stop)]
+    working = common_dtype(*ends, 1.0)
+    start, stop = (in_dtype(as_value(end), working) for end in ends)
+    width, steps = stop - start, num - 1 if endpoint else num
+    step = width / steps if steps > 0 else np.nan
+    places = np.arange(num, dtype=working).reshape(num, *[1] * width.ndim)
+    has_step = steps > 0 and np.all(step != 0)  # a tiny one may have been rounded to 0
+    points = start + (places * step if has_step else places / max(steps, 1) * width)
+    if endpoint and num > 1:
+        points = where(np.arange(num).reshape(places.shape) == steps, stop, points)  # exactly
+    if axis != 0:
+        points = np.moveaxis(points, 0, axis)
+    if dtype is not None:
+        points = in_dtype(np.floor(points) if np.issubdtype(dtype, np.integer) else points, dtype)
+    return (points, step) if retstep else points
+
+
+_interpolated = operation("interp", lambda *inputs: np.asarray(np.interp(*inputs)))
+
+
+def _slope(x: Array, xp: Array, fp: Array, side: Any) -> Array:
+    """Of the piece on that side of `x`. Beyond the knots the function is flat."""
+    passed = np.searchsorted(xp, x, side)
+    start, end = np.maximum(passed - 1, 0), np.minimum(passed, len(xp) - 1)
+    is_inside = start != end
+    return where(is_inside, fp[end] - fp[start], 0) / where(is_inside, xp[end] - xp[start], 1)
+
+
+@implements(np.interp)
+def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
+    x, xp, fp = (in_dtype(as_value(each), np.float64) for each in (x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ValueError(f"xp and fp must be vectors of one length, not of shapes {xp.shape} and {fp.shape}")
+    if not np.all(xp[1:] >= xp[:-1]):  # then NumPy's answer depends on the order of its search
+        raise NotImplementedError("knots `xp` that are not in increasing order")
+    left = fp[0] if left is None else arraylike(left)
+    right = fp[-1] if right is None else arraylike(right)
+    value = _interpolated(x, xp, fp, left, right)
+
+    with np.errstate(invalid="ignore"):  # from pieces that are not chosen
+        knot = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)  # of a repeated one, the last
+        slope = _slope(x, xp, fp, "right")
+        at_knot = x == xp[knot]
+        if has_corners := bool(np.any(at_knot)):
+            slope = where(at_knot, (slope + _slope(x, xp, fp, "left")) / 2, slope)
+        line = fp[knot] + (x - xp[knot]) * slope
+    line = where(x < xp[0], left, where(x > xp[-1], right, line))
+    return valued(mark_ties(line, at_knot) if has_corners else line, value)
