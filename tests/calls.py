@@ -171,6 +171,10 @@ class Draw:
     def where(self):
         return self.filled(self.main_shape, "bool")
 
+    def mode_of_take(self):
+        modes = ["raise", "clip", "?"]
+        return self.one_of(*modes) if 0 in self.main_shape else self.one_of("wrap", *modes)  # NumPy would never return
+
     def ddof(self):
         return self.one_of(0, 1, 1, 2, 0.5, 9, -1, np.array(1))
 
@@ -266,13 +270,22 @@ takes(
 )  # fmt: skip
 takes(
     """less less_equal equal greater greater_equal not_equal bitwise_and logical_and bitwise_or logical_or bitwise_xor
-    logical_xor floor_divide add subtract multiply divide remainder fmod divmod power float_power logaddexp logaddexp2
+    logical_xor floor_divide add subtract multiply divide remainder fmod divmod float_power logaddexp logaddexp2
     arctan2 maximum minimum hypot copysign fmax fmin special.xlogy special.xlog1py add.outer subtract.outer
-    multiply.outer divide.outer power.outer maximum.outer minimum.outer operator.add operator.sub operator.mul
-    operator.truediv operator.floordiv operator.mod operator.pow operator.lt operator.le operator.eq operator.ne
+    multiply.outer divide.outer maximum.outer minimum.outer operator.add operator.sub operator.mul
+    operator.truediv operator.floordiv operator.mod operator.lt operator.le operator.eq operator.ne
     operator.gt operator.ge operator.and_ operator.or_ operator.xor""",
     "_x _y", operands=2, _x=D.wide, _y=D.wide,
 )  # fmt: skip
+
+
+def exponent(draw):
+    """No single 0.5 or 2. For those NumPy takes short cuts, in which `**` and `np.power` differ from each other."""
+    drawn = draw.wide()
+    return 3 if np.size(drawn) == 1 and np.ravel(drawn)[0] in (0.5, 2) else drawn
+
+
+takes("power power.outer operator.pow", "_x _y", operands=2, _x=D.wide, _y=exponent)
 takes("operator.neg operator.pos operator.abs operator.invert .conj .conjugate", "_a")
 takes("ldexp", "_x _n", operands=2, _x=D.wide, _n=either(D.operand, among(1030, -1080, 20, np.array([100], "int8"))))
 takes("where", "_condition _x _y", operands=3, _condition=either(D.where, D.operand), _x=D.operand, _y=D.operand)
@@ -364,7 +377,7 @@ takes("diagonal .diagonal", "a", "offset axis1 axis2")
 takes("trace .trace", "a", "offset axis1 axis2 dtype out")
 takes("diag", "v", "k", v=D.array)
 takes("tril triu", "m", "k")
-takes("take .take", "a indices", "axis out mode", mode=among("raise", "wrap", "clip", "?"))
+takes("take .take", "a indices", "axis out mode", mode=D.mode_of_take)
 takes("take_along_axis", "arr indices axis", operands=2, arr=D.array)
 INDEX = either(D.indices, D.where, D.small, among((), ..., None, slice(1, 3)))
 takes("operator.getitem", "_a _index", _index=INDEX)
@@ -382,7 +395,12 @@ def writes(*names, **keywords):
 
 
 writes("fill_diagonal", "a val", "wrap", val=D.storable, wrap=D.flag)
-writes("add.at", "_a _indices _b", _indices=D.indices, _b=either(D.number, D.operand))
+writes(
+    "add.at",
+    "_a _indices _b",
+    _indices=either(D.where, lambda d: np.ravel(d.indices())),
+    _b=either(D.number, D.operand),
+)
 writes(".fill", "a _value", _value=among(1, 2.5, -1, 300, True, np.array(0.5), np.array(3), np.arange(2)))
 writes("operator.setitem", "_a _index _new", _index=INDEX, _new=D.storable)
 writes(

@@ -264,9 +264,10 @@ def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise"
     axis = 0 if axis is None else normalize_axis_index(axis, np.ndim(a))
     casting = "same_kind" if type(indices) in _ARRAYS else "unsafe"  # NumPy reads a list as integers
     indices = arraylike(indices).astype(np.intp, casting=casting)
-    if 0 in a.shape[:axis]:  # there is no row to take from, and NumPy does not look at the indices
-        indices = np.zeros_like(indices)
-    elif mode != "raise":
+    before, after = a.shape[:axis], a.shape[axis + 1 :]
+    if 0 in before or (0 in after and mode != "raise"):  # nothing is taken, so no index is out of bounds
+        return a.reshape(before + indices.shape + after).copy()
+    if mode != "raise":
         indices = indices % a.shape[axis] if mode == "wrap" else np.clip(indices, 0, a.shape[axis] - 1)
     return getitem(a, along(axis, indices))
 

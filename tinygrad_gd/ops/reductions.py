@@ -206,10 +206,15 @@ _prod = operation(
     lambda g, out, x: g * (_before(np.cumprod(x, 0)) * _before(np.cumprod(x[::-1], 0))[::-1]),
     reads="x", batch=as_last_axis(),
 )  # fmt: skip
-_sort = operation(
-    "sort", np.sort, _sort_rule,
-    drops=True, tie=lambda out, x: out[..., 1:] == out[..., :-1], reads="out x", batch=_sort_batch,
-)  # fmt: skip
+
+
+def _sorting(name: str, forward: Function) -> Operation:
+    tie = lambda out, x: out[..., 1:] == out[..., :-1]
+    return operation(name, forward, _sort_rule, drops=True, tie=tie, reads="out x", batch=_sort_batch)
+
+
+_sort = _sorting("sort", np.sort)
+_stable_sort = _sorting("stable_sort", lambda x: np.sort(x, stable=True))  # which keeps 0.0 and -0.0 in their order
 
 
 def _along_one_axis(function: Function, a: Array, axis: Any, home: int) -> Array:
@@ -239,7 +244,8 @@ SUPPORTED[np.multiply.accumulate] = _running(_cumprod, np.multiply.accumulate, 0
 @implements(np.sort)
 def sort(a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
     rehearse(np.sort, a, axis, kind, order, stable=stable)
-    return _along_one_axis(_sort, a, axis, -1)
+    is_stable = stable or kind in ("stable", "mergesort")
+    return _along_one_axis(_stable_sort if is_stable else _sort, a, axis, -1)
 
 
 def in_front(a: Array, axis: Axes) -> Array:
