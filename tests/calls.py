@@ -454,7 +454,7 @@ takes(
     ord=among(None, 0, 1, -1, 2, -2, 3, 4, 0.5, np.inf, -np.inf, "fro", "nuc"), axis=D.axes,
 )  # fmt: skip
 takes("matmul linalg.matmul operator.matmul inner vdot", "_x _y", operands=2, _x=D.factor, _y=D.factor)
-takes("vecdot", "_x _y", operands=2, _x=D.factor, _y=lambda d: np.asarray(d.factor()))
+takes("vecdot", "_x _y", operands=2, _x=D.array, _y=either(D.array, lambda d: np.asarray(d.operand())))
 takes("dot outer", "a b", "out", operands=2, a=D.factor, b=D.factor)
 takes(".dot", "a _b", _b=D.factor)
 takes("kron", "a b", operands=2, a=D.factor, b=D.factor)
@@ -471,7 +471,8 @@ SUBSCRIPTS = """i,i ij,jk ij,j->i ...i,...i->... ii,i i,j->ji ij,ij-> ,i ...,...
     ...i,i-> Ba,aA ii ij ij->ji ii->i ...i->... i-> ij->... .i""".split()  # noqa: SIM905
 takes(
     "einsum", "_subscripts _x", "_y * optimize", operands=3,
-    _subscripts=among(*SUBSCRIPTS), _x=D.factor, _y=D.factor, optimize=among(False),
+    _subscripts=among(*SUBSCRIPTS), _y=D.factor, optimize=among(False),
+    _x=lambda d: d.factor() if d.side else d.filled((0, 0)),  # for `ii` of shape (0, 3) NumPy reads stray memory
 )  # fmt: skip
 takes("polyval", "p x", operands=2, p=either(D.vector, D.factor), x=D.operand)
 takes(

@@ -125,7 +125,8 @@ for source in """x.sum(1); x.mean((0, 1)); x.prod(-1); x.max(); x.min(0); x.var(
     np.linspace(x[0], x[1], 3, axis=1); np.linspace(x[0], 2, 3, retstep=True)[1]; np.cumsum(x, 1, x.dtype)
     np.quantile(x, [[0.1], [0.9]], 1, keepdims=True); np.mean(x, 0, x.dtype); np.full_like(x, x[0] ** 2)
     written(x, lambda a: np.fill_diagonal(a, x[0, :2] ** 2)); np.ldexp(x, np.int8([1, -2, 3, 0]))
-    np.sort(x, 0, 'stable'); np.einsum('ij->j', x); np.einsum('ji', x); np.einsum('ii', x[:, 1:]); np.einsum('ii->i', x[:, 1:])
+    np.sort(x, 0, 'stable')
+    np.einsum('ij->j', x); np.einsum('ji', x); np.einsum('ii', x[:, 1:]); np.einsum('ii->i', x[:, 1:])
     """.strip().replace("\n", ";").split(";"):  # fmt: skip
     row(source.strip(), (3, 4))
 for source in [

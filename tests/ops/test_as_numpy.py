@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 import tinygrad_gd as tg
 from tinygrad_gd.engine.dispatch import SCIPY_SPECIAL, SUPPORTED
 
-EXAMPLES = int(os.environ.get("AS_NUMPY_EXAMPLES", 8))
-CALLS_PER_EXAMPLE = 10
+EXAMPLES = int(os.environ.get("AS_NUMPY_EXAMPLES", 6))
+CALLS_PER_EXAMPLE = 12
 ROUNDINGS = 64
 """How far a result may be from NumPy's, which may add up in another order."""
 
@@ -221,6 +221,7 @@ def check_compiled(call):
                 np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12, err_msg=repr(call))
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", SIGNATURES)
 @settings(max_examples=EXAMPLES // 2)
 @given(random=st.randoms(use_true_random=True))

@@ -107,9 +107,14 @@ def test_the_steps_add_up_to_the_gradient(f):
             np.testing.assert_allclose(step.upstream * step.slope, step.product, atol=1e-12)
 
 
+def takes_floats(op):
+    """An input with no rule, as the exponent of `ldexp`, is a whole number."""
+    return op.rules and all(op.rules)
+
+
 @pytest.mark.parametrize("y", [0.4, 0.7, 1.3])
 @pytest.mark.parametrize(
-    "name", [name for name in PUBLIC if name in OPS and OPS[name].traits.elementwise and OPS[name].rules]
+    "name", [name for name in PUBLIC if name in OPS and OPS[name].traits.elementwise and takes_floats(OPS[name])]
 )
 def test_each_formula_gives_its_slope(name, y):
     special = pytest.importorskip("scipy.special")
