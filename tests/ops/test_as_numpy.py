@@ -221,7 +221,7 @@ def check_compiled(call):
                 np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12, err_msg=repr(call))
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", SIGNATURES)
 @settings(max_examples=EXAMPLES // 2)
 @given(random=st.randoms(use_true_random=True))
