@@ -415,9 +415,15 @@ def _binding(a: Array, low: Array, high: Array) -> tuple[Array, Array]:
 
 
 @implements(np.clip)
-def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None) -> Array:
+def clip(a: Array, a_min: Array = ..., a_max: Array = ..., *, min: Array = None, max: Array = None) -> Array:
+    if a_min is ... and a_max is ...:
+        a_min, a_max = min, max
+    elif a_min is ... or a_max is ...:
+        raise TypeError("`np.clip` takes both bounds: pass None for a side that has none")
+    elif min is not None or max is not None:
+        raise ValueError("give the bounds as `a_min` and `a_max`, or as `min` and `max`, but not both ways")
     a = arraylike(a)
-    low, high = _binding(a, a_min if min is None else min, a_max if max is None else max)
+    low, high = _binding(a, a_min, a_max)
     if low is None:
         return np.positive(a) if high is None else minimum(a, high)
     if high is None:

@@ -5,7 +5,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine.accumulation import add_up, spread
 from ..engine.core import Array, Node, pull
@@ -18,7 +18,7 @@ from .define import Function, Operation, floating, implements, operation
 from .elementwise import nonzero, valued, where
 from .indexing import scattered
 from .rehearsal import in_dtype, rehearse
-from .shapes import along, broadcast_to, concatenate, ravel, reshape
+from .shapes import along, broadcast_to, concatenate, ravel, reshape, whole_axes
 
 Axes = tuple[int, ...] | None
 Shape = tuple[int, ...]
@@ -27,7 +27,7 @@ Shape = tuple[int, ...]
 def axes_of(a: Array, axis: Any) -> Axes:
     if type(axis) is int:
         return (normalize_axis_index(axis, a.ndim),)
-    return None if axis is None else normalize_axis_tuple(axis, a.ndim)
+    return None if axis is None else whole_axes(axis, a.ndim)
 
 
 def kept_shape(shape: Shape, axis: Axes) -> Shape:

@@ -16,7 +16,7 @@ from ..engine.value import as_value, data_of, note_view, on_purpose
 from .batching import as_last_axis
 from .define import Function, arraylike, elementwise, implements, operation
 from .elementwise import where
-from .rehearsal import no_out, plain, rehearse, with_plain
+from .rehearsal import common_dtype, in_dtype, no_out, plain, rehearse, with_plain
 
 _ONLY_INT = {int}
 
@@ -24,6 +24,13 @@ _ONLY_INT = {int}
 def along(axis: int, index: Any) -> tuple[Any, ...]:
     """The index that applies `index` to the (non-negative) `axis`."""
     return (*[slice(None)] * axis, index)
+
+
+def whole_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+    """`axes` as non-negative integers. `True` is an integer to Python, but no axis to NumPy."""
+    if type(axes) in (tuple, list) and bool in map(type, axes):
+        raise TypeError(f"axes are integers, not booleans as in {axes}")
+    return normalize_axis_tuple(axes, ndim)
 
 
 def _as_method(name: str, setting: str) -> Callable[[Use], str]:
@@ -94,7 +101,7 @@ def ravel(a: Array, order: str = "C") -> Array:
 
 @implements(np.transpose)
 def transpose(a: Array, axes: Any = None) -> Array:
-    return _transpose(a, axes=tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim))
+    return _transpose(a, axes=tuple(range(a.ndim))[::-1] if axes is None else whole_axes(axes, a.ndim))
 
 
 @implements(np.broadcast_to)
@@ -139,8 +146,9 @@ def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
 def concatenate(arrays: Sequence[Array], axis: int | None = 0, out: None = None) -> Array:
     no_out(out)
     parts = [as_value(array) for array in arrays]
-    if axis is None:
-        parts, axis = [ravel(part) for part in parts], 0
+    if axis is None:  # then a Python number may be a part, and adapts to the others
+        dtype = common_dtype(*[each if type(each) in (int, float) else as_value(each) for each in arrays])
+        parts, axis = [ravel(as_value(in_dtype(part, dtype))) for part in parts], 0
     if len({part.ndim for part in parts}) > 1 or not parts[0].ndim:
         raise ValueError(f"cannot concatenate shapes {[part.shape for part in parts[:8]]}: `np.hstack` takes scalars")
     axis = normalize_axis_index(axis, parts[0].ndim)
@@ -168,7 +176,7 @@ SUPPORTED[np.vstack] = _joining(np.atleast_2d, 0)
 SUPPORTED[np.hstack] = _joining(np.atleast_1d, 1)
 SUPPORTED[np.dstack] = _joining(np.atleast_3d, 2)
 SUPPORTED[np.column_stack] = _joining(lambda a: a if a.ndim > 1 else reshape(a, (-1, 1)), 1)
-SUPPORTED[np.append] = lambda arr, values, axis=None: concatenate([arr, values], axis)
+SUPPORTED[np.append] = lambda arr, values, axis=None: concatenate([as_value(arr), as_value(values)], axis)
 
 
 def _splitting(function: Any) -> Function:

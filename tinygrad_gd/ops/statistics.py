@@ -125,10 +125,13 @@ SUPPORTED[np.nanmax], SUPPORTED[np.nanmin] = _nan_extreme(np.max, -np.inf), _nan
 
 def _deviations(a: Array, axis: Axes, ddof: float) -> tuple[Array, Array]:
     """Each element less the mean, and the degrees of freedom."""
-    # Shifting by the first element changes nothing, except that equal elements centre to exactly 0.
-    first = detached(a)[tuple(map(slice, kept_shape(a.shape, axis)))]
-    shifted = floating(a) - first
-    return shifted - kept(mean(shifted, axis=axis), a.shape, axis), max(count(a.shape, axis) - ddof, 0)
+    size = count(a.shape, axis)
+    if a.dtype == np.float16:  # NumPy adds these up as they are, and its sum may overflow
+        centre = _divided(total(a, axis=axis), np.intp(size))
+    else:  # shifting by the first element changes nothing, except that equal elements centre to exactly 0
+        a = floating(a) - detached(a)[tuple(map(slice, kept_shape(a.shape, axis)))]
+        centre = mean(a, axis=axis)
+    return a - kept(centre, a.shape, axis), max(size - ddof, 0)
 
 
 def _deviations_without_nan(a: Array, axis: Axes, ddof: float) -> tuple[Array, Array]:
