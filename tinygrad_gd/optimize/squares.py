@@ -66,14 +66,17 @@ def _squares_under(graph: LossGraph, top: Node) -> Squares | None:
             factor = weights[0].item() ** (1 / inner.power)
             return Squares(inner.residuals * np.sqrt(factor), inner.power, inner.multiple * factor)
 
-    pieces = []
+    pieces, totals = [], []
     for node, weight in zip(terms, weights, strict=True):
         term = _as_squares(graph, node)
         if term is None or not np.all(term.weights >= 0):
             return None
         total = np.broadcast_to(weight.reshape(term.shape) * term.weights, term.residuals.shape).ravel()
         pieces.append(_weighted(term.residuals.ravel(), total))
+        totals.append(total)
     multiple = np.prod([constant_factor(node) for node in chain(top) if node in linear])
+    if all((total == multiple / 2).all() for total in totals):  # a half that was written inside the sum
+        multiple /= 2
     return Squares(np.concatenate(pieces) if pieces[1:] else pieces[0], 1, float(multiple))  # type: ignore[arg-type]
 
 

@@ -251,9 +251,10 @@ class Estimation:
         check_fits("the rows' gradients", (rows.count, x.size))
         # A row's gradient is how the whole gradient changes with that row's weight.
         loss = Backpropagation(problem.objective).of_vector(problem.table.columns)
-        by_weight = lambda vector: grad(Rows(loss(vector)).reweighted)(np.ones(rows.count))
+        ones = {length: np.ones(length) for length in rows.groups(x.size)}
+        by_weight = lambda vector: grad(Rows(loss(vector)).reweighted)(ones)
         with using(tracking=False):
-            scores = data_of(jacobian(by_weight)(x))
+            scores = np.vstack([data_of(group) for group in jacobian(by_weight)(x).values()])
         unexplained = np.abs(self.gradient - scores.sum(0)) > 1e-6 * np.abs(scores).sum(0)
         if unexplained[self.free].any():
             warn(

@@ -108,17 +108,22 @@ class Rows:
             found *= constant_factor(node)
         return found
 
-    def reweighted(self, weights: Array) -> Array:
-        """The loss, had each row counted by its one of `weights`."""
+    def groups(self, parameters: int) -> list[int]:
+        """The numbers of rows in each set of data. A sum that is no longer than the `parameters` is a penalty."""
+        lengths = set(map(_summed_length, self.tail))
+        return sorted({self.count, *[length for length in lengths if length > parameters]})
+
+    def reweighted(self, weights: dict[int, Array]) -> Array:
+        """The loss, had each row counted by its one of `weights`, which has an array for each of the `groups`."""
 
         def rewrite(node: Node, operands: list[Array]) -> Array:
-            if _summed_length(node) == self.count:
+            length = _summed_length(node)
+            if length in weights:
                 position = tracked(node)[0]
                 shape = operands[position].shape
-                lined_up = weights.reshape(-1, *[1] * (len(shape) - shape.index(self.count) - 1))
-                operands[position] = operands[position] * (
-                    np.sqrt(lined_up) if node.op is reductions.euclidean.op else lined_up
-                )
+                lined_up = weights[length].reshape(-1, *[1] * (len(shape) - shape.index(length) - 1))
+                is_a_root = node.op is reductions.euclidean.op
+                operands[position] = operands[position] * (np.sqrt(lined_up) if is_a_root else lined_up)
             return run_again(node, operands)
 
         return self.graph.recomputed(self.tail, {}, rewrite)
