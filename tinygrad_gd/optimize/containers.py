@@ -54,6 +54,23 @@ class PandasLabels:
         return table.rename(self.name) if array.ndim == 1 else table
 
 
+class PandasCodes(PandasLabels):
+    """A Series of text, categories or dates. It is held as `codes`, so that it is cut by rows as numbers are."""
+
+    def __init__(self, column: Any) -> None:
+        super().__init__(column)
+        self.codes, self.distinct = column.array.factorize(use_na_sentinel=False)
+
+    def __call__(self, array: Array) -> Any:
+        return self.labels(len(array)).around(self.distinct.take(array)).rename(self.name)
+
+
+def _holds_numbers(column: Any) -> bool:
+    if column.dtype == object:
+        return not any(isinstance(cell, str) for cell in column)
+    return bool(column.dtype.kind in "biuf")
+
+
 class PolarsNames:
     """Puts an array into a polars Series or DataFrame like `table`."""
 
@@ -85,7 +102,7 @@ Container = PandasLabels | PolarsNames | XarrayDims | None
 def container_of(item: Any) -> Container:
     """What turns an array back into the user's kind of object. None if that is an array already."""
     if is_pandas(item):
-        return PandasLabels(item)
+        return PandasLabels(item) if item.ndim == 2 or _holds_numbers(item) else PandasCodes(item)
     if is_dask_table(item):
         return PandasLabels(item.head(0))
     if is_instance(item, "polars", "Series", "DataFrame"):

@@ -11,7 +11,16 @@ import numpy as np
 
 from ..engine.convert import is_instance
 from ..engine.value import Value, as_value, constant, data_of
-from .containers import Container, column_names, container_of, is_dask, is_dask_table, mispairing, numbers_in
+from .containers import (
+    Container,
+    PandasCodes,
+    column_names,
+    container_of,
+    is_dask,
+    is_dask_table,
+    mispairing,
+    numbers_in,
+)
 
 Columns = tuple[Value, ...]
 """The entries of `data`, or the same rows of each, as constants."""
@@ -97,6 +106,8 @@ class Table:
         self.rows = row_count(self.columns)
 
     def _entry(self, name: str, entry: Any) -> Any:
+        if isinstance(container := self.containers[name], PandasCodes):
+            entry = container.codes
         if isinstance(entry, np.matrix):
             raise TypeError(f"data[{name!r}] is an `np.matrix`, whose `*` is not an array's: pass `np.asarray` of it")
         try:
@@ -270,6 +281,9 @@ class Batches(Table):
         for batch in self.function():
             table = Table(batch)
             table.check_rows()
+            for name, container in table.containers.items():
+                if isinstance(container, PandasCodes):
+                    raise TypeError(f"a batch must hold numbers, but its {name!r} does not: give each value a code")
             if not self.names:
                 self.names, self.containers = table.names, table.containers
             if set(table.names) != set(self.names):

@@ -45,7 +45,7 @@ class Differences:
 
     def _plain(self, x: Arrays, columns: Arrays) -> float:
         try:
-            return self.objective.plain(x, *columns)
+            return self.objective.untraced(x, *columns)
         except (ArithmeticError, ValueError) as error:  # how `math.log` says what `np.log` says with a NaN
             self.refusal = error
             return np.nan

@@ -19,7 +19,7 @@ from .problem import Problem
 from .record import RunRecord
 from .result import ConvergenceWarning, Result
 from .rules import RULES, Arrays, Rate
-from .self_check import is_gradient_error, is_nan_when_plain, obstacle_in, other_slope, other_value
+from .self_check import is_gradient_error, obstacle_in, other_slope, other_value
 from .settings import SEARCHES, chosen
 from .start import check_start
 
@@ -180,7 +180,7 @@ class Job(NamedTuple):
         if idle:
             yield f"The loss never uses {', '.join(idle)}: remove it from start, or use it."
         ends = problem.parameters.point(x), problem.parameters.start
-        if problem.objective.zero_weights_win and any(is_nan_when_plain(problem, end) for end in ends):
+        if any(map(problem.needs_zero_weights, ends)):
             yield (
                 "As written the loss gives NaN, from 0 * inf, so terms that the data multiplies by zero were left out. "
                 "`tg.binary_cross_entropy` and `scipy.special.xlogy` never give that NaN."

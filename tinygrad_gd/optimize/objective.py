@@ -10,14 +10,17 @@ import numpy as np
 from ..engine.core import Array
 from ..engine.labelled import with_labels
 from ..engine.mode import QUIET, SKIPS_NAN, using, zero_weights_win
-from ..engine.value import Value, as_value, constant, data_of, detached
+from ..engine.value import Value, as_value, constant, data_of, detached, read
 from ..transforms import hessian, hvp, value_and_grad
 from ..tree import call_with, unflatten
-from .containers import Container, contained, labels_in, numbers_in
+from .containers import Container, PandasCodes, contained, labels_in, numbers_in
 from .parameters import Parameters
 from .rules import Arrays
+from .zero_weights import Dependent, dependent
 
 Loss = Callable[..., Any]
+Form = Callable[[Array, Container], Any]
+"""Makes an argument of the loss from an array."""
 
 
 @contextmanager
@@ -36,16 +39,22 @@ def as_plain(array: Array, container: Container) -> Any:
     return contained(data_of(array).copy(), container)
 
 
-def as_traced(array: Array, container: Container) -> Value:
+def as_traced(array: Array, container: Container) -> Any:
     """An argument of the traced call."""
+    if isinstance(container, PandasCodes):
+        return container(read(array))
     value = as_value(array)
     return with_labels(value, labels_in(container, value.shape)) if container else value
+
+
+def _as_dependent(array: Array, container: Container) -> Any:
+    return dependent(as_plain(array, container))
 
 
 def _one_number(loss: Any) -> Value:
     if loss is None or isinstance(loss, tuple | dict):
         raise ValueError(f"the loss must return one scalar, but returned {type(loss).__name__}")
-    loss = as_value(numbers_in(loss))
+    loss = as_value(np.asarray(loss) if isinstance(loss, Dependent) else numbers_in(loss))
     if loss.size != 1:
         raise ValueError(f"the loss must be a scalar, but has shape {loss.shape}: reduce it with `.sum()` or `.mean()`")
     return np.reshape(loss, ()) if loss.shape else loss  # type: ignore[return-value]
@@ -68,28 +77,34 @@ class Objective:
         self.skips_nan = "pandas" not in sys.modules
         """Whether pandas' sums may skip NaN, which makes a step outside the loss's domain look like a gain."""
 
-    def _call(self, x: Arrays, columns: Arrays, form: Callable[[Array, Container], Any]) -> Value:
+    def _call(self, x: Arrays, form: Form, columns: Arrays, form_of_data: Form) -> Any:
         tree = unflatten(self.parameters.layout.like, map(form, x, self.parameters.containers))
-        data = dict(zip(self.containers, map(form, columns, self.containers.values()), strict=True))
-        loss = _one_number(call_with(self.function, tree, **data))
-        return loss if self.sign > 0 else -loss
+        data = dict(zip(self.containers, map(form_of_data, columns, self.containers.values()), strict=True))
+        return call_with(self.function, tree, **data)
 
-    def plain(self, x: Arrays, *columns: Array) -> float:
+    def plain(self, x: Arrays, *columns: Array, form: Form = as_plain) -> float:
         """What Python gives on plain arrays. This is the truth, to which the traced call is held."""
-        return float(data_of(self._call(x, columns, as_plain)))
+        loss = self._call(x, form, columns, as_plain)
+        return self.sign * float(loss if isinstance(loss, float) else data_of(_one_number(loss)))
+
+    def untraced(self, x: Arrays, *columns: Array) -> float:
+        """`plain`, but for the terms that zero weights take out."""
+        loss = self.plain(x, *columns)
+        return self.plain(x, *columns, form=_as_dependent) if self.zero_weights_win and loss != loss else loss
 
     def traced(self, x: Arrays, *columns: Array) -> Value:
         values = list(x)
         for k in self.parameters.fixed_leaves:
             values[k] = detached(values[k])
         # New Values around the same numbers, so that a loss that says `y -= ...` changes only its own.
-        arguments = tuple(values), tuple(map(constant, columns)), as_traced
+        own = tuple(map(constant, columns))
         token = SKIPS_NAN.set(self.skips_nan)
         try:
             with zero_weights_win() if self.zero_weights_win else nullcontext():
-                return self._call(*arguments)
+                loss = _one_number(self._call(tuple(values), as_traced, own, as_traced))
         finally:
             SKIPS_NAN.reset(token)
+        return loss if self.sign > 0 else -loss
 
 
 class Backpropagation:

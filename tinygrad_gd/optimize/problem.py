@@ -147,12 +147,22 @@ class Problem:
     def _past_zero_weights(self, compute: Callable[[], T], loss_in: Callable[[T], Array]) -> T:
         """Where the loss is NaN only by `0 * inf`, as a log loss's is for one confident row, that term is left out."""
         found, objective = compute(), self.objective
-        if objective.zero_weights_win or self.by_differences or not math.isnan(loss_in(found)):
+        if objective.zero_weights_win or not math.isnan(loss_in(found)):
             return found
         objective.zero_weights_win = True
         found = compute()
         objective.zero_weights_win = not math.isnan(loss_in(found))
         return found
+
+    def needs_zero_weights(self, vector: Array) -> bool:
+        """Whether the loss as it is written is NaN at `vector`, and has a value only because zero weights win."""
+        if not self.objective.zero_weights_win:
+            return False
+        self.objective.zero_weights_win = False
+        try:
+            return math.isnan(self.total("value", self.parameters.arrays(vector))[0])
+        finally:
+            self.objective.zero_weights_win = True
 
     # Values and slopes
 

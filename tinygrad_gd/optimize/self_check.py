@@ -71,12 +71,10 @@ def other_value(problem: Problem, x: Array, traced: float | None = None) -> str:
     gap = abs(plain - traced)
     if not gap > problem.precision * abs(traced) or loss_at(x) != plain:
         return ""
+    if problem.needs_zero_weights(x):  # pandas skips the NaN that NumPy would return
+        return ""
     noise = noise_at(loss_at, x, problem.parameters, EXACT_SPACING)
     return _look_alike(problem, "value") if gap > 100 * noise else ""
-
-
-def is_nan_when_plain(problem: Problem, x: Array) -> bool:
-    return bool(np.isnan(_plain_loss(problem)(x)))
 
 
 def other_slope(problem: Problem) -> tuple[str, bool]:

@@ -9,6 +9,7 @@ from ..engine.blame import blame
 from ..engine.mode import using, watching_stops
 from ..engine.pullback import Pullback
 from ..engine.value import Value, constant, data_of, node_of
+from .containers import PandasCodes
 from .data import Columns, row_count
 from .differences import Differences
 from .objective import Objective
@@ -88,7 +89,8 @@ def _wants_arrays(problem: Problem, part: Columns, mistake: Exception) -> bool:
     about_labels = any(word in str(mistake) for word in ("align", "labeled"))
     if about_labels or problem.table.mispairing or any(problem.parameters.containers):
         return False
-    containers, objective.containers = objective.containers, dict.fromkeys(objective.containers)
+    containers = objective.containers
+    objective.containers = {name: each if isinstance(each, PandasCodes) else None for name, each in containers.items()}
     if _error_in(objective.plain, start, *part) is None:
         return True
     if _error_in(Trial, objective, part) is None:  # a loss that runs only on Values

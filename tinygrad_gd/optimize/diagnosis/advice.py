@@ -120,7 +120,10 @@ def unbounded(run: Run) -> Ending | None:
 
 def levels_off(problem: Problem, x: Array, descent: float) -> Ending | None:
     """Whether going on as the run has gone only leads down to a level, as it does for separable classes."""
-    if not descent > 0 or problem.bounds.any:
+    if not descent > 0:
+        return None
+    start = problem.parameters.start
+    if np.isfinite(np.where(x > start, problem.bounds.high, problem.bounds.low)[x != start]).any():
         return None
     rounding, before = ROUNDING * descent, problem.loss_at(x)
     for times in 2.0 ** np.arange(1, 12):

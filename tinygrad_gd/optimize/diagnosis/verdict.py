@@ -60,7 +60,7 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Se
     free = bounds.free(x, gradient)
     local = _curvature(problem, x, gradient, free)
     if local is None:
-        return Verdict("unknown", "its curvature could not be found")
+        return Verdict("unknown", "the curvature that would show an optimum could not be found")
     step = local.newton_step(gradient)
     near = bool((np.abs(step) <= reach).all())
     blurred = not near and -gradient @ step / 2 <= around.blur  # what is left to gain cannot be seen in the loss
@@ -132,7 +132,8 @@ def _descended(around: Surroundings, step: Array) -> Array:
     for share in 4.0 ** -np.arange(4):
         x = around.problem.bounds.clip(around.x + share * step)
         gained = around.loss - around.problem.loss_at(x)
-        if around.blur < gained <= -2 * around.gradient @ (x - around.x):
+        promised = -around.gradient @ (x - around.x)
+        if max(around.blur, promised / 100) < gained <= 2 * promised:
             return x
     return None
 
@@ -166,11 +167,10 @@ def _tail(around: Surroundings, direction: Array, sides: list[Probe], blurred: b
     if nearer.outcome != "rises" or around.is_long(nearer.stride * around.unit(direction), FAR / 16):
         return None
     back = direction if nearer is sides[0] else -direction
-    if further.outcome == "rises":
-        doubtful = blurred or around.is_long(nearer.stride * around.unit(direction), DOUBTFUL)
-        lopsided = doubtful and not around.rises_evenly(direction, nearer.stride)
-        return _runs_away(around, direction) if lopsided else None
-    if np.array_equal(further.x, around.x) and further.outcome == "blocked":
+    doubtful = blurred or around.is_long(nearer.stride * around.unit(direction), DOUBTFUL)
+    if further.outcome == "rises" and (not doubtful or around.rises_evenly(direction, nearer.stride)):
+        return None
+    if further.outcome == "blocked" and np.array_equal(further.x, around.x):
         return None
     if around.has_edge(back, nearer.stride):
         return None

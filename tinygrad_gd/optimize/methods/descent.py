@@ -136,7 +136,7 @@ class Descent:
         if verdict.finding == "saddle":
             return Ending("stalled", f"This is a saddle: {verdict.words}. Try another start, or leave lr out.")
         if verdict.finding == "unknown":
-            return Ending("stalled", f"{opening}, but this may be no optimum: {verdict.words}.")
+            return Ending("stalled", f"{opening}, but {verdict.words}.")
         rate = advice.larger(run, self.lr, advice.suitable_rate(problem, self.rule, x))
         message = f"{opening}, but {verdict.words}: the rate is too small for it."
         return advice.levels_off(problem, x, descent) or advice.advised("stalled", message, rate)

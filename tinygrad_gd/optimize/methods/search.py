@@ -262,8 +262,6 @@ class Search:
             return Ending("converged", f"An optimum was found.{verdict.words}")
         if verdict.finding == "plateau":
             return Ending("stalled", PLATEAU.format(verdict.words))
-        if verdict.finding == "unknown":
-            return Ending("stalled", f"No step helps any more, but this may be no optimum: {verdict.words}.")
         return levels_off(self.problem, here.x, self.origin.loss - here.loss) or Ending(
             "stalled", f"No step helps any more, though {verdict.words}. {self._obstacle(here)}"
         )
@@ -273,7 +271,10 @@ class Search:
         problem, scale = self.problem, self.parameters.scale(here.x)
         downhill = -here.gradient * scale**2 / (np.abs(here.gradient * scale).max() or 1)
         if not np.isfinite(problem.slope(problem.bounds.clip(here.x + REACH * downhill))[0]):
-            return "The loss or its gradient is not a number just beyond: keep the parameters inside with `bounds=`."
+            return (
+                "The loss or its gradient is not a number just beyond. At the edge of its domain, give `bounds`; "
+                "where it overflows or takes log(0), use a stable spelling such as `np.logaddexp`."
+            )
         if is_kinked(problem, here.x, REACH * scale):
             return "The loss has a kink, a cusp or a jump here: try a smooth spelling, or another start."
         largest = self.parameters.name(int(np.argmax(np.abs(here.x))))
