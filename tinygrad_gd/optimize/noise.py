@@ -43,7 +43,7 @@ def noise_at(loss_at: Callable[[Array], float], x: Array, parameters: Parameters
 
 
 def _readings(loss_at: Callable[[Array], float], x: Array, parameters: Parameters, spacings: Array) -> Array:
-    bounds, step = parameters.bounds, spacings * parameters.irregular()
+    bounds, step = parameters.bounds, spacings * parameters.irregular
     last = x + PLACES[-1] * step
     step = np.where(bounds.clip(last) == last, step, -step)
     return np.array([loss_at(bounds.clip(x + place * step)) for place in PLACES])
@@ -64,7 +64,7 @@ def _on_one_stair(changes: Array) -> bool:
 
 def dip(loss_at: Callable[[Array], float], x: Array, loss: float, parameters: Parameters) -> float:
     """A search seeks out the rare dips in the noise, which only a point's very next neighbours show to be dips."""
-    neighbours = [parameters.bounds.clip(x + ulps * np.spacing(x) * parameters.irregular()) for ulps in (5, -7, 11)]
+    neighbours = [parameters.bounds.clip(x + ulps * np.spacing(x) * parameters.irregular) for ulps in (5, -7, 11)]
     return float(np.abs([loss_at(each) - loss for each in neighbours]).max() / 2)
 
 

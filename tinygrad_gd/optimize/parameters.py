@@ -1,6 +1,7 @@
 """The parameters of a run: their start, their bounds, and the vector of those that are not fixed."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -219,12 +220,13 @@ class Parameters:
         """The direction in which one element grows."""
         return np.eye(1, self.size, position)[0]
 
+    @cached_property
     def irregular(self) -> Array:
         """A direction that no symmetry of a loss is likely to share, the same in every run."""
-        return np.sin(1 + np.arange(self.size) ** 2.0)
+        return np.sin(1 + np.arange(self.size) ** 2.0 % 10_007)
 
     def nearby(self) -> Array:
         """A point near the start and inside the bounds, because a start of zeros hides much of a loss."""
-        step = 0.01 * np.where(self.start, self.start, 1) * self.irregular()
+        step = 0.01 * np.where(self.start, self.start, 1) * self.irregular
         step = np.where(self.bounds.blocks(self.start, step), -step, step)
         return (self.start + self.bounds.clip(self.start + 2 * step)) / 2

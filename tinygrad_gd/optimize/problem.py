@@ -15,8 +15,9 @@ from ..compiler.scan import Outcome, Scan, StepFunction
 from ..engine.core import Array
 from ..engine.memory import check_fits
 from ..engine.mode import using
-from ..engine.value import Value, data_of
-from ..transforms import jacobian
+from ..engine.pullback import Pullback
+from ..engine.value import Value, as_value, data_of, node_of
+from ..transforms import grad, jacobian
 from .curvature import GaussNewton, Hessian, gauss_newton
 from .data import Columns, Table, cut
 from .differences import NOISE_SPACING, Differences
@@ -216,6 +217,24 @@ class Problem:
         if exact is not None and np.isfinite(exact).all():
             return exact
         return self._change_in_slope(vector, direction)
+
+    def hessian_times(self, vector: Array) -> Callable[[Array], Array]:
+        """`hvp` at one point. The graph of the gradient is built once, and each product is one pass back through it."""
+        if not (self.twice_differentiable and self.table.in_memory):
+            return partial(self.hvp, vector)
+        point, loss = Value(vector), Backpropagation(self.objective).of_vector(self.table.columns)
+        try:
+            with using(tracking=True):
+                back = Pullback(as_value(grad(loss)(point)), [node_of(point)])
+        except (TypeError, ValueError):  # from a rule that cannot be differentiated
+            return partial(self.hvp, vector)
+
+        def times(direction: Array) -> Array:
+            with using(tracking=False):
+                product = back(direction, loud=False)[0]
+            return product if np.isfinite(product).all() else self._change_in_slope(vector, direction)
+
+        return times
 
     def _change_in_slope(self, vector: Array, direction: Array) -> Array:
         sizes = np.minimum(self.parameters.scale(vector), self.bounds.high - self.bounds.low)

@@ -82,7 +82,7 @@ def other_slope(problem: Problem) -> tuple[str, bool]:
     parameters, rows, loss_at = problem.parameters, _rows(problem), _plain_loss(problem)
     x = parameters.nearby()
     room = np.minimum(x - problem.bounds.low, problem.bounds.high - x)
-    direction = np.minimum(parameters.scale(x), 100 * room) * parameters.irregular()
+    direction = np.minimum(parameters.scale(x), 100 * room) * parameters.irregular
     try:
         loss, gradient = problem.on("slope", rows, x)
     except np.linalg.LinAlgError:

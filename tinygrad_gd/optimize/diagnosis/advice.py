@@ -6,10 +6,10 @@ import numpy as np
 
 from ...engine.core import Array
 from ..data import cut, row_count
+from ..krylov import steepest
 from ..loop import Ending, Run, Status
 from ..problem import Problem
 from ..rules import Momentum, Rate, Rule, rate_at
-from .krylov import steepest
 from .surroundings import ROUNDING
 
 UNBOUNDED = Ending("diverged", "The loss has no optimum: it improves for ever. Check its sign.")

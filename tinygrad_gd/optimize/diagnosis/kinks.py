@@ -26,7 +26,7 @@ def _nearest_to_zero(points: Array, weights: Array) -> tuple[Array, Array]:
 
 def is_kinked(problem: Problem, x: Array, reach: Array) -> bool:
     """Whether the gradient jumps within `reach` of `x`. A smooth one is midway between its ends at the middle."""
-    step = reach * problem.parameters.irregular()
+    step = reach * problem.parameters.irregular
     behind, ahead = problem.bounds.segment(x, step)  # an element on a bound has one end there
     first, middle, last = (problem.slope(behind + share * (ahead - behind))[1] * reach for share in (0, 0.4, 1))
     return bool(np.abs(middle - 0.6 * first - 0.4 * last).max() > JUMP * np.abs(last - first).max())
@@ -72,5 +72,6 @@ def _drift(problem: Problem, x: Array, reach: Array) -> Array:
     """How much the smooth part of the loss changes each slope within reach. A step that short would cancel as much."""
     if not problem.twice_differentiable:  # differences of the gradient would count the jump itself
         return 0
+    times = problem.hessian_times(x)
     directions = np.random.default_rng(0).choice([-1.0, 1.0], (3, x.size))
-    return np.nan_to_num(np.max([np.abs(problem.hvp(x, reach * each)) for each in directions], 0) * reach)
+    return np.nan_to_num(np.max([np.abs(times(reach * each)) for each in directions], 0) * reach)

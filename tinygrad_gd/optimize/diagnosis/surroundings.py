@@ -25,6 +25,8 @@ class Probe(NamedTuple):
     outcome: Literal["rises", "falls", "level", "blocked"]
     stride: float
     x: Array
+    doubtful: bool = False
+    """Whether it was level for a long way first."""
 
 
 class Surroundings:
@@ -63,10 +65,11 @@ class Surroundings:
                 return found
             elif not -self.blur <= loss - self.loss <= self.rise:
                 # Far out, the loss may overflow or drown in rounding before it ever changes.
-                lost = self.is_long(stride * unit, DOUBTFUL) and not self.is_clear(loss - self.loss, x)
+                doubtful = stride > first_stride and self.is_long(stride * unit, DOUBTFUL)
+                lost = doubtful and not self.is_clear(loss - self.loss, x)
                 if lost or loss < self.loss:
                     return Probe("level", np.inf, previous)
-                return Probe("rises", stride, x)
+                return Probe("rises", stride, x, doubtful)
             stride, previous = (2 if self.is_long(stride * unit, DOUBTFUL) else 4) * stride, x
         return found or Probe("level", np.inf, previous)
 

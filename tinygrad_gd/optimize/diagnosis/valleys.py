@@ -16,6 +16,8 @@ Settle = Callable[[Problem, Array, bool], Array | None]
 
 LEAP = 4
 """The factor by which a profile changes its parameter."""
+GROWN = 100
+"""A parameter that is this many times its start may be running away."""
 SLIGHT = 1e-3
 """Of the loss: a floor that rises by less over one leap is the end of a long tail."""
 CUSP_TRIALS, CUSP_STEP = 8, 0.01
@@ -35,7 +37,7 @@ def _floor(around: Surroundings, x: Array, held: int, settle: Settle, kinked: bo
 def down_a_cusp(around: Surroundings, settle: Settle) -> int | None:
     """An element along which the floor of a cusp falls. Its sides are too steep for slopes to prove anything."""
     x, problem = around.x, around.problem
-    step = around.reach * problem.parameters.irregular()
+    step = around.reach * problem.parameters.irregular
     near, far = (problem.loss_at(problem.bounds.clip(x + times * step)) - around.loss for times in (1, 100))
     if not around.blur < near > far / 90:  # the side of a kink is straight
         return None
@@ -57,12 +59,16 @@ class Valley:
         # Along a valley that runs to infinity, each element tends to be a power of the pivot.
         self.powers = np.clip(changes / changes[self.pivot], -2, 2)
 
+    def has_grown(self) -> bool:
+        start = self.around.problem.parameters.start[self.pivot]
+        return bool(abs(self.around.x[self.pivot]) >= GROWN * max(abs(start), 1))
+
     def may_have_run_away(self) -> bool:
         """With many parameters or with kinks a profile costs as much as a run, so there it takes a sign of growth."""
-        x, parameters = self.around.x, self.around.problem.parameters
-        if x.size <= FEW and not self.kinked:
-            return bool(abs(x[self.pivot]) >= parameters.floor[self.pivot])
-        return bool(abs(x[self.pivot]) >= 100 * max(abs(parameters.start[self.pivot]), 1))
+        x = self.around.x
+        if x.size > FEW or self.kinked:
+            return self.has_grown()
+        return bool(abs(x[self.pivot]) >= self.around.problem.parameters.floor[self.pivot])
 
     def profile(self, factor: float) -> tuple[float, Array]:
         """How much higher the floor is with the pivot times `factor`, or 0 if not clearly; and the point there."""
@@ -92,7 +98,7 @@ class Valley:
             rise, x = further, beyond
         return x
 
-    def survey(self) -> tuple[Literal["rises", "falls", "level", "tail"], Array]:
+    def survey(self) -> tuple[Literal["rises", "falls", "level", "tail", "unknown"], Array]:
         """What the floor does on both sides, and a lower point if it falls."""
         outward, factor = self.profile(LEAP)[0], 1 / LEAP
         while True:  # far out on a tail, even the way back is level at first
@@ -110,4 +116,6 @@ class Valley:
         # The outer side of a shallow bowl may take longer to show than the inner.
         if factor == 1 / LEAP and inward and 0 < (outward or self.profile(LEAP**3)[0]) < np.inf:
             return "rises", None
-        return "tail" if on_a_tail else "level", None
+        if on_a_tail:
+            return "tail", None
+        return "unknown" if outward and inward == np.inf else "level", None

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...engine.core import Array
 from ..curvature import DENSE, Spectrum, spectrum
-from ..parameters import FEW
+from ..krylov import MOST_PRODUCTS, SHIFT, extremes
+from ..parameters import FEW, Parameters
 from ..problem import Problem
 from .kinks import is_kinked, slopes_cancel
-from .krylov import extremes
 from .surroundings import DOUBTFUL, FAR, Probe, Surroundings
 from .valleys import Settle, Valley, down_a_cusp
 
@@ -21,7 +21,6 @@ WALKS = 8
 """With many parameters, only this many of the softest directions are walked along."""
 LARGEST_HESSIAN = 4 * DENSE
 """Up to this many parameters, the whole Hessian is the last resort where products with it settle nothing."""
-MOST_PRODUCTS = 10_000
 
 Finding = Literal["minimum", "saddle", "slope", "plateau", "unknown"]
 
@@ -38,15 +37,22 @@ class Verdict(NamedTuple):
 
 
 def _curvature(problem: Problem, x: Array, gradient: Array, free: Array) -> Spectrum | None:
-    if x.size > DENSE and free.any():
-        affordable = x.size <= LARGEST_HESSIAN
-        found = extremes(problem, x, gradient, free, x.size // 2 if affordable else MOST_PRODUCTS)
-        if found or not affordable:
-            return found
+    """From products with the Hessian where there are many parameters and those settle it, or else from all of it."""
     if not free.any():
         return Spectrum(np.empty(0), np.empty((x.size, 0)), 0)
+    if x.size > LARGEST_HESSIAN:
+        return extremes(problem, x, gradient, free, MOST_PRODUCTS)
+    if x.size > (DENSE if problem.by_differences else FEW):
+        found = extremes(problem, x, gradient, free, x.size // 2)
+        if found and not (x.size <= DENSE and _is_soft(found)):
+            return found
     hessian = problem.hessian(x, free)
     return spectrum(hessian, free, problem.parameters.scale(x)) if np.isfinite(hessian.matrix).all() else None
+
+
+def _is_soft(local: Spectrum) -> bool:
+    """Products show only one mixture of the directions that are nearly flat, which may hide the slope along one."""
+    return bool((local.flat(1 / SHIFT) & ~local.flat(NEARLY_FLAT / 10)).any())
 
 
 def _curves_up(local: Spectrum | None) -> bool:
@@ -115,7 +121,8 @@ def _down(valley: Valley, outcome: str, x: Array) -> Verdict | None:
     around = valley.around
     if outcome == "falls":
         return Verdict("slope", f"the loss still improves along {around.problem.parameters.name(valley.pivot)}", x)
-    return _runs_away(around, around.problem.parameters.axis(valley.pivot)) if outcome == "tail" else None
+    ran_away = outcome == "tail" or (outcome == "unknown" and valley.has_grown())
+    return _runs_away(around, around.problem.parameters.axis(valley.pivot)) if ran_away else None
 
 
 def _furthest_down(around: Surroundings, lower: Array, settle: Settle) -> Array:
@@ -167,7 +174,7 @@ def _tail(around: Surroundings, direction: Array, sides: list[Probe], blurred: b
     if nearer.outcome != "rises" or around.is_long(nearer.stride * around.unit(direction), FAR / 16):
         return None
     back = direction if nearer is sides[0] else -direction
-    doubtful = blurred or around.is_long(nearer.stride * around.unit(direction), DOUBTFUL)
+    doubtful = blurred or nearer.doubtful
     if further.outcome == "rises" and (not doubtful or around.rises_evenly(direction, nearer.stride)):
         return None
     if further.outcome == "blocked" and np.array_equal(further.x, around.x):
@@ -188,30 +195,31 @@ def _minimum(
     settle: Settle,
 ) -> Verdict:
     """No straight line leads down or along a tail. So is the loss flat, or does a valley bend?"""
-    parameters, found = around.problem.parameters, Verdict("minimum")
-    level = []
-    for direction, sides in zip(directions, probes, strict=True):
-        if any(around.is_long(probe.stride * around.unit(direction)) for probe in sides):
-            level.append(direction)
-    nothing_rises = all(probe.outcome == "level" for sides in probes for probe in sides)
-    if probes and nothing_rises and around.problem.bounds.free(around.x, around.gradient).all():
+    parameters, flat = around.problem.parameters, local.flat(NEARLY_FLAT)
+    outcomes = [{probe.outcome for probe in sides} for sides in probes]
+    if len(local.values) == around.x.size and all(each == {"level"} for each in outcomes):
         return Verdict("plateau", f"the loss is level along `{parameters.spell(directions[0])}`")
+    if not (flat.any() or blurred):
+        return Verdict("minimum")
 
-    flat = local.flat(NEARLY_FLAT)
-    level = level if flat.any() else []
-    if not level and (blurred or flat.any()) and local.values.any():
-        softest = local.directions[:, np.abs(local.values).argmin()]
-        valley = Valley(around, softest, settle)
-        outcome, x = valley.survey() if valley.may_have_run_away() else ("level", None)
-        if further := _down(valley, outcome, x):
-            return further
-        if outcome == "level" and flat.any() and not is_kinked(around.problem, around.x, around.reach):
-            level = [softest]
-    if not level:
-        return found
+    level = [direction for direction, each in zip(directions, outcomes, strict=True) if "level" in each]
+    if level or not local.values.any():
+        return _flat(parameters, level, flat)
+    softest = local.directions[:, np.abs(local.values).argmin()]
+    valley = Valley(around, softest, settle)
+    outcome, x = valley.survey() if valley.may_have_run_away() else ("level", None)
+    # The side of a cone is straight, but not flat.
+    is_flat = outcome != "rises" and not is_kinked(around.problem, around.x, around.reach)
+    return _down(valley, outcome, x) or _flat(parameters, [softest] if is_flat else [], flat)
+
+
+def _flat(parameters: Parameters, level: list[Array], flat: Array) -> Verdict:
+    """A minimum, with a note of the directions along which it is not the only one."""
+    if not (level and flat.any()):
+        return Verdict("minimum")
     others = f" (one of {flat.sum()} such directions)" if flat.sum() > 1 else ""
-    words = (
+    return Verdict(
+        "minimum",
         f" The loss is flat along `{parameters.spell(level[0])}`{others}, which it hardly determines:"
-        " remove or fix a parameter, or add a penalty."
+        " remove or fix a parameter, or add a penalty.",
     )
-    return found._replace(words=words)

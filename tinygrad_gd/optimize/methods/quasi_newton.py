@@ -1,7 +1,4 @@
-"""Steps that learn the curvature from how the gradient changes, and search along a line (Nocedal and Wright, 2006).
-
-With bounds, both methods move only the free elements, along a line that bends at each bound (Bertsekas, 1982).
-"""
+"""Steps that learn the curvature from how the gradient changes. With bounds, they move only the free elements."""
 
 from collections.abc import Callable
 
@@ -10,44 +7,13 @@ import numpy as np
 from ...engine.core import Array
 from ..parameters import FEW
 from ..problem import Problem
-from .points import Point, gain, point_at, trial
+from .line_search import line_search
+from .points import Point, point_at
 
 PAIRS = 12
 """How many steps L-BFGS remembers."""
-SUFFICIENT, FLATTER = 1e-4, 0.9
-"""The Wolfe conditions: a step gains this share of what its slope promises, and leaves at most that share of it."""
 BOLDNESS = 1e6
 """BFGS soon learns that its steps are too long, but hardly that they are too short: so it starts far too bold."""
-
-
-def _line_search(problem: Problem, here: Point, direction: Array) -> Point | None:
-    """A point along `direction` that is lower and less steep (the weak Wolfe conditions, which a kink can meet)."""
-    slope, contact = here.gradient @ direction, problem.bounds.first_contact(here.x, direction)
-    low, high, t, best = 0.0, np.inf, 1.0, None
-    for _ in range(60):
-        x = problem.bounds.clip(here.x + t * direction)
-        if not slope < 0 or np.array_equal(x, (best or here).x):
-            break
-        there = trial(problem, here, x)
-        promised = max(-here.gradient @ (x - here.x), 0)
-        if not gain(problem, here, there) > SUFFICIENT * promised:
-            high = t
-            t = (low + high) / 2 if low else _shorter(t, slope, there.loss - here.loss)
-            if t < contact < high:  # otherwise the steps would creep up to the bound for ever
-                t = contact
-            continue
-        still_moving = np.where(problem.bounds.blocks(x, direction), 0, direction) if t >= contact else direction
-        if there.gradient @ still_moving >= FLATTER * slope or there.loss == -np.inf:
-            return there
-        low, best = t, there
-        t = min(4 * t, (low + high) / 2)
-    return best
-
-
-def _shorter(t: float, slope: float, rise: float) -> float:
-    """The minimum of the parabola through the start and a step `t` that failed, within a tenth to a half of it."""
-    lowest = -slope * t * t / (2 * (rise - slope * t))
-    return min(lowest, t / 2) if lowest > t / 10 else t / 10
 
 
 def _first_guess(gradient: Array, scale: Array) -> Array:
@@ -98,7 +64,7 @@ def lbfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | No
     if scale.size <= FEW:  # a first trial that more than doubles a parameter tends to land on a plateau
         sizes = np.maximum(scale, np.abs(problem.parameters.start))
         direction = direction / max(np.abs(direction / sizes).max(), 1)
-    there = _line_search(problem, here, direction)
+    there = line_search(problem, here, direction)
     if there is None:
         return None
     step, change, bend = _secant(problem, here, there)
@@ -119,7 +85,7 @@ def bfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | Non
         here = point_at(problem, here.x) if inverse is None else here
     if inverse is None:
         inverse = np.diag(BOLDNESS * _first_guess(_free_gradient(problem, here)[0], scale))
-    there = _line_search(problem, here, _direction(problem, here, lambda gradient: inverse @ gradient))
+    there = line_search(problem, here, _direction(problem, here, lambda gradient: inverse @ gradient))
     if there is None:
         return None
     step, change, bend = _secant(problem, here, there)

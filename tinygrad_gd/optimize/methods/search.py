@@ -15,6 +15,7 @@ from ..diagnosis.verdict import Verdict, examine
 from ..loop import Advance, Ending, Run
 from ..parameters import FEW
 from ..problem import Problem
+from .newton_cg import newton_cg
 from .points import Point, point_at
 from .quasi_newton import bfgs, lbfgs
 from .trust_region import levenberg_marquardt, newton
@@ -25,8 +26,8 @@ REACH = 1e-6
 RUNAWAY = 1e50
 """A parameter that has grown by this factor, or a loss or slope that has changed by its square or cube, is gone."""
 SETTLING_STEPS = 20
-MOST_IDLE = 12
-"""A search ends after this many verdicts in a row between which it gained next to nothing."""
+MOST_IDLE, NEXT_TO_NOTHING = 12, 1e-6
+"""A search ends after this many verdicts in a row between which it gained no more than that share of the loss."""
 REVIEW = 50
 """After every so many steps we ask whether they are getting anywhere."""
 
@@ -57,20 +58,23 @@ def cheapest(problem: Problem) -> str:
 def settle(problem: Problem, x: Array, kinked: bool) -> Array | None:
     """Where the steps from `x` come to rest, if they soon do."""
     here = point_at(problem, x)
-    if not np.isfinite(here.loss) or x.size > DENSE:
+    if not np.isfinite(here.loss):
         return None
-    if kinked or problem.by_differences:
+    if x.size > DENSE:
+        plan = [(newton_cg, SETTLING_STEPS)]
+    elif kinked or problem.by_differences:
         plan = [(bfgs, 10 * SETTLING_STEPS)]
     else:  # Gauss-Newton is safer far from the floor, and Newton quicker near it
         plan = [(levenberg_marquardt, SETTLING_STEPS), (newton, SETTLING_STEPS)]
     for stepper, steps in plan:
         here = here._replace(memory=None)
         for _ in range(steps):
-            there = stepper(problem, here, problem.parameters.scale(here.x), 1e-13 if stepper is bfgs else 0)
-            if there is None:
+            there = stepper(problem, here, problem.parameters.scale(here.x), 0)
+            at_rest = there is None or here.loss - there.loss <= ROUNDING * abs(here.loss) / 100
+            here = there or here
+            if at_rest:
                 break
-            here = there
-    return here.x if there is None else None
+    return here.x if at_rest else None
 
 
 class SearchState(NamedTuple):
@@ -206,7 +210,7 @@ class Search:
             stuck: tuple[str, ...] = () if state.stepper == "bfgs" else (state.stepper,)
         else:
             stuck = (*state.stuck, state.stepper)
-        idle = state.idle + 1 if gained <= ROUNDING * descent or len(stuck) > 1 else 0
+        idle = state.idle + 1 if gained <= NEXT_TO_NOTHING * abs(here.loss) + ROUNDING * descent else 0
         state = state._replace(stuck=stuck, stuck_at=here.loss, idle=idle, steps=0)
         untried = [name for name in self._rescuers() if name not in stuck]
         if verdict.finding == "minimum":  # at a kink, which only BFGS goes all the way into

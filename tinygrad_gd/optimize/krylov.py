@@ -1,13 +1,12 @@
 """The curvature of a loss with too many parameters for a Hessian, from products of that with vectors."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from ...engine.core import Array
-from ..curvature import RESOLUTION, TINY, Spectrum
-from ..problem import Problem
+from ..engine.core import Array
+from .curvature import RESOLUTION, TINY, Spectrum
+from .problem import Problem
 
 Product = Callable[[Array], Array]
 
@@ -15,6 +14,10 @@ MISS = 1e-3
 """The chance of overlooking a direction in which the loss curves down."""
 SHIFT = 1e-8
 """Added to the curvature, whose diagonal is near 1, so that a flat direction does not keep a solve from ending."""
+EQUILIBRATIONS = 6
+"""Each round takes the square root of what is left of the spread in the parameters' scales."""
+MOST_PRODUCTS = 10_000
+"""For one solve: as many as a whole run has iterations."""
 LANCZOS_STEPS = 30
 
 
@@ -36,10 +39,13 @@ def _conjugate_gradients(times: Product, target: Array, tolerance: float, limit:
 
 def _equilibrated(times: Product, units: Array, rng: np.random.Generator) -> Array:
     """Units in which each row of the Hessian has a length near 1 (Ruiz, 2001; Bradley and Murray, 2011)."""
-    for _ in range(4):
-        images = [units * times(units * rng.choice([-1.0, 1.0], units.size)) for _ in range(2)]
-        lengths = np.hypot(*images)
-        units = units / np.sqrt(np.where(lengths > TINY, lengths, 1))
+    for _ in range(EQUILIBRATIONS):
+        images = [units * times(np.copysign(units, rng.random(units.size) - 0.5)) for _ in range(2)]
+        lengths = np.sqrt(images[0] ** 2 + images[1] ** 2)
+        lengths = np.where((lengths > TINY) & (lengths < np.inf), lengths, 1)
+        units = units / np.sqrt(lengths)
+        if lengths.max() < 100 * lengths.min():
+            break
     return units
 
 
@@ -49,7 +55,7 @@ def extremes(problem: Problem, x: Array, gradient: Array, free: Array, limit: in
     Conjugate gradients cannot shrink the part of a random target that lies along a direction that curves down. So a
     solve that ends shows that there is none (Royer, O'Neill and Wright, 2020), and its answer leans to the softest.
     """
-    rng, hessian_times = np.random.default_rng(0), partial(problem.hvp, x)
+    rng, hessian_times = np.random.default_rng(0), problem.hessian_times(x)
     units = _equilibrated(hessian_times, 1.0 * free, rng)
 
     def times(vector: Array) -> Array:
@@ -62,7 +68,7 @@ def extremes(problem: Problem, x: Array, gradient: Array, free: Array, limit: in
     found = [softest, target]
     if slope.any():
         slope = slope / np.abs(slope).max()
-        step, solved = _conjugate_gradients(lambda v: times(v) + SHIFT**1.5 * v, -slope, MISS / 10, limit)
+        step, solved = _conjugate_gradients(lambda v: times(v) + SHIFT**1.5 * v, -slope, MISS / 100, limit)
         if not solved:
             return None
         found.append(step)
@@ -76,7 +82,7 @@ def extremes(problem: Problem, x: Array, gradient: Array, free: Array, limit: in
 def steepest(problem: Problem, x: Array) -> float:
     """The largest second derivative in any direction, which comes out first in Lanczos's method (1950)."""
     basis, images = np.zeros((2, min(LANCZOS_STEPS, x.size), x.size))
-    vector, count = problem.parameters.irregular(), 0
+    vector, count, times = problem.parameters.irregular, 0, problem.hessian_times(x)
     while count < len(basis):
         vector = vector / (np.abs(vector).max() or 1)
         for _ in range(2):  # once leaves too much rounding error
@@ -84,7 +90,7 @@ def steepest(problem: Problem, x: Array) -> float:
         if not np.linalg.norm(vector) > 1e-10:
             break
         basis[count] = vector / np.linalg.norm(vector)
-        vector = images[count] = problem.hvp(x, basis[count])
+        vector = images[count] = times(basis[count])
         count += 1
     projection = basis[:count] @ images[:count].T
     return float(np.abs(np.linalg.eigvalsh(projection)).max()) if np.isfinite(projection).all() else 0

@@ -1,0 +1,40 @@
+"""Searching along a line, which bends where it meets a bound (Nocedal and Wright, 2006; Bertsekas, 1982)."""
+
+import numpy as np
+
+from ...engine.core import Array
+from ..problem import Problem
+from .points import Point, gain, trial
+
+SUFFICIENT, FLATTER = 1e-4, 0.9
+"""The Wolfe conditions: a step gains this share of what its slope promises, and leaves at most that share of it."""
+
+
+def line_search(problem: Problem, here: Point, direction: Array) -> Point | None:
+    """A point along `direction` that is lower and less steep (the weak Wolfe conditions, which a kink can meet)."""
+    slope, contact = here.gradient @ direction, problem.bounds.first_contact(here.x, direction)
+    low, high, t, best = 0.0, np.inf, 1.0, None
+    for _ in range(60):
+        x = problem.bounds.clip(here.x + t * direction)
+        if not slope < 0 or np.array_equal(x, (best or here).x):
+            break
+        there = trial(problem, here, x)
+        promised = max(-here.gradient @ (x - here.x), 0)
+        if not gain(problem, here, there) > SUFFICIENT * promised:
+            high = t
+            t = (low + high) / 2 if low else _shorter(t, slope, there.loss - here.loss)
+            if t < contact < high:  # otherwise the steps would creep up to the bound for ever
+                t = contact
+            continue
+        still_moving = np.where(problem.bounds.blocks(x, direction), 0, direction) if t >= contact else direction
+        if there.gradient @ still_moving >= FLATTER * slope or there.loss == -np.inf:
+            return there
+        low, best = t, there
+        t = min(4 * t, (low + high) / 2)
+    return best
+
+
+def _shorter(t: float, slope: float, rise: float) -> float:
+    """The minimum of the parabola through the start and a step `t` that failed, within a tenth to a half of it."""
+    lowest = -slope * t * t / (2 * (rise - slope * t))
+    return min(lowest, t / 2) if lowest > t / 10 else t / 10
