@@ -69,6 +69,8 @@ def _old_tuple(fields: str) -> type:
 def _method_state(old: Any) -> dict[str, Any] | None:
     if isinstance(old, tuple):  # a descent with a rate
         return {"arrays": old[0], "stopped": old[1]}
+    if old and "stepper" in old:
+        return {"search": old, "first": None}
     return old  # type: ignore[no-any-return]
 
 

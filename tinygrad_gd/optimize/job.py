@@ -9,9 +9,9 @@ import numpy as np
 from ..engine.errors import GradientWarning, warn
 from .differences import Differences
 from .loop import Checkpoint, Ending, Method, Run, Watchers, iterate
+from .methods.attempts import Attempts
 from .methods.descent import BatchDescent, Descent
 from .methods.preconditioned import PreconditionedAdam
-from .methods.search import Search
 from .methods.stochastic import StochasticDescent
 from .objective import quietly
 from .parameters import FEW
@@ -140,7 +140,7 @@ class Job(NamedTuple):
 
     def _method(self, name: str, lr: Rate | None) -> Method:
         if lr is None:
-            return PreconditionedAdam(self.batch_size, self.seed) if self.batch_size else Search(name, self.tol)
+            return PreconditionedAdam(self.batch_size, self.seed) if self.batch_size else Attempts(name, self.tol)
         if self.batch_size:
             return StochasticDescent(RULES[name], lr, self.batch_size, self.seed)
         return BatchDescent(RULES[name], lr) if self.by_epochs else Descent(RULES[name], lr, self.tol)

@@ -14,7 +14,8 @@ from .rules import Moments, Momentum, Rate, RootMeanSquare, Rule, checked, check
 def _listed(params: Any) -> list[Any]:
     found = leaves(list(params) if isinstance(params, Iterator | set | type({}.values())) else params)
     # To `leaves`, a list of scalars is one array.
-    return [each for leaf in found for each in (_listed(tuple(leaf)) if isinstance(leaf, list) else [leaf])]
+    groups = [_listed(tuple(leaf)) if isinstance(leaf, list) else [leaf] for leaf in found]
+    return [param for group in groups for param in group]
 
 
 class Optimizer:

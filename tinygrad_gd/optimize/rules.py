@@ -92,9 +92,10 @@ def checked(name: str, number: Any, below: float = math.inf, positive: bool = Fa
     """A setting as a float from 0 up to `below`."""
     if isinstance(number, bool) or not isinstance(number, Real):
         raise TypeError(f"{name} must be a number, got {type(number).__name__}")
-    if not 0 <= float(number) < below or (positive and not number):
-        wanted = f"{'positive' if positive else 'at least 0'} and {'finite' if below == math.inf else f'below {below}'}"
-        raise ValueError(f"{name} must be {wanted}, got {number}")
+    large_enough = float(number) > 0 if positive else float(number) >= 0
+    if not (large_enough and float(number) < below):
+        least, most = "positive" if positive else "at least 0", "finite" if below == math.inf else f"below {below}"
+        raise ValueError(f"{name} must be {least} and {most}, got {number}")
     return float(number)
 
 

@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 from .diagnosis.advice import starting_rate
-from .methods.search import cheapest
+from .methods.steppers import cheapest
 from .problem import Problem
 from .rules import RULES, USUAL_RATES, Rate, checked_rate
 

@@ -9,7 +9,7 @@ from ..engine.mode import using
 from ..engine.value import Value, data_of
 from ..ops.elementwise import power, quotient, sqrt, square
 from ..ops.linalg import _solve as solution
-from ..ops.reductions import euclidean
+from ..ops.reductions import euclidean, kept_shape
 from ..transforms import grad, jacobian, value_and_grad
 from .graph import (
     LossGraph,
@@ -118,8 +118,7 @@ def _as_squares(graph: LossGraph, node: Any) -> Term | None:
     if base.op is not euclidean.op:
         return Term(graph.operand(node, 0).reshape(node.shape), 1, node.shape)
     residuals, axes = graph.operand(base, 0), base.params["axis"]
-    kept = [1 if axes is None or axis in axes else length for axis, length in enumerate(residuals.shape)]
-    return Term(residuals, 1, tuple(kept))
+    return Term(residuals, 1, kept_shape(residuals.shape, axes))
 
 
 def _is_weighting(node: Node) -> bool:

@@ -13,10 +13,6 @@ from ..rules import Momentum, Rate, Rule, rate_at
 from .surroundings import ROUNDING
 
 UNBOUNDED = Ending("diverged", "The loss has no optimum: it improves for ever. Check its sign.")
-PLATEAU = (
-    "This is a plateau: {}. If the loss has no optimum, as when classes can be told apart without error, add a penalty "
-    "or a bound. Otherwise start nearer the answer."
-)
 
 
 def safe_rate(problem: Problem, x: Array, stiffness: float) -> float | None:
@@ -104,34 +100,10 @@ def stood_still(run: Run, rule: Rule, lr: Rate, batch_size: int | None) -> Endin
     return None
 
 
-def _onward(problem: Problem, x: Array, times: float) -> float:
-    """The loss at this many `times` the way from the start to `x`."""
-    start = problem.parameters.start
-    return problem.loss_at(problem.bounds.clip(start + times * (x - start)))
-
-
 def unbounded(run: Run) -> Ending | None:
     """A loss that fell far below zero, and is lower yet a million times further on, has no minimum."""
     first, last, problem = run.saved.first, run.saved.last, run.problem
     if not last.loss < -1000 * abs(first.loss):
         return None
-    return UNBOUNDED if _onward(problem, problem.parameters.point(last.x), 1e6) < 1000 * last.loss else None
-
-
-def levels_off(problem: Problem, x: Array, descent: float) -> Ending | None:
-    """Whether going on as the run has gone only leads down to a level, as it does for separable classes."""
-    if not descent > 0:
-        return None
-    start = problem.parameters.start
-    if np.isfinite(np.where(x > start, problem.bounds.high, problem.bounds.low)[x != start]).any():
-        return None
-    rounding, before = ROUNDING * descent, problem.loss_at(x)
-    for times in 2.0 ** np.arange(1, 12):
-        loss = _onward(problem, x, times)
-        if not loss <= before + rounding:
-            return None
-        if loss >= before - rounding:
-            name = problem.parameters.name(int(np.abs(x - problem.parameters.start).argmax()))
-            return Ending("stalled", PLATEAU.format(f"the loss only levels off as {name} runs away"))
-        before = loss
-    return None
+    start, x = problem.parameters.start, problem.parameters.point(last.x)
+    return UNBOUNDED if problem.loss_at(problem.bounds.clip(start + 1e6 * (x - start))) < 1000 * last.loss else None

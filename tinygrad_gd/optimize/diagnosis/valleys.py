@@ -114,8 +114,10 @@ class Valley:
             if lower is not None:
                 return "falls", lower
         # The outer side of a shallow bowl may take longer to show than the inner.
-        if factor == 1 / LEAP and inward and 0 < (outward or self.profile(LEAP**3)[0]) < np.inf:
-            return "rises", None
+        if factor == 1 / LEAP and inward:
+            outward = outward or self.profile(LEAP**3)[0]
+            if 0 < outward < np.inf:
+                return "rises", None
         if on_a_tail:
             return "tail", None
         return "unknown" if outward and inward == np.inf else "level", None

@@ -13,6 +13,8 @@ from .kinks import is_kinked, slopes_cancel
 from .surroundings import DOUBTFUL, FAR, Probe, Surroundings
 from .valleys import Settle, Valley, down_a_cusp
 
+REACH = 1e-6
+"""Of each parameter's size: how far from a search's last point the minimum may be."""
 NEARLY_FLAT = 1000
 """An eigenvalue within this factor of the resolution is too uncertain to be evidence."""
 SADDLE = 1e-6
@@ -199,6 +201,8 @@ def _minimum(
     outcomes = [{probe.outcome for probe in sides} for sides in probes]
     if len(local.values) == around.x.size and all(each == {"level"} for each in outcomes):
         return Verdict("plateau", f"the loss is level along `{parameters.spell(directions[0])}`")
+    if _is_a_stair(around, local, probes):
+        return Verdict("unknown", "the loss changes only by jumps, so a lower stair may lie anywhere")
     if not (flat.any() or blurred):
         return Verdict("minimum")
 
@@ -211,6 +215,14 @@ def _minimum(
     # The side of a cone is straight, but not flat.
     is_flat = outcome != "rises" and not is_kinked(around.problem, around.x, around.reach)
     return _down(valley, outcome, x) or _flat(parameters, [softest] if is_flat else [], flat)
+
+
+def _is_a_stair(around: Surroundings, local: Spectrum, probes: list[list[Probe]]) -> bool:
+    """Whether the loss has no slope here, and none where it has risen either."""
+    risen = [probe.x for sides in probes for probe in sides if probe.outcome == "rises"]
+    if around.gradient.any() or local.values.any() or not risen:
+        return False
+    return not around.problem.slope(risen[0])[1].any()
 
 
 def _flat(parameters: Parameters, level: list[Array], flat: Array) -> Verdict:

@@ -13,6 +13,7 @@ from ...transforms import grad, jacobian
 from ..curvature import Curvature, Hessian, Spectrum, gauss_newton, spectrum
 from ..data import cut, row_count
 from ..diagnosis.kinks import is_kinked
+from ..diagnosis.verdict import REACH
 from ..objective import Backpropagation
 from ..parameters import Parameters
 from ..problem import Problem
@@ -176,7 +177,7 @@ class Estimation:
             )
 
     def _hessian(self) -> Hessian:
-        reach = 1e-6 * self.parameters.scale(self.x) * self.free
+        reach = REACH * self.parameters.scale(self.x) * self.free
         if not self.problem.by_differences and is_kinked(self.problem, self.x, reach):
             raise ValueError(
                 "the slope of the loss jumps at this minimum, as an absolute error's or a lasso's does, so its "

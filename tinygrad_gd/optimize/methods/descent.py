@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine.core import Array
-from ..diagnosis import advice
+from ..diagnosis import advice, causes
 from ..diagnosis.verdict import examine
 from ..loop import Advance, Ending, Run
 from ..rules import Arrays, Momentum, Rate, Rule, rate_at, update
-from .search import settle
+from .steppers import settle
 
 TOLERANCE = 1e-6
 BLOW_UP = 1e6
@@ -20,6 +20,7 @@ BLOW_UP = 1e6
 LOG_NUMBERS = 2**18
 """How many numbers of history one stretch of steps may make."""
 SCHEDULE_AHEAD = 1024
+SADDLE = "This is a saddle, unless the gradient is not the slope of the loss: try another start, or leave lr out."
 
 
 def rate_feed(lr: Rate, first: int, count: int) -> tuple[Arrays, int]:
@@ -111,7 +112,7 @@ class Descent:
         if not self.tol:
             return Ending("max_iters", "Every iteration was run, as tol=0 asks.")
         hopeless = advice.stood_still(run, self.rule, self.lr, None) or advice.unbounded(run)
-        if hopeless := hopeless or advice.levels_off(problem, x, descent):
+        if hopeless := hopeless or causes.levels_off(problem, x, descent):
             return hopeless
         rate = advice.suitable_rate(problem, self.rule, x)
         half = len(losses) // 2
@@ -132,14 +133,14 @@ class Descent:
         if verdict.finding == "minimum":
             return Ending("converged", f"{opening}, at an optimum.{verdict.words}")
         if verdict.finding == "plateau":
-            return Ending("stalled", advice.PLATEAU.format(verdict.words))
+            return causes.plateau(verdict.words)
         if verdict.finding == "saddle":
-            return Ending("stalled", f"This is a saddle: {verdict.words}. Try another start, or leave lr out.")
+            return Ending("stalled", f"{opening}, but {verdict.words}. {SADDLE}")
         if verdict.finding == "unknown":
             return Ending("stalled", f"{opening}, but {verdict.words}.")
         rate = advice.larger(run, self.lr, advice.suitable_rate(problem, self.rule, x))
         message = f"{opening}, but {verdict.words}: the rate is too small for it."
-        return advice.levels_off(problem, x, descent) or advice.advised("stalled", message, rate)
+        return causes.levels_off(problem, x, descent) or advice.advised("stalled", message, rate)
 
 
 def _bounces(earlier: Array, later: Array) -> bool:

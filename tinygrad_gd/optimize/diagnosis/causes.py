@@ -1,0 +1,79 @@
+"""Why a search found no minimum, in words that fit the cause."""
+
+import numpy as np
+
+from ...engine.core import Array
+from ..loop import Ending
+from ..problem import Problem
+from .kinks import is_kinked
+from .surroundings import ROUNDING
+from .verdict import REACH, Verdict
+
+RUNAWAY = 1e50
+"""A parameter that has grown by this factor, or a slope or loss that has changed by its square or cube, is gone."""
+
+
+def plateau(words: str) -> Ending:
+    return Ending(
+        "stalled",
+        f"This is a plateau: {words}. If the loss has no optimum, as when classes can be told apart without error, "
+        "add a penalty or a bound. Otherwise start nearer the answer.",
+    )
+
+
+def _furthest_moved(problem: Problem, x: Array) -> str:
+    return problem.parameters.name(int(np.abs(x - problem.parameters.start).argmax()))
+
+
+def gone(problem: Problem, x: Array, loss: float, steepness: float, first_loss: float) -> Ending | None:
+    """End a run whose parameters or loss are on their way to overflow. `steepness` is the largest slope at `x`."""
+    size, first_size = np.abs(x).max(), max(np.abs(problem.parameters.start).max(), 1)
+    if size < RUNAWAY * first_size and loss > -(RUNAWAY**3) * max(abs(first_loss), 1):
+        return None
+    name = _furthest_moved(problem, x)
+    if steepness * size < ROUNDING * (first_loss - loss):
+        return plateau(f"the loss only levels off as {name} runs away")
+    return Ending("diverged", f"The loss has no optimum: it improves for ever along {name}. Check its sign.")
+
+
+def levels_off(problem: Problem, x: Array, descent: float) -> Ending | None:
+    """Whether going on as the run has gone only leads down to a level, as it does for separable classes."""
+    start, bounds = problem.parameters.start, problem.bounds
+    meets_a_bound = bounds.first_contact(start, x - start) < np.inf
+    if meets_a_bound or not descent > 0:
+        return None
+    rounding, before = ROUNDING * descent, problem.loss_at(x)
+    for times in 2.0 ** np.arange(1, 12):
+        loss = problem.loss_at(bounds.clip(start + times * (x - start)))
+        if not loss <= before + rounding:
+            return None
+        if loss >= before - rounding:
+            return plateau(f"the loss only levels off as {_furthest_moved(problem, x)} runs away")
+        before = loss
+    return None
+
+
+def no_step_helps(problem: Problem, x: Array, descent: float, verdict: Verdict) -> Ending:
+    """The end of a search whose `verdict` is no minimum."""
+    if verdict.finding == "plateau":
+        return plateau(verdict.words)
+    message = f"No step helps any more, though {verdict.words}. {_obstacle(problem, x)}"
+    return levels_off(problem, x, descent) or Ending("stalled", message)
+
+
+def _obstacle(problem: Problem, x: Array) -> str:
+    scale, gradient = problem.parameters.scale(x), problem.slope(x)[1]
+    downhill = -gradient * scale**2 / (np.abs(gradient * scale).max() or 1)
+    if not np.isfinite(problem.slope(problem.bounds.clip(x + REACH * downhill))[0]):
+        return (
+            "The loss or its gradient is not a number just beyond. At the edge of its domain, give `bounds`; "
+            "where it overflows or takes log(0), use a stable spelling such as `np.logaddexp`, or add a penalty."
+        )
+    if not gradient.any():
+        return "Descent needs a slope: try a smooth spelling."
+    if is_kinked(problem, x, REACH * scale) and not problem.noise(x) > ROUNDING * abs(problem.loss_at(x)):
+        return "The loss has a kink or a jump here: try a smooth spelling, or another start."
+    return (
+        f"Rounding, or a cusp, hides the way on. If {_furthest_moved(problem, x)} has run away, give it a bound or a "
+        "penalty, or start elsewhere. Otherwise centre and scale the data, or try a smooth spelling."
+    )
