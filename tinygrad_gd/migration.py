@@ -70,7 +70,7 @@ def _method_state(old: Any) -> dict[str, Any] | None:
     if isinstance(old, tuple):  # a descent with a rate
         return {"arrays": old[0], "stopped": old[1]}
     if old and "stepper" in old:
-        return {"search": old, "first": None}
+        return {"search": old, "first": None, "deadline": float("inf")}
     return old  # type: ignore[no-any-return]
 
 

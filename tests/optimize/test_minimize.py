@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import tinygrad_gd as tg
+from tinygrad_gd.optimize.objective import Backpropagation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 unfinished = pytest.mark.filterwarnings("ignore::tinygrad_gd.ConvergenceWarning")
@@ -67,7 +68,7 @@ def test_classic_problems_at_any_scale(name, times, plus):
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
-@given(st.integers(0, 2**32), st.integers(1, 6), st.sampled_from(["newton", "lbfgs"]))
+@given(st.integers(0, 2**32), st.integers(1, 6), st.sampled_from(["newton", "lbfgs", "gauss-newton"]))
 def test_least_squares_in_any_units(seed, size, method):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(20, size)) * 10 ** rng.uniform(-3, 3, size), rng.normal(size=20)
@@ -164,7 +165,9 @@ def test_standard_errors_match_the_closed_forms():
 
 
 @unfinished
-@pytest.mark.parametrize("options", [{}, {"method": "lbfgs"}, {"method": "adam", "lr": lambda step: 0.1 / (1 + step)}])
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "lbfgs"}, {"method": "newton"}, {"method": "adam", "lr": lambda step: 0.1 / (1 + step)}]
+)
 def test_a_pickled_run_resumes_exactly(options):
     run = lambda **more: tg.minimize(lambda x: rosenbrock(x), [-1.2, 1], max_iters=100, **options, **more)
     stopped = run(callback=lambda now: now.iterations == 7)
@@ -223,6 +226,7 @@ def test_the_bar_and_the_summary(capsys):
         (parabola, 0, {"max_iters": 2.5}, "whole number"),
         (parabola, 0, {"method": "sgd"}, "choose from gd"),
         (parabola, 0, {"method": "newton", "lr": 1}, "pass no lr"),
+        (lambda x: abs(x), 1, {"method": "gauss-newton"}, "needs a sum of squares"),
         (parabola, 0, {"data": [1]}, "must be a dict"),
         (parabola, {"x": 0}, {"data": {"x": [1]}}, "both start and data"),
         (lambda x: None, 0, {}, "returned NoneType"),
@@ -275,3 +279,87 @@ def test_a_trial_point_that_cholesky_refuses_is_a_rejected_step(method):
 def test_a_loss_that_reaches_minus_infinity_has_diverged():
     with pytest.warns(tg.ConvergenceWarning, match="diverged"):
         assert np.isfinite(tg.minimize(np.log, 1).loss)
+
+
+def test_cheap_steps_come_first_and_the_hessian_once(monkeypatch):
+    X, y = regression(200)
+    hessians = []
+    monkeypatch.setattr(
+        Backpropagation, "hessian", lambda *args, real=Backpropagation.hessian: hessians.append(1) or real(*args)
+    )
+    logit = tg.minimize(lambda w: tg.binary_cross_entropy(X @ w, y > 0), np.zeros(3), backend="eager")
+    curve = tg.minimize(lambda w: tg.mse(np.tanh(X @ w / 5), y / 5), np.zeros(3), backend="eager")
+    assert (logit.method, curve.method, len(hessians)) == ("lbfgs", "gauss-newton", 2) and curve.iterations < 15
+
+
+def test_a_hard_valley_is_handed_on_to_newton():
+    """Meyer's thermistor problem (Moré, Garbow and Hillstrom, 1981), with data that it fits exactly."""
+    t, truth = 45 + 5 * np.arange(1, 17), np.array([0.0056, 6181, 345])
+    model = lambda p: p[0] * np.exp(p[1] / (t + p[2]))
+    for outer in (lambda total: total, np.log1p):
+        result = tg.minimize(lambda p, outer=outer: outer(np.sum((model(p) - model(truth)) ** 2)), [0.02, 4000, 250])
+        assert result.success and result.x == pytest.approx(truth) and result.iterations < 500
+
+
+def test_a_first_step_does_not_overshoot_onto_a_plateau():
+    t = np.array([9.0, 14, 21, 28, 42, 57, 63, 70, 79])
+    model = lambda p: p[0] / (1 + np.exp(p[1] - p[2] * t))
+    result = tg.minimize(lambda p: np.sum((model(p) - model([72, 2.6, 0.067])) ** 2) + 1, [100, 1, 0.1])
+    assert result.x == pytest.approx([72, 2.6, 0.067]) and result.iterations < 60
+
+
+def test_two_parts_of_a_model_that_merged_get_a_second_attempt():
+    """Biggs's sum of three exponentials, whose rates Gauss-Newton makes equal."""
+    t = 0.1 * np.arange(1, 14)
+    model = lambda x: x[2] * np.exp(-t * x[0]) - x[3] * np.exp(-t * x[1]) + x[5] * np.exp(-t * x[4])
+    loss, start = lambda x: np.sum((model(x) - model([1, 10, 1, 5, 4, 3])) ** 2), [10, 20, 10, 10, 10, 10]
+    whole = tg.minimize(loss, start)
+    assert whole.success and whole.loss < 1e-20
+    with pytest.warns(tg.ConvergenceWarning, match="interrupted"):
+        stopped = tg.minimize(loss, start, callback=lambda now: now.iterations == whole.iterations - 20)
+    assert tg.minimize(loss, start, resume=pickle.loads(pickle.dumps(stopped))).loss < 1e-20
+
+
+def test_a_random_loss_is_named():
+    rng = np.random.default_rng(0)
+    with pytest.warns(tg.ConvergenceWarning, match="differs from call to call"):
+        tg.minimize(lambda x: x**2 + 1e-3 * rng.random(), 1)
+
+
+@unfinished
+@pytest.mark.parametrize(
+    "loss, options, words",
+    [
+        (lambda x: x**2, {"lr": 1.0}, "bounce"),
+        (abs, {"lr": 0.3}, "bounce"),
+        (lambda x: x**2, {"lr": 1e-10, "tol": 1e-14}, "too small"),
+        (lambda x: np.logaddexp(0, -x), {"lr": 0.5}, "penalty"),
+        (lambda x: np.logaddexp(0, -x), {"lr": 0.5, "tol": 0.01}, "penalty"),
+    ],
+)
+def test_more_iterations_are_not_advised_where_they_cannot_help(loss, options, words):
+    result = tg.minimize(loss, 1, **options)
+    assert result.status == "stalled" and words in result.message and "max_iters" not in result.message
+    assert result.suggested_lr != options["lr"]
+
+
+@unfinished
+def test_the_rate_that_was_too_slow_is_not_suggested_again():
+    result = tg.minimize(lambda x: x[0] ** 2 + 1e-4 * x[1] ** 2, [1, 1], lr=0.5, max_iters=100)
+    assert (result.status, result.suggested_lr) == ("max_iters", None) and "raise max_iters" in result.message
+
+
+def test_pytorchs_dampening_is_not_taken_for_nesterov():
+    with pytest.raises(TypeError, match="dampening"):
+        tg.SGD([tg.Value(1.0)], 0.1, 0.9, 0.5)
+
+
+@pytest.mark.parametrize("lr", [None, 0.1])
+@pytest.mark.parametrize("shape", [(1,), (1, 1)])
+def test_a_loss_with_one_element(shape, lr):
+    assert tg.minimize(lambda x: (x - 3) ** 2, np.zeros(shape), lr=lr).x == pytest.approx(np.full(shape, 3), abs=1e-4)
+
+
+def test_a_hessian_that_cannot_fit_is_refused_with_its_size():
+    with pytest.raises(MemoryError, match="3,000,000 x 3,000,000"):
+        tg.minimize(lambda x: np.sum((x - 1) ** 2), np.zeros(3_000_000), method="newton")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.core import Array
+from .bounds import Bounds
 from .noise import EPSILON, noise_at
 from .objective import Objective
 from .rules import Arrays
@@ -40,6 +41,7 @@ class Differences:
         self.objective, self.parameters, self.reason = objective, objective.parameters, reason
         self.steps = EPSILON ** (1 / 3) * self.parameters.scale(self.parameters.start)
         self.noise, self.noise_measured_at = 0.0, np.nan
+        self.longest: Array = np.full_like(self.steps, np.inf)
         self.refusal: Exception | None = None
         """The latest error with which the loss turned a point down."""
 
@@ -88,7 +90,7 @@ class Differences:
     def _fitted(self, f: Function, x: Array, loss: float, k: int, margin: float) -> Stencil:
         """The parabola along element `k`, from a step of the right length."""
         bounds = self.parameters.bounds
-        longest = min(0.1 * max(abs(x[k]), 1), (bounds.high[k] - bounds.low[k]) / 4)
+        longest = min(0.1 * max(abs(x[k]), 1), (bounds.high[k] - bounds.low[k]) / 4, self.longest[k])
         shortest = max(1000 * EPSILON * abs(x[k]), 1e-100)
         step = min(max(self.steps[k], shortest), longest)
         for _ in range(ADJUSTMENTS):
@@ -134,23 +136,25 @@ class Differences:
         steps = np.minimum(steps, (bounds.high - bounds.low) / 5)
         for _ in range(ADJUSTMENTS):
             centre = np.clip(vector, bounds.low + 2 * steps, bounds.high - 2 * steps)
-            inside = lambda x: f(bounds.clip(x))
-            matrix = (
-                4 * _second_differences(inside, centre, steps) - _second_differences(inside, centre, 2 * steps)
-            ) / 3
-            if np.isfinite(matrix).all():
+            short, long = (_second_differences(f, bounds, centre, times * steps) for times in (1, 2))
+            if np.isfinite(short + long).all():
                 break
             steps = steps / 10  # a step left the loss's domain
-        return (matrix,)
+        # Across a kink, a second difference only doubles with its step. As on either side, there is no curvature.
+        ratios = short.diagonal() / long.diagonal()
+        clear = short.diagonal() * steps**2 > LEAST_MARGIN * self.noise
+        if (clear & (ratios > 1.2) & (ratios < 3)).any():
+            return (np.zeros_like(short),)
+        return ((4 * short - long) / 3,)
 
 
-def _second_differences(f: Function, x: Array, steps: Array) -> Array:
+def _second_differences(f: Function, bounds: Bounds, x: Array, steps: Array) -> Array:
     """The Hessian in the elements whose `steps` are not zero."""
     steps = (x + steps) - x
     loss, moves, places = f(x), np.diag(steps), np.flatnonzero(steps)
 
     def rise(move: Array) -> float:
-        return (f(x + move) - loss) + (f(x - move) - loss)
+        return (f(bounds.clip(x + move)) - loss) + (f(bounds.clip(x - move)) - loss)
 
     rises = np.zeros_like(moves)
     for i in places:

@@ -84,6 +84,14 @@ class Problem:
         other.inset = bool(self.bounds.any)
         return other
 
+    def sharper_than(self, lengths: Array) -> "Problem":
+        """The same loss, whose differences span no more than `lengths`, so that they do not smear a kink."""
+        other = copy.copy(self)
+        if isinstance(self.derivatives, Differences):
+            other.derivatives = sharp = Differences(self.objective, self.obstacle)
+            sharp.longest = lengths
+        return other
+
     # Rows
 
     @cached_property

@@ -32,16 +32,18 @@ def is_kinked(problem: Problem, x: Array, reach: Array) -> bool:
     return bool(np.abs(middle - 0.6 * first - 0.4 * last).max() > JUMP * np.abs(last - first).max())
 
 
-def slopes_cancel(problem: Problem, x: Array, reach: Array, negligible: float) -> bool:
-    """Whether some mixture of the gradients within `reach` is zero. That is what a minimum is, at a kink.
+def way_down(problem: Problem, x: Array, reach: Array, negligible: float) -> Array:
+    """Against the shortest mixture of the gradients within `reach`. None if that is zero, as it is at a minimum.
 
     A bound within reach pushes back as hard as need be. No slope that is left may change the loss by more than
     `negligible` within reach.
     """
-    bounds, inside = problem.bounds, problem.from_inside()
+    bounds, inside = problem.bounds, problem.from_inside().sharper_than(reach / 1000)
+    # Differences on the kink itself would mix its sides, each element in its own way.
+    aside = problem.parameters.irregular / 50 if problem.by_differences else 0
 
     def sampled(direction: Array) -> Array:
-        loss, gradient = inside.slope(bounds.clip(x + reach * direction))
+        loss, gradient = inside.slope(bounds.clip(x + reach * (direction + aside)))
         return gradient * reach if np.isfinite(loss) else np.full_like(x, np.nan)
 
     points, weights = sampled(np.zeros_like(x))[None], np.ones(1)
@@ -55,17 +57,17 @@ def slopes_cancel(problem: Problem, x: Array, reach: Array, negligible: float) -
         )
         left = np.abs(mixture) > allowed
         if not (left & ~blocked).any():
-            return True
+            return None
         if (left & blocked).any():
             pressed = np.argmax(np.abs(mixture) * blocked)
             beyond = -np.sign(mixture) * sizes * problem.parameters.axis(pressed)
         else:
             beyond = sampled(-mixture / np.abs(mixture).max())
         if not beyond @ mixture < 0.9 * mixture @ mixture:  # still downhill over there
-            return False
+            break
         points, weights = _nearest_to_zero(np.vstack([points, beyond]), np.append(weights, 0))
         sizes = np.maximum(sizes, np.abs(beyond))
-    return False
+    return -mixture * reach
 
 
 def _drift(problem: Problem, x: Array, reach: Array) -> Array:

@@ -22,7 +22,7 @@ FAR = 1000
 class Probe(NamedTuple):
     """What the loss does along one side of a line, and the point and the stride at which that showed."""
 
-    outcome: Literal["rises", "falls", "level", "blocked"]
+    outcome: Literal["rises", "falls", "level", "blocked", "undefined"]
     stride: float
     x: Array
     doubtful: bool = False
@@ -59,6 +59,8 @@ class Surroundings:
             if problem.bounds.any and np.array_equal(x, previous) and problem.bounds.blocks(x, unit).any():
                 return found or Probe("blocked", stride, x)
             loss = problem.loss_at(x)
+            if stride == first_stride and not loss < np.inf:
+                return self._short_of_the_edge(unit, stride)
             if loss < lowest - self.blur and self.is_clear(lowest - loss, x):
                 lowest, found = loss, Probe("falls", stride, x)
             elif found:
@@ -72,6 +74,14 @@ class Surroundings:
                 return Probe("rises", stride, x, doubtful)
             stride, previous = (2 if self.is_long(stride * unit, DOUBTFUL) else 4) * stride, x
         return found or Probe("level", np.inf, previous)
+
+    def _short_of_the_edge(self, unit: Array, stride: float) -> Probe:
+        """The end of the loss's domain is no rise. A minimum close to it shows one at a shorter stride."""
+        for shorter in stride / 4.0 ** np.arange(1, 16):
+            x = self.problem.bounds.clip(self.x + shorter * unit)
+            if self.loss + self.rise < self.problem.loss_at(x) < np.inf:
+                return Probe("rises", shorter, x)
+        return Probe("undefined", stride, self.x)
 
     def is_clear(self, change: float, x: Array) -> bool:
         return bool(change > CLEARLY * self.problem.noise(x))

@@ -9,7 +9,7 @@ import numpy as np
 from ...engine.core import Array
 from ..parameters import FEW
 from ..problem import Problem
-from .surroundings import Surroundings
+from .surroundings import CLEARLY, Surroundings
 
 Settle = Callable[[Problem, Array, bool], Array | None]
 """Goes downhill from a point, among kinks or not, and returns where it comes to rest; None if it does not soon."""
@@ -93,7 +93,7 @@ class Valley:
         for _ in range(4):
             factor = factor / LEAP**2 if factor < 0 else factor**2
             further, beyond = self.profile(factor)
-            if not further < rise:
+            if not self.around.is_clear((rise - further) / CLEARLY, beyond):
                 break
             rise, x = further, beyond
         return x

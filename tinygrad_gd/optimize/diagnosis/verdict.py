@@ -9,9 +9,9 @@ from ..curvature import DENSE, Spectrum, spectrum
 from ..krylov import MOST_PRODUCTS, SHIFT, extremes
 from ..parameters import FEW, Parameters
 from ..problem import Problem
-from .kinks import is_kinked, slopes_cancel
+from .kinks import is_kinked, way_down
 from .surroundings import DOUBTFUL, FAR, Probe, Surroundings
-from .valleys import Settle, Valley, down_a_cusp
+from .valleys import SLIGHT, Settle, Valley, down_a_cusp
 
 REACH = 1e-6
 """Of each parameter's size: how far from a search's last point the minimum may be."""
@@ -78,11 +78,13 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Se
         convex = _curves_up(_curvature(problem, x, gradient, inside))
     smooth = convex and (near or blurred)
 
-    negligible = 1e-3 * around.height * np.max(reach / around.scale)
-    kink = not smooth and is_kinked(problem, x, reach) and slopes_cancel(problem, x, reach, negligible)
+    kink, downhill = False, None
+    if not smooth and is_kinked(problem, x, reach):
+        downhill = way_down(problem, x, reach, SLIGHT * around.height * np.max(reach / around.scale))
+        kink = downhill is None
     further = Verdict("slope", f"the loss still improves along {parameters.name(int(np.abs(step / reach).argmax()))}")
     if not (near or blurred or kink):
-        return further._replace(lower=_descended(around, step))
+        return further._replace(lower=_descended(around, step, downhill))
 
     # The curvature misses an inflection, a kink that points up and a loss that has levelled off. Walking does not.
     # An axis is walked along if it leads off a bound, or if noise may have turned the eigenvectors.
@@ -97,14 +99,17 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Se
                 words = f"the loss improves along `{parameters.spell(direction)}`"
                 return Verdict("saddle" if near else "slope", words, _furthest_down(around, probe.x, settle))
         probes.append(sides)
+    if any(probe.outcome == "undefined" for sides in probes for probe in sides):
+        return further
     for direction, sides in zip(directions, probes, strict=True):
         if tail := _tail(around, direction, sides, blurred and not kink):
             return tail
     if not (smooth or kink):
         return further
     if kink:
-        return _along_a_kink(around, settle) or _minimum(around, local, directions, probes, False, settle)
-    return _minimum(around, local, directions, probes, blurred, settle)._replace(local=local)
+        return _along_a_kink(around, settle) or _minimum(around, local, directions, probes, None)
+    is_uncertain = blurred or local.flat(NEARLY_FLAT).any()
+    return _minimum(around, local, directions, probes, settle if is_uncertain else None)._replace(local=local)
 
 
 def _along_a_kink(around: Surroundings, settle: Settle) -> Verdict | None:
@@ -113,9 +118,10 @@ def _along_a_kink(around: Surroundings, settle: Settle) -> Verdict | None:
     falling = down_a_cusp(around, settle)
     if falling is not None:
         return Verdict("slope", f"the loss still improves along {parameters.name(falling)}")
-    if np.array_equal(around.x, parameters.start):
+    growth = np.nan_to_num(np.log(np.abs(around.x) / parameters.scale(parameters.start)), neginf=0)
+    if not growth.any():
         return None
-    valley = Valley(around, around.x - parameters.start, settle, kinked=True)
+    valley = Valley(around, growth * around.x, settle, kinked=True)
     return _down(valley, *valley.survey()) if valley.may_have_run_away() else None
 
 
@@ -136,8 +142,12 @@ def _furthest_down(around: Surroundings, lower: Array, settle: Settle) -> Array:
     return lower if further is None else min(lower, further, key=problem.loss_at)
 
 
-def _descended(around: Surroundings, step: Array) -> Array:
-    """A clearly lower point along Newton's step, if there is one."""
+def _descended(around: Surroundings, step: Array, downhill: Array) -> Array:
+    """A clearly lower point, if there is one: along Newton's step, or `downhill` along a kink."""
+    if downhill is not None and np.isfinite(downhill).all():
+        probe = around.walk(downhill)
+        if probe.outcome == "falls":
+            return probe.x
     for share in 4.0 ** -np.arange(4):
         x = around.problem.bounds.clip(around.x + share * step)
         gained = around.loss - around.problem.loss_at(x)
@@ -193,21 +203,21 @@ def _minimum(
     local: Spectrum,
     directions: list[Array],
     probes: list[list[Probe]],
-    blurred: bool,
-    settle: Settle,
+    settle: Settle | None,
 ) -> Verdict:
-    """No straight line leads down or along a tail. So is the loss flat, or does a valley bend?"""
+    """No straight line leads down or along a tail. So is the loss flat, or does a valley bend?
+
+    Without `settle` no valley is looked for.
+    """
     parameters, flat = around.problem.parameters, local.flat(NEARLY_FLAT)
     outcomes = [{probe.outcome for probe in sides} for sides in probes]
     if len(local.values) == around.x.size and all(each == {"level"} for each in outcomes):
         return Verdict("plateau", f"the loss is level along `{parameters.spell(directions[0])}`")
     if _is_a_stair(around, local, probes):
         return Verdict("unknown", "the loss changes only by jumps, so a lower stair may lie anywhere")
-    if not (flat.any() or blurred):
-        return Verdict("minimum")
 
     level = [direction for direction, each in zip(directions, outcomes, strict=True) if "level" in each]
-    if level or not local.values.any():
+    if level or not settle or not local.values.any():
         return _flat(parameters, level, flat)
     softest = local.directions[:, np.abs(local.values).argmin()]
     valley = Valley(around, softest, settle)

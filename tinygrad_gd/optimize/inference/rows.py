@@ -72,7 +72,7 @@ class Rows:
 
     def _counts(self) -> set[float]:
         """What a mean over the rows may have been divided by."""
-        lengths = [_summed_length(node) for node in self.tail]
+        lengths = [_summed_length(node) for node in self.tail if size_of(node) == 1]
         terms = _input(self.main)
         counts = {self.count, size_of(terms), sum(lengths)}
         for node in (self.main, terms):

@@ -3,6 +3,7 @@
 Cheap steps can overshoot: onto a plateau, or to a flat minimum at which two parts of a model have merged into one.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from ...engine.core import Array
@@ -10,6 +11,9 @@ from ..diagnosis.surroundings import CLEARLY, ROUNDING
 from ..loop import Advance, Ending, Run, Status
 from ..parameters import FEW
 from .search import Search, SearchState
+
+SECOND_ATTEMPT = 1000
+"""The steps that it gets. One that needs more is creeping along the valley that the first one leapt down."""
 
 
 class Attempt(NamedTuple):
@@ -26,6 +30,7 @@ class AttemptsState(NamedTuple):
     search: SearchState
     first: Attempt | None = None
     """Set once the second attempt is under way."""
+    deadline: float = math.inf
 
 
 class Attempts:
@@ -37,9 +42,11 @@ class Attempts:
             return AttemptsState(self.search.start(run, None))
         first = Attempt(**stored["first"]) if stored["first"] else None
         self.search = self.second if first else self.search
-        return AttemptsState(self.search.start(run, stored["search"]), first)
+        return AttemptsState(self.search.start(run, stored["search"]), first, stored["deadline"])
 
     def step(self, run: Run, state: AttemptsState) -> Advance | Ending:
+        if run.iterations >= state.deadline:
+            return self.ending(run, state)
         outcome = self.search.step(run, state.search)
         if isinstance(outcome, Advance):
             return outcome._replace(state=state._replace(search=outcome.state))
@@ -49,7 +56,7 @@ class Attempts:
             return outcome
         first, self.search = self._attempt(state.search, outcome), self.second
         again = self.search.start(run, None)
-        return self.search.advance(again)._replace(state=AttemptsState(again, first))
+        return self.search.advance(again)._replace(state=AttemptsState(again, first, run.iterations + SECOND_ATTEMPT))
 
     def ending(self, run: Run, state: AttemptsState) -> Ending:
         outcome = self.search.ending(run, state.search)
@@ -69,7 +76,7 @@ class Attempts:
 
     def _better(self, run: Run, first: Attempt, second: Attempt) -> Ending:
         """The lower of the two. A minimum is a better answer than a way down that has no end."""
-        if first.status == "diverged":
+        if first.status == "diverged" or second.status == "max_iters":
             second_wins = second.status == "converged"
         elif abs(first.loss - second.loss) > ROUNDING * abs(first.loss):
             second_wins = second.loss < first.loss and second.status != "diverged"

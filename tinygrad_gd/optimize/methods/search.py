@@ -44,7 +44,7 @@ class SearchState(NamedTuple):
 
 
 class Search:
-    """One attempt from the start. A `careful` one takes no leaps, and ends when its first stepper is out of steps."""
+    """One attempt from the start. A `careful` one takes no leaps."""
 
     def __init__(self, first: str, tol: float | None, careful: bool = False) -> None:
         self.first, self.tol, self.careful = first, TOLERANCE if tol is None else tol, careful
@@ -90,8 +90,6 @@ class Search:
     def _onward(self, state: SearchState) -> SearchState | Ending:
         here, stepper = state.point, STEPPERS[state.stepper]
         if self.rescuers and state.steps >= stepper.patience(here.x.size):
-            if self.careful and state.stepper == self.first:
-                return Ending("stalled", "The steps only crept on.")
             return state.turned_to("bfgs" if state.stepper == "newton" else self.rescuers[0], here)
         if state.steps % REVIEW == 0:
             if state.reviewed - here.loss <= self.rounding(here):
@@ -138,7 +136,7 @@ class Search:
             return Ending("stalled", "The loss differs from call to call: fix its random draws, or pass a rate `lr`.")
         reach = max(REACH, 100 * self.tol) * self.parameters.scale(here.x)
         verdict = examine(problem, here.x, reach, descent, settle)
-        if verdict.local:
+        if verdict.finding == "minimum" and verdict.local:
             return self._polished(state, verdict, verdict.local, reach)
         if onward := self._rescued(self._noting_a_halt(state), verdict):
             return onward
