@@ -23,6 +23,10 @@ CASES = {
     "zero to a power": (lambda p, t: np.sqrt(t ** p[1] * p[0]), TIMES),
     "through a join": (lambda p, t: np.cbrt(np.concatenate([t * p[0], t * p[1]]).reshape(2, -1).sum(0)), TIMES),
     "zero weight": (lambda p, t: t * np.sqrt((p[0] - 3) ** 2 + t * p[1]), TIMES),
+    "a tie": (lambda p, t: abs(t * p[0]) ** 3 + np.maximum(t * p[1], 0) ** 2, TIMES),
+    "a tip": (lambda p, X: np.linalg.norm(X * p, axis=1), ROWS),
+    "infinite exponent": (lambda p, c: sp.ndtr(p[0] ** c * p[1]), CUTS),
+    "infinite term": (lambda p, c: sp.ndtr(np.logaddexp(c, p[0]) * p[1]), CUTS),
     "row of zeros": (lambda p, X: (X @ p) ** 0.7, ROWS),
     "infinite cut": (lambda p, c: np.log(sp.ndtr(c - p[0] * p[1])), CUTS),
     "infinite cut, scaled": (lambda p, c: np.log(sp.ndtr((c - p[0]) / p[1])), CUTS),
@@ -67,6 +71,7 @@ def test_a_recording_follows_the_zeros_of_its_argument():
         (lambda x: np.sqrt(x * x * 2), 0.0),
         (lambda x: np.sqrt(x * (x - x + 1)), 0.0),
         (lambda x: np.sign(x - 1) * np.sqrt(abs(x - 1)), 1.0),  # a plain 0, but not from the data
+        (lambda x: np.sqrt(np.interp(x, [-1, 0, 1], [1, 0, 1])), 0.0),
         (lambda x: np.log(1 / (1 + np.exp(x))), 1000.0),  # an overflow that reaches the result
         (lambda x: np.log(1 + np.exp(x)), 1000.0),
     ],

@@ -14,13 +14,17 @@ from .careful import Mask, all_finite
 from .core import Array, History, Node, Op, history, numbers
 from .memory import Forgotten, replay
 from .operations import has_rule, is_linear
+from .traits import Pattern
 
-_ZERO_SIGN = ContextVar("zero_sign", default=-1)
+_FALSE_ZERO = ContextVar("false_zero", default=-1)
 
 
-def note_zero_sign() -> None:
-    """`np.sign` of a parameter at 0 is a plain 0 that looks like data, but is none. Graphs that hold it stay loud."""
-    _ZERO_SIGN.set(next(numbers))
+def note_false_zero() -> None:
+    """A plain number that holds at this one point alone, as `np.sign` of a parameter at 0 does, looks like data.
+
+    In the graphs that may hold it, no element counts as fixed.
+    """
+    _FALSE_ZERO.set(next(numbers))
 
 
 def fixed_elements(nodes: History, lift: Any = None) -> dict[Node, Mask]:
@@ -28,7 +32,7 @@ def fixed_elements(nodes: History, lift: Any = None) -> dict[Node, Mask]:
 
     `lift` runs an operation on Values, and is given while a tape listens, which must see how the masks are made.
     """
-    if _ZERO_SIGN.get() > nodes[-1].number:
+    if _FALSE_ZERO.get() > nodes[-1].number:
         return {}
     output = nodes[0]
     known = _numbers(nodes)
@@ -69,7 +73,9 @@ def _shadow(node: Node, args: tuple[Array, ...], out: Array, shadows: dict[Node,
             inputs[position] = shadows[parent] if parent in shadows else np.full(parent.shape, np.nan)[()]
     shadow = None
     moves = all(is_linear(op, position) for position in positions)
-    if op.traits.elementwise or moves:  # any other, as `sort` does, may move a NaN from its place
+    if (
+        op.traits.elementwise or op.traits.pattern is Pattern.REDUCE or moves
+    ):  # any other, as `sort` does, may move a NaN from its place
         result = lift.apply(op, tuple(inputs), node.params) if lift else op.forward(*inputs, **node.params)
         shadow = _with(None, ~np.isnan(result), out)
     if op.traits.absorbs:

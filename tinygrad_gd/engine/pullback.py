@@ -1,6 +1,7 @@
 """Backward passes for `grad` and its kin: to chosen inputs, leaving `.grad` alone, and themselves differentiable."""
 
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -87,7 +88,7 @@ class Pullback:
                 view = _with_values
             found = self._run(seed, self._first_step(seed, view) if view else pull)
             if not is_sound(found, loss):
-                found = self._run(seed, self._careful_step(seed, view, self._fixed(tape)))
+                found = self._run(seed, self._careful_step(seed, view, self._fixed))
                 if loud:
                     be_loud(found, loss, self.nodes, seed)
         return [finished(found.get(node, _ZERO), node) for node in self.inputs]
@@ -105,10 +106,13 @@ class Pullback:
 
     def _careful_step(self, seed: Array, view: View | None, fixed: dict[Node, Mask]) -> Pull:
         careful = CarefulPull(self.output._node, live_seed(seed), fixed, view)
-        return _minding_ties(careful) if self.nested else careful
+        return _minding_ties(careful, lambda: self._fixed) if self.nested else careful
 
-    def _fixed(self, tape: Any) -> dict[Node, Mask]:
-        return fixed_elements(self.nodes, _ON_VALUES if tape else None) if self.constants_are_data else {}
+    @cached_property
+    def _fixed(self) -> dict[Node, Mask]:
+        if not self.constants_are_data:
+            return {}
+        return fixed_elements(self.nodes, _ON_VALUES if MODE.get().tape else None)
 
 
 def _within(nodes: set[Node], step: Pull, node: Node, position: int, g: Array) -> Array:
@@ -137,7 +141,7 @@ def with_constants(node: Node) -> Node:
     return revised(node, map(_lifted, node.args), _lifted(node.out))
 
 
-def _minding_ties(careful: CarefulPull) -> Pull:
+def _minding_ties(careful: CarefulPull, fixed: Callable[[], dict[Node, Mask]]) -> Pull:
     """At a tie the slope jumps. Mark such a contribution, so that differentiating it again warns."""
     if QUIET.get():
         return careful
@@ -150,6 +154,8 @@ def _minding_ties(careful: CarefulPull) -> Pull:
         tied = traits.tie(node.out, *node.args, **node.params)
         if live is not None and traits.elementwise:
             tied = tied & live
+        if np.any(tied) and original in fixed():  # a tie that the data holds in place is never crossed
+            tied = tied & ~fixed()[original]
         if not np.any(tied):
             return contribution
         where = f"`{node.op.name}` at {site(original)}"

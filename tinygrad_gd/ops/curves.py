@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..engine.core import Array
-from ..engine.value import as_value
+from ..engine.fixed import note_false_zero
+from ..engine.value import as_value, node_of
 from .define import arraylike, implements, operation
 from .elementwise import mark_ties, valued, where
 from .rehearsal import common_dtype, in_dtype
@@ -79,6 +80,8 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
         at_knot = x == xp[knot]
         if has_corners := bool(np.any(at_knot)):
             slope = where(at_knot, (slope + _slope(x, xp, fp, "left")) / 2, slope)
+            if node_of(x) and np.any(at_knot & (slope == 0)):  # the two sides have cancelled
+                note_false_zero()
         line = fp[knot] + (x - xp[knot]) * slope
     line = where(x < xp[0], left, where(x > xp[-1], right, line))
     return valued(mark_ties(line, at_knot) if has_corners else line, value)

@@ -11,7 +11,7 @@ from ..engine.apply import apply
 from ..engine.careful import all_finite
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
-from ..engine.fixed import note_zero_sign
+from ..engine.fixed import note_false_zero
 from ..engine.operations import define
 from ..engine.traits import Native, Pattern, Use
 from ..engine.value import Value, as_value, data_of, node_of, wrap
@@ -57,7 +57,7 @@ sign = ufunc(np.sign, native="select({0} > 0.0, 1.0, select({0} < 0.0, -1.0, {0}
 @implements(np.sign)
 def _sign_of_a_parameter(x: Array) -> Array:
     if node_of(x) and (x == 0).any():
-        note_zero_sign()
+        note_false_zero()
     return sign(x)
 
 

@@ -135,8 +135,8 @@ def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 
 def _is_settled(out: Array, x: Array, y: Array) -> Array:
-    """A power of 0 or of infinity jumps only where the exponent is 0, which gives 1."""
-    return ((x == 0) | np.isinf(x)) & (out != 1)
+    """A power of 0 or of infinity, or to infinity, jumps only at an exponent of 0 or a base of 1. Both give 1."""
+    return ((x == 0) | _either_is_infinite(out, x, y)) & (out != 1)
 
 
 LONGEST_PRODUCT = 8
@@ -216,7 +216,7 @@ def gap(x: Array, y: Array) -> Array:
 
 logaddexp = ufunc(
     np.logaddexp, lambda g, out, x, y: g * expit(gap(x, y)), lambda g, out, x, y: g * expit(gap(y, x)),
-    reads="x y", native="logaddexp({0}, {1})", cost=SLOW,
+    reads="x y", absorbs=lambda out, x, y: out == np.inf, native="logaddexp({0}, {1})", cost=SLOW,
 )  # fmt: skip
 ufunc(
     np.logaddexp2,
