@@ -45,6 +45,29 @@ def solve(contender: str, name: str) -> tuple[float, float]:
     return seconds, float(np.abs(autograd.grad(problems(autograd.numpy)[name][0])(result.x)).max())
 
 
+def solve_bounded(contender: str) -> tuple[float, int]:
+    """The seconds for least squares with 300 parameters that must not be negative, and how many end at exactly 0."""
+    import autograd
+    import autograd.numpy
+    import scipy.optimize
+
+    from tinygrad_gd import minimize
+
+    rng, xp = np.random.default_rng(0), autograd.numpy if "autograd" in contender else np
+    A, y, start, bounds = rng.normal(size=(900, 300)), rng.normal(size=900), np.ones(300), [(0, None)] * 300
+    loss = lambda w: xp.sum((xp.dot(A, w) - y) ** 2)
+    began = time.perf_counter()
+    if contender == "tinygrad_gd":
+        result: Any = minimize(loss, start, bounds=bounds)
+    elif xp is np:
+        result = scipy.optimize.minimize(loss, start, method="L-BFGS-B", bounds=bounds)
+    else:
+        result = scipy.optimize.minimize(
+            autograd.value_and_grad(loss), start, jac=True, method="L-BFGS-B", bounds=bounds
+        )
+    return time.perf_counter() - began, int(np.sum(result.x == 0))
+
+
 def main() -> None:
     rows = []
     for name in problems(np):
@@ -52,6 +75,10 @@ def main() -> None:
         rows.append([name, duration(ours), duration(theirs), f"{our_slope:.0e}", f"{their_slope:.0e}"])
     header = ["Problem", "tinygrad_gd", "SciPy with autograd", "Gradient left, ours", "Gradient left, SciPy's"]
     table("Time to the answer", header, rows)
+    contenders = ("tinygrad_gd", "SciPy's L-BFGS-B", "SciPy's L-BFGS-B with autograd")
+    found = {name: isolated(solve_bounded, name) for name in contenders}
+    rows = [[name, duration(seconds), zeros] for name, (seconds, zeros) in found.items()]
+    table("300 bounds", ["Solver", "Time", "Parameters at 0"], rows)
 
 
 if __name__ == "__main__":

@@ -13,5 +13,5 @@ def squares(height, rate, base):
 
 
 result = tg.minimize(squares, {"height": 100, "rate": 0.05, "base": 0})
-for name, error in result.stderr(observations=t.size).items():
+for name, error in result.stderr().items():
     print(f"{name} = {result.x[name]:.4g} +/- {error:.2g}")

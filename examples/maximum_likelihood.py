@@ -1,4 +1,4 @@
-"""Fit a Weibull distribution to lifetimes, of which some outlasted the study, and give standard errors."""
+"""Fit a Weibull distribution to lifetimes, of which some outlasted the study, and print its table of errors."""
 
 import numpy as np
 
@@ -14,5 +14,11 @@ def log_likelihood(shape, scale, hours, failed):
 
 
 result = tg.maximize(log_likelihood, {"shape": 1, "scale": 100}, data)
-for name, error in result.stderr().items():
-    print(f"{name} = {result.x[name]:.4g} +/- {error:.2g}")
+print(result.summary())
+
+
+def median(shape, scale):
+    return scale * np.log(2) ** (1 / shape)
+
+
+print(f"The median life is {median(**result.x):.0f} +/- {result.stderr(of=median):.0f} hours.")

@@ -302,7 +302,7 @@ def test_a_hard_valley_is_handed_on_to_newton():
 
 
 def test_a_first_step_does_not_overshoot_onto_a_plateau():
-    t = np.array([9.0, 14, 21, 28, 42, 57, 63, 70, 79])
+    t = np.linspace(9, 79, 9)
     model = lambda p: p[0] / (1 + np.exp(p[1] - p[2] * t))
     result = tg.minimize(lambda p: np.sum((model(p) - model([72, 2.6, 0.067])) ** 2) + 1, [100, 1, 0.1])
     assert result.x == pytest.approx([72, 2.6, 0.067]) and result.iterations < 60

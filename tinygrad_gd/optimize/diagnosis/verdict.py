@@ -36,6 +36,8 @@ class Verdict(NamedTuple):
     """A point to go on from, if one was seen."""
     local: Spectrum | None = None
     """The curvature at a minimum, unless that is at a kink."""
+    kinked: bool = False
+    """Whether a slope leads along a kink."""
 
 
 def _curvature(problem: Problem, x: Array, gradient: Array, free: Array) -> Spectrum | None:
@@ -84,7 +86,7 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Se
         kink = downhill is None
     further = Verdict("slope", f"the loss still improves along {parameters.name(int(np.abs(step / reach).argmax()))}")
     if not (near or blurred or kink):
-        return further._replace(lower=_descended(around, step, downhill))
+        return further._replace(lower=_descended(around, step, downhill), kinked=downhill is not None)
 
     # The curvature misses an inflection, a kink that points up and a loss that has levelled off. Walking does not.
     # An axis is walked along if it leads off a bound, or if noise may have turned the eigenvectors.

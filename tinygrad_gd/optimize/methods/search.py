@@ -57,6 +57,7 @@ class Search:
         self.problem, self.parameters = run.problem, run.problem.parameters
         self.problem.repeated = ("slope", "hessian") if self.first == "newton" else ("slope",)
         self.origin, self.rescuers = point_at(self.problem, self.parameters.start), rescuers(self.problem)
+        self.stepping = self.problem  # as the steppers see it
         if stored:
             return SearchState(**{**stored, "point": Point(**stored["point"])})
         return SearchState(self.first, self.origin)
@@ -99,7 +100,7 @@ class Search:
                 return state
         there = None
         if here.gradient[self.problem.bounds.free(here.x, here.gradient)].any():
-            there = stepper.step(self.problem, here, self.parameters.scale(here.x), stepper.fineness * self.tol)
+            there = stepper.step(self.stepping, here, self.parameters.scale(here.x), stepper.fineness * self.tol)
         return state._replace(point=there, steps=state.steps + 1) if there else self._at_rest(state)
 
     def _after_a_leap(self, state: SearchState) -> SearchState:
@@ -136,6 +137,7 @@ class Search:
             return Ending("stalled", "The loss differs from call to call: fix its random draws, or pass a rate `lr`.")
         reach = max(REACH, 100 * self.tol) * self.parameters.scale(here.x)
         verdict = examine(problem, here.x, reach, descent, settle)
+        self.stepping = problem.sharper_than(reach / 1000) if verdict.kinked else problem
         if verdict.finding == "minimum" and verdict.local:
             return self._polished(state, verdict, verdict.local, reach)
         if onward := self._rescued(self._noting_a_halt(state), verdict):
