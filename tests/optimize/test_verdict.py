@@ -89,9 +89,25 @@ def test_a_group_with_no_events(groups):
     assert_plateau(tg.minimize(loss, np.zeros(groups)), "x[7]")
 
 
-@pytest.mark.parametrize("loss", [lambda x: np.exp(-x), lambda x: np.exp(-x * x), lambda x: np.exp(-np.exp(x))])
-def test_a_tail_that_underflows_to_zero(loss):
+@pytest.mark.parametrize(
+    "loss",
+    [lambda x: np.exp(-x), lambda x: np.exp(-x * x), lambda x: np.exp(-np.exp(x)), lambda x: 1e9 + np.logaddexp(0, -x)],
+)
+def test_a_tail_that_rounds_to_a_level(loss):
     assert_plateau(tg.minimize(loss, 0.1), "x")
+
+
+@both_ways
+def test_a_rate_so_large_that_it_has_no_effect(through):
+    y = 3 * np.exp(T / 5)
+    result = tg.minimize(lambda p: np.sum((p[0] * np.exp(-through(p)[1] * T) + p[2] - y) ** 2), [1, 2e4, 1])
+    assert result.success == (result.loss < 1e-12)
+
+
+def test_a_peak_that_has_shrunk_onto_one_row():
+    peak = lambda p: p[0] * np.exp(-(((T - p[1]) / p[2]) ** 2))
+    result = tg.minimize(lambda p: np.sum((peak(p) - peak([5, 4, 1])) ** 2), [5, 4.02, 0.06])
+    assert result.success and abs(result.x) == pytest.approx([5, 4, 1])
 
 
 # Rounding noise

@@ -13,8 +13,8 @@ CLEARLY = 10
 """A change counts once it is this many times the noise."""
 DOUBTFUL = 0.01
 """A loss that does not resolve this share of a parameter's size may be lost in its noise."""
-ABRUPT = 300
-"""A rise that grows by this factor within a thousandth of the way from the start is no tail's."""
+ABRUPT = 2
+"""How many times longer the second hundredfold takes after an edge: 100 for a hinge, 3 for its fourth power."""
 FAR = 1000
 """A loss that is level out to this many times the parameters' size is level for good."""
 
@@ -65,8 +65,10 @@ class Surroundings:
                 lowest, found = loss, Probe("falls", stride, x)
             elif found:
                 return found
+            elif not loss < np.inf:
+                return self._short_of_overflow(unit, stride / 4, stride)
             elif not -self.blur <= loss - self.loss <= self.rise:
-                # Far out, the loss may overflow or drown in rounding before it ever changes.
+                # Far out, the loss may drown in rounding before it ever changes.
                 doubtful = stride > first_stride and self.is_long(stride * unit, DOUBTFUL)
                 lost = doubtful and not self.is_clear(loss - self.loss, x)
                 if lost or loss < self.loss:
@@ -83,6 +85,22 @@ class Surroundings:
                 return Probe("rises", shorter, x)
         return Probe("undefined", stride, self.x)
 
+    def _short_of_overflow(self, unit: Array, level: float, overflowed: float) -> Probe:
+        """One long stride may have passed over all of the change between a level stretch and an overflow."""
+        for _ in range(30):
+            stride = (level + overflowed) / 2
+            x = self.problem.bounds.clip(self.x + stride * unit)
+            change = self.problem.loss_at(x) - self.loss
+            if not np.isfinite(change):
+                overflowed = stride
+            elif -self.blur <= change <= self.rise:
+                level = stride
+            elif self.is_clear(abs(change), x):
+                return Probe("rises" if change > 0 else "falls", stride, x, doubtful=True)
+            else:
+                break
+        return Probe("level", np.inf, self.x)
+
     def is_clear(self, change: float, x: Array) -> bool:
         return bool(change > CLEARLY * self.problem.noise(x))
 
@@ -93,20 +111,26 @@ class Surroundings:
         return min(rises) > max(rises) / 10 and all(self.is_clear(min(rises) / 3, x) for x in ends)
 
     def has_edge(self, direction: Array, stride: float) -> bool:
-        """Whether the rise at `stride` begins abruptly, as a hinge's does. A tail's creeps up out of the rounding."""
+        """Whether the rise at `stride` begins abruptly, as a hinge's does, and does not creep up as a tail does.
+
+        A power of the distance from an edge takes ever longer to grow a hundredfold. An exponential does not.
+        """
         problem, unit = self.problem, self.unit(direction)
 
         def rise_at(t: float) -> float:
             return problem.loss_at(problem.bounds.clip(self.x + t * unit)) - self.loss
 
-        level, risen = 0.0, stride
-        for _ in range(40):
-            middle = (level + risen) / 2
-            if rise_at(middle) <= self.rise:
-                level = middle
-            else:
-                risen = middle
-        edge = self.x + risen * unit
-        sizes = np.maximum(np.abs(edge), np.abs(edge - problem.parameters.start))
-        beyond = 1e-3 / np.abs(unit / sizes)[unit != 0].max()
-        return rise_at(risen + beyond) > ABRUPT * rise_at(risen)
+        whole = self.descent or self.height or rise_at(stride)
+        heights, places = max(self.rise, 1e-20 * whole) * 100.0 ** np.arange(3), []
+        if heights[2] > whole / 100:  # noise hides the foot of the rise, and higher up a tail looks like a hinge
+            return False
+        for height in heights:
+            below, above = 0.0, stride
+            while rise_at(above) <= height and above < 1e9 * stride:
+                above *= 2
+            for _ in range(55):
+                middle = (below + above) / 2
+                below, above = (middle, above) if rise_at(middle) <= height else (below, middle)
+            places.append(above)
+        reached = rise_at(places[2]) > heights[2]
+        return reached and places[2] - places[1] > ABRUPT * (places[1] - places[0])

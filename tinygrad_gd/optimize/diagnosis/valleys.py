@@ -11,8 +11,8 @@ from ..parameters import FEW
 from ..problem import Problem
 from .surroundings import CLEARLY, Surroundings
 
-Settle = Callable[[Problem, Array, bool], Array | None]
-"""Goes downhill from a point, among kinks or not, and returns where it comes to rest; None if it does not soon."""
+Settle = Callable[[Problem, Array, bool], tuple[Array, bool]]
+"""Goes downhill from a point, among kinks or not, and returns how far it soon gets, and whether it is at rest there."""
 
 LEAP = 4
 """The factor by which a profile changes its parameter."""
@@ -26,12 +26,14 @@ CUSP_TRIALS, CUSP_STEP = 8, 0.01
 
 def _floor(around: Surroundings, x: Array, held: int, settle: Settle, kinked: bool) -> tuple[float, Array]:
     """Let all but one element of `x` settle. Return the rise (0 if unclear, infinite if unknown), and where."""
-    floor = None if x[held] == around.x[held] else settle(around.problem.holding(held, x[held]), x, kinked)
-    if floor is None:
+    if x[held] == around.x[held]:
         return np.inf, x
+    floor, at_rest = settle(around.problem.holding(held, x[held]), x, kinked)
     rise = around.problem.loss_at(floor) - around.loss
     visible = not -around.blur <= rise <= around.rise
-    return rise if visible and around.is_clear(abs(rise), floor) else 0, floor
+    if not visible or (np.isfinite(rise) and not around.is_clear(abs(rise), floor)):
+        return 0, floor
+    return rise if at_rest or rise < 0 else np.inf, floor
 
 
 def down_a_cusp(around: Surroundings, settle: Settle) -> int | None:
@@ -45,6 +47,20 @@ def down_a_cusp(around: Surroundings, settle: Settle) -> int | None:
         moved = x + side * CUSP_STEP * max(abs(x[held]), 1) * problem.parameters.axis(held)
         if _floor(around, problem.bounds.clip(moved), held, settle, True)[0] < 0:
             return int(held)
+    return None
+
+
+def across_a_flat(around: Surroundings, flat: Array, settle: Settle) -> Array:
+    """A lower point, from growing each of the elements that the `flat` directions change most. None if there is none.
+
+    A peak that has shrunk onto one row of the data is flat in its place and its width, until it meets the next row.
+    """
+    shares = np.abs(flat / around.scale[:, None]).max(1)
+    for held in np.argsort(-shares)[: flat.shape[1] + 1]:
+        x = around.problem.bounds.clip(around.x * (1 + (LEAP - 1) * around.problem.parameters.axis(held)))
+        rise, floor = _floor(around, x, held, settle, False)
+        if rise < 0:
+            return floor
     return None
 
 

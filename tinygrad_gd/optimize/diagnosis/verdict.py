@@ -11,7 +11,7 @@ from ..parameters import FEW, Parameters
 from ..problem import Problem
 from .kinks import is_kinked, way_down
 from .surroundings import DOUBTFUL, FAR, Probe, Surroundings
-from .valleys import SLIGHT, Settle, Valley, down_a_cusp
+from .valleys import SLIGHT, Settle, Valley, across_a_flat, down_a_cusp
 
 REACH = 1e-6
 """Of each parameter's size: how far from a search's last point the minimum may be."""
@@ -221,6 +221,10 @@ def _minimum(
     level = [direction for direction, each in zip(directions, outcomes, strict=True) if "level" in each]
     if level or not settle or not local.values.any():
         return _flat(parameters, level, flat)
+    if flat.sum() > 1 and around.x.size <= FEW:
+        lower = across_a_flat(around, local.directions[:, flat], settle)
+        if lower is not None:
+            return Verdict("slope", "the loss still improves beyond a flat stretch", lower)
     softest = local.directions[:, np.abs(local.values).argmin()]
     valley = Valley(around, softest, settle)
     outcome, x = valley.survey() if valley.may_have_run_away() else ("level", None)

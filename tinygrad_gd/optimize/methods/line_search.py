@@ -8,19 +8,26 @@ from .points import Point, gain, trial
 
 SUFFICIENT, FLATTER = 1e-4, 0.9
 """The Wolfe conditions: a step gains this share of what its slope promises, and leaves at most that share of it."""
+NOISY_TRIALS = 3
+"""After so many trials whose gain is lost in noise, shorter ones will do no better."""
 
 
 def line_search(problem: Problem, here: Point, direction: Array) -> Point | None:
     """A point along `direction` that is lower and less steep (the weak Wolfe conditions, which a kink can meet)."""
     slope, contact = here.gradient @ direction, problem.bounds.first_contact(here.x, direction)
     low, high, t, best = 0.0, np.inf, 1.0, None
+    in_the_noise = 0
     for _ in range(60):
         x = problem.bounds.clip(here.x + t * direction)
         if not slope < 0 or np.array_equal(x, (best or here).x):
             break
         there = trial(problem, here, x)
         promised = max(-here.gradient @ (x - here.x), 0)
-        if not gain(problem, here, there) > SUFFICIENT * promised:
+        gained = gain(problem, here, there)
+        in_the_noise += gained == 0
+        if in_the_noise > NOISY_TRIALS:
+            break
+        if not gained > SUFFICIENT * promised:
             high = t
             t = (low + high) / 2 if low else _shorter(t, slope, there.loss - here.loss)
             if t < contact < high:  # otherwise the steps would creep up to the bound for ever

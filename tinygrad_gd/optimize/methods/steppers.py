@@ -49,11 +49,11 @@ def rescuers(problem: Problem) -> list[str]:
     return ["newton", "bfgs", "gauss-newton"] if newton_pays else ["bfgs", "newton", "gauss-newton"]
 
 
-def settle(problem: Problem, x: Array, kinked: bool) -> Array | None:
-    """Where the steps from `x` come to rest, if they soon do."""
+def settle(problem: Problem, x: Array, kinked: bool) -> tuple[Array, bool]:
+    """Where a few steps from `x` lead, and whether they came to rest."""
     here = point_at(problem, x)
     if not np.isfinite(here.loss):
-        return None
+        return x, False
     if x.size > DENSE:
         plan = [(newton_cg, SETTLING_STEPS)]
     elif kinked or problem.by_differences:
@@ -68,4 +68,4 @@ def settle(problem: Problem, x: Array, kinked: bool) -> Array | None:
             here = there or here
             if at_rest:
                 break
-    return here.x if at_rest else None
+    return here.x, at_rest
