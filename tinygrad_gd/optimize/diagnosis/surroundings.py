@@ -120,17 +120,17 @@ class Surroundings:
         def rise_at(t: float) -> float:
             return problem.loss_at(problem.bounds.clip(self.x + t * unit)) - self.loss
 
-        whole = self.descent or self.height or rise_at(stride)
-        heights, places = max(self.rise, 1e-20 * whole) * 100.0 ** np.arange(3), []
-        if heights[2] > whole / 100:  # noise hides the foot of the rise, and higher up a tail looks like a hinge
-            return False
-        for height in heights:
+        def reaching(height: float) -> float:
             below, above = 0.0, stride
             while rise_at(above) <= height and above < 1e9 * stride:
                 above *= 2
             for _ in range(55):
                 middle = (below + above) / 2
                 below, above = (middle, above) if rise_at(middle) <= height else (below, middle)
-            places.append(above)
-        reached = rise_at(places[2]) > heights[2]
-        return reached and places[2] - places[1] > ABRUPT * (places[1] - places[0])
+            return above
+
+        heights = rise_at(reaching(self.rise)) * np.array([10, 1000, 100_000])  # from clear of the least that shows
+        if not heights[-1] < (self.descent or self.height or np.inf) / 10:  # higher up, a tail looks like a hinge
+            return False
+        low, middle, high = map(reaching, heights)
+        return bool(rise_at(high) > heights[-1] and high - middle > ABRUPT * (middle - low))
