@@ -131,8 +131,9 @@ class Valley:
                 return "falls", lower
         # The outer side of a shallow bowl may take longer to show than the inner.
         if factor == 1 / LEAP and inward:
+            least = 0 if outward else LEAP * inward
             outward = outward or self.profile(LEAP**3)[0]
-            if 0 < outward < np.inf:
+            if least < outward < np.inf:
                 return "rises", None
         if on_a_tail:
             return "tail", None
