@@ -72,6 +72,12 @@ def test_steps_suit_the_noise(blur):
     assert result.x == pytest.approx(ANSWER, abs=1e-4)
 
 
+def test_a_shape_that_starts_at_the_zero_which_its_formula_divides_by():
+    sample = scipy.stats.genextreme.rvs(-0.2, 10, 2, size=100, random_state=0)
+    result = tg.minimize(lambda p: -scipy.stats.genextreme.logpdf(sample, *p).sum(), [0, sample.mean(), sample.std()])
+    assert result.x == pytest.approx(scipy.stats.genextreme.fit(sample, 0), rel=1e-3) and result.iterations < 40
+
+
 def test_an_adaptive_solver():
     t = np.arange(1.0, 8)
     solved = lambda k, top: scipy.integrate.solve_ivp(lambda _, u: k * u * (1 - u / top), (0, 7), [1], t_eval=t).y[0]

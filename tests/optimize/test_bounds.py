@@ -112,6 +112,12 @@ def test_names_reach_into_nested_starts_and_arrays():
     assert list(tg.minimize(lambda x: np.sum((x - 5) ** 2), [0, 0], fixed=[0]).x) == [0, 5]
 
 
+@pytest.mark.parametrize("cosh", [np.cosh, math.cosh])
+def test_the_loss_can_be_asked_for_at_another_fixed_value(cosh):
+    result = tg.minimize(lambda a, b: cosh(a) + b, {"a": 1, "b": 0}, fixed=["b"])
+    assert result.loss_at({"a": 0, "b": 2}) == 3
+
+
 def test_a_large_fixed_array_costs_no_curvature():
     result = tg.minimize(
         lambda a, table: np.sum((a * table - 2) ** 2), {"a": 0, "table": np.ones(200_000)}, fixed=["table"]

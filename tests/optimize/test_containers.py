@@ -1,5 +1,7 @@
 """Frames and labelled arrays as `data` and as `start`."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +41,12 @@ def test_the_loss_gets_the_columns_that_it_names(kind):
     assert list(rough.x.values()) == pytest.approx(LINE, abs=0.02)
 
 
+def test_a_keyword_that_a_partial_has_bound_is_no_column():
+    assert tg.minimize(partial(lambda m, u, y: np.mean((m - u * y) ** 2), u=2), 0, FRAME).x == pytest.approx(
+        2 * FRAME.y.mean()
+    )
+
+
 def test_a_column_that_is_missing_is_named():
     with pytest.raises(ValueError, match="`z`.*u, group, y"):
         tg.minimize(lambda w, z: w * z, 0, FRAME)
@@ -57,6 +65,10 @@ def test_text_and_categories_arrive_as_they_are(solve):
     assert [by_text.x, *by_codes.x] == pytest.approx(list(means[list("bcab")]), abs=0.15)
     with pytest.raises(TypeError, match="'group'"):
         solve(lambda m, group: m * len(group), 0, lambda: [frame])
+
+
+def test_a_loss_that_runs_only_on_values_keeps_the_labels():
+    assert tg.minimize(lambda k, y: (k.exp() * y.std() - 1) ** 2, 0, FRAME).x == pytest.approx(-np.log(FRAME.y.std()))
 
 
 def test_a_loss_that_wants_arrays_gets_them():
@@ -111,5 +123,7 @@ def test_a_step_outside_the_domain_is_not_hidden_by_pandas_skipping_nan():
 
 def test_nan_that_pandas_skips_from_the_start_is_skipped():
     assert tg.minimize(lambda m: np.sum((FRAME.y.shift() - m) ** 2), 0).x == pytest.approx(FRAME.y[:-1].mean())
+    lagged = tg.minimize(lambda s: np.sum(np.log(s) + (FRAME.y.shift() / s) ** 2 / 2), 30)
+    assert lagged.x == pytest.approx(np.mean(FRAME.y[:-1] ** 2) ** 0.5) and np.isnan(lagged.loss_at(-1))
     with pytest.raises(ValueError, match="'y'.*row 0"):
         tg.minimize(lambda m, y: np.sum((y - m) ** 2), 0, FRAME.shift())

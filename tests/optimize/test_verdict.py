@@ -272,3 +272,8 @@ def test_a_hessian_of_nan_is_made_up_by_differences():
 def test_a_curved_valley_that_is_level_is_a_flat_minimum(loss):
     result = tg.minimize(loss, [1, 2])
     assert result.success and "flat along" in result.message
+
+
+def test_shares_of_a_total_are_a_flat_minimum():
+    result = tg.minimize(lambda w: -np.sum([3, 5, 9] * np.log(w / w.sum())), np.ones(3), bounds=(0, None))
+    assert result.success and "flat" in result.message and result.x / result.x[0] == pytest.approx([1, 5 / 3, 3])

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -58,6 +58,7 @@ def named_columns(data: Any, loss: Callable[..., Any], start: Any) -> Any:
         return data
     arguments = list(inspect.signature(loss).parameters.values())
     taken = set(start) if isinstance(start, Mapping) else {each.name for each in arguments[:1]}
+    taken |= set(loss.keywords) if isinstance(loss, partial) else set()
     wanted = [each for each in arguments if each.name not in taken]
     names = []
     for argument in wanted:

@@ -22,6 +22,8 @@ NOISE_SPACING = 1e-7
 """Near that of the steps themselves, so that the noise is measured as they will meet it."""
 LEAST_MARGIN = 100
 """However noisy the loss, a step's second difference is this many times the noise."""
+BEYOND = 1e-4
+"""Of each element's size: further than a search stays from an error that stops it."""
 ADJUSTMENTS = 8
 """Each changes a step by a factor of 100 at most, so these reach any size that a float can resolve."""
 
@@ -40,7 +42,7 @@ class Differences:
     def __init__(self, objective: Objective, reason: str) -> None:
         self.objective, self.parameters, self.reason = objective, objective.parameters, reason
         self.steps = EPSILON ** (1 / 3) * self.parameters.scale(self.parameters.start)
-        self.noise, self.noise_measured_at = 0.0, np.nan
+        self.noise, self.noise_measured_at = 0.0, (np.nan, self.parameters.start)
         self.longest: Array = np.full_like(self.steps, np.inf)
         self.refusal: Exception | None = None
         """The latest error with which the loss turned a point down."""
@@ -52,8 +54,11 @@ class Differences:
             self.refusal = error
             return np.nan
 
-    def raise_mistake(self) -> None:
-        """For a run that stalled: an error that stood in its way, and was not about a domain, is the user's to see."""
+    def raise_mistake(self, loss_at: Function, x: Array) -> None:
+        """For a run that stalled at `x`: an error just beyond, if it is not about a domain, is the user's to see."""
+        self.refusal = None
+        for end in self.parameters.bounds.segment(x, BEYOND * self.parameters.scale(x) * self.parameters.irregular):
+            loss_at(end)
         error = self.refusal
         about_a_domain = isinstance(error, np.linalg.LinAlgError) or str(error).startswith(("math ", "expected a"))
         if isinstance(error, ValueError) and not about_a_domain:
@@ -63,7 +68,7 @@ class Differences:
         return lambda vector: self._plain(self.parameters.arrays(vector), columns)
 
     def value(self, x: Arrays, *columns: Array) -> Arrays:
-        return (np.float64(self.of_vector(columns)(self.parameters.point(x))),)
+        return (np.float64(self._plain(tuple(leaf.astype(float) for leaf in x), columns)),)
 
     def gradients(self, x: Arrays, *columns: Array) -> Arrays:
         loss, gradient = self.flat_gradient(x, *columns)
@@ -82,8 +87,10 @@ class Differences:
 
     def _margin(self, f: Function, x: Array, loss: float) -> float:
         """How many times the noise a second difference should be. The cube root balances noise and truncation."""
-        if not abs(loss) / 10 <= self.noise_measured_at <= abs(loss) * 10:
-            self.noise, self.noise_measured_at = noise_at(f, x, self.parameters, NOISE_SPACING), abs(loss)
+        loss_then, x_then = self.noise_measured_at
+        has_moved = (np.abs(x - x_then) > np.maximum(np.abs(x_then), self.parameters.floor) / 2).any()
+        if has_moved or not loss_then / 10 <= abs(loss) <= loss_then * 10:
+            self.noise, self.noise_measured_at = noise_at(f, x, self.parameters, NOISE_SPACING), (abs(loss), x)
         self.noise = max(self.noise, EPSILON * abs(loss), 1e-300)
         return float(max((abs(loss) / self.noise) ** (1 / 3), LEAST_MARGIN))
 

@@ -79,10 +79,9 @@ class Job(NamedTuple):
         loss, unused = self._checked_start()
         if self.in_parts:
             problem.check_combines()
-        resumes_a_search = self.resume is not None and self.resume.method in SEARCHES
         method = self.method
-        if resumes_a_search and method is None and self.lr is None:
-            method = None if self.batch_size else self.resume.method  # type: ignore[union-attr]
+        if self.resume and self.resume.method in SEARCHES and self._is_a_search():
+            method = method or self.resume.method  # whichever was the default then
         name, lr = chosen(problem, method, self.lr, self.batch_size)
         settings = self._settings(name)
         held_out = self._validation_loss()
@@ -159,9 +158,9 @@ class Job(NamedTuple):
         problem, saved, layout = self.problem, run.saved, self.problem.parameters.layout
         if self.by_epochs and ending.status == "max_iters":
             ending = Ending("finished", f"All {self.total} epochs were run.")
-        if ending.status == "stalled" and isinstance(problem.derivatives, Differences):
-            problem.derivatives.raise_mistake()
         loss, x = problem.lowest([layout.rounded(x) for x in self._candidates(saved, ending)])
+        if ending.status == "stalled" and isinstance(problem.derivatives, Differences):
+            problem.derivatives.raise_mistake(problem.loss_at, problem.parameters.point(x))
         idle = [layout.names[k] for k in unused if np.array_equal(x[k], layout.arrays[k])]
         return Result(
             x=problem.parameters.tree(x),

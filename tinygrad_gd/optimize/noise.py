@@ -64,7 +64,7 @@ def _on_one_stair(changes: Array) -> bool:
 
 def dip(loss_at: Callable[[Array], float], x: Array, loss: float, parameters: Parameters) -> float:
     """A search seeks out the rare dips in the noise, which only a point's very next neighbours show to be dips."""
-    neighbours = [parameters.bounds.clip(x + ulps * np.spacing(x) * parameters.irregular) for ulps in (5, -7, 11)]
+    neighbours = [parameters.bounds.clip(x + ulps * EPSILON * x * parameters.irregular) for ulps in (5, -7, 11)]
     return float(np.abs([loss_at(each) - loss for each in neighbours]).max() / 2)
 
 

@@ -76,11 +76,18 @@ class Objective:
         """Whether a term that the data multiplies by zero is left out, even if it is infinite."""
         self.skips_nan = "pandas" not in sys.modules
         """Whether pandas' sums may skip NaN, which makes a step outside the loss's domain look like a gain."""
+        self.minds_new_nan = False
+        """Whether a call in which NumPy makes a NaN gives NaN. Missing cells are then still skipped, and no others."""
 
     def _call(self, x: Arrays, form: Form, columns: Arrays, form_of_data: Form) -> Any:
         tree = unflatten(self.parameters.layout.like, map(form, x, self.parameters.containers))
         data = dict(zip(self.containers, map(form_of_data, columns, self.containers.values()), strict=True))
-        return call_with(self.function, tree, **data)
+        if not self.minds_new_nan:
+            return call_with(self.function, tree, **data)
+        made: list[Any] = []
+        with np.errstate(invalid="call", call=lambda *what: made.append(what)):
+            loss = call_with(self.function, tree, **data)
+        return loss * np.nan if made else loss
 
     def plain(self, x: Arrays, *columns: Array, form: Form = as_plain) -> float:
         """What Python gives on plain arrays. This is the truth, to which the traced call is held."""

@@ -83,27 +83,25 @@ def _missing_cell(problem: Problem, columns: Columns, first_row: int) -> str:
     return ""
 
 
-def _wants_arrays(problem: Problem, part: Columns, mistake: Exception) -> bool:
-    """Whether the loss runs once its data is handed over as arrays, as one that says `X[:, 0]` of a frame does."""
+def _try_arrays(problem: Problem, part: Columns, mistake: Exception) -> None:
+    """Hand the data over as arrays if only then the loss runs, as one does that says `X[:, 0]` of a frame."""
     objective, start = problem.objective, problem.parameters.layout.arrays
     about_labels = any(word in str(mistake) for word in ("align", "labeled"))
     if about_labels or problem.table.mispairing or any(problem.parameters.containers):
-        return False
-    containers = objective.containers
+        return
+    containers, traces = objective.containers, _error_in(Trial, objective, part) is None
     objective.containers = {name: each if isinstance(each, PandasCodes) else None for name, each in containers.items()}
     if _error_in(objective.plain, start, *part) is None:
-        return True
-    if _error_in(Trial, objective, part) is None:  # a loss that runs only on Values
-        return True
-    objective.containers = containers
-    return False
+        return
+    if traces or _error_in(Trial, objective, part):  # a loss that runs only on Values keeps their labels if it can
+        objective.containers = containers
 
 
 def _first_trial(problem: Problem, part: Columns) -> Trial | None:
     """Trace the loss. Where that fails but the plain call runs, go on by differences."""
     objective, start = problem.objective, problem.parameters.layout.arrays
     if any(objective.containers.values()) and (mistake := _error_in(objective.plain, start, *part)):
-        _wants_arrays(problem, part, mistake)
+        _try_arrays(problem, part, mistake)
     if problem.by_differences:
         return None
     try:
@@ -162,9 +160,14 @@ def _with_skipping(problem: Problem, part: Columns, first_row: int, trial: Trial
     if objective.skips_nan or not np.isnan(data_of(trial.loss)) or _missing_cell(problem, part, first_row):
         return trial
     objective.skips_nan = True
-    skipping = Trial(objective, part)
-    objective.skips_nan = skipping.sound and bool(skipping.loss)  # a sum of nothing but NaN is 0
-    return skipping if objective.skips_nan else trial
+    for minds in (True, False):
+        objective.minds_new_nan = minds
+        skipping = Trial(objective, part)
+        if skipping.sound and skipping.loss != 0:  # a sum of nothing but NaN is 0
+            problem.backend = "eager" if minds else problem.backend  # compiled code would not tell
+            return skipping
+    objective.skips_nan = False
+    return trial
 
 
 def check_start(problem: Problem) -> tuple[float, list[int]]:

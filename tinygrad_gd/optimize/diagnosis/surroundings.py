@@ -110,6 +110,19 @@ class Surroundings:
         rises = [self.problem.loss_at(x) - self.loss for x in ends]
         return min(rises) > max(rises) / 10 and all(self.is_clear(min(rises) / 3, x) for x in ends)
 
+    def is_a_ratio(self, direction: Array) -> bool:
+        """Whether only the ratios matter among the elements that `direction` changes, as in `w / w.sum()`.
+
+        Their line then ends at 0, which is no tail. Unlike a tail's, its loss is level near the start too.
+        """
+        problem, changes = self.problem, np.abs(direction / self.scale)
+        involved, point = changes > changes.max() / 100, problem.parameters.nearby()
+        all_halved, one_halved = (
+            problem.loss_at(problem.bounds.clip(np.where(halved, point / 2, point))) - problem.loss_at(point)
+            for halved in (involved, problem.parameters.axis(changes.argmax()))
+        )
+        return abs(all_halved) < 1e-9 * abs(one_halved)
+
     def has_edge(self, direction: Array, stride: float) -> bool:
         """Whether the rise at `stride` begins abruptly, as a hinge's does, and does not creep up as a tail does.
 

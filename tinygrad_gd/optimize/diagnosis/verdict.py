@@ -63,55 +63,106 @@ def _curves_up(local: Spectrum | None) -> bool:
     return local is not None and local.values.min(initial=0) >= -SADDLE * local.values.max(initial=0)
 
 
-def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Settle) -> Verdict:
-    """Is there a minimum within `reach` of each element of `x`? The loss has come down by `descent` so far."""
-    around, bounds, parameters = Surroundings(problem, x, reach, descent), problem.bounds, problem.parameters
-    gradient = around.gradient
-    free = bounds.free(x, gradient)
+class Parabola(NamedTuple):
+    """What the slope and the curvature say of a point."""
+
+    local: Spectrum
+    step: Array
+    """Newton's."""
+    near: bool
+    """Whether that step stays within reach."""
+    blurred: bool
+    """Whether it does not, but gains too little for the loss to show."""
+    convex: bool
+    free: Array
+
+
+def _parabola(around: Surroundings) -> Parabola | None:
+    problem, x, gradient = around.problem, around.x, around.gradient
+    free = problem.bounds.free(x, gradient)
     local = _curvature(problem, x, gradient, free)
     if local is None:
-        return Verdict("unknown", "the curvature that would show an optimum could not be found")
+        return None
     step = local.newton_step(gradient)
-    near = bool((np.abs(step) <= reach).all())
-    blurred = not near and -gradient @ step / 2 <= around.blur  # what is left to gain cannot be seen in the loss
-    inside = free & ~bounds.touched(x)
-    convex = _curves_up(local)
+    near = bool((np.abs(step) <= around.reach).all())
+    blurred = not near and -gradient @ step / 2 <= around.blur
+    inside, convex = free & ~problem.bounds.touched(x), _curves_up(local)
     if not convex and (inside != free).any():  # the way down may lie outside the bounds
         convex = _curves_up(_curvature(problem, x, gradient, inside))
-    smooth = convex and (near or blurred)
+    return Parabola(local, step, near, blurred, convex, free)
 
-    kink, downhill = False, None
+
+def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Settle) -> Verdict:
+    """Is there a minimum within `reach` of each element of `x`? The loss has come down by `descent` so far.
+
+    It takes a parabola whose minimum is here, or slopes that cancel at a kink; then no straight line that leads down or
+    along a tail; and, where the curvature is faint, no valley that does.
+    """
+    around = Surroundings(problem, x, reach, descent)
+    parabola = _parabola(around)
+    if parabola is None:
+        return Verdict("unknown", "the curvature that would show an optimum could not be found")
+    at_rest = parabola.near or parabola.blurred
+    smooth, kink, downhill = at_rest and parabola.convex, False, None
     if not smooth and is_kinked(problem, x, reach):
         downhill = way_down(problem, x, reach, SLIGHT * around.height * np.max(reach / around.scale))
         kink = downhill is None
-    further = Verdict("slope", f"the loss still improves along {parameters.name(int(np.abs(step / reach).argmax()))}")
-    if not (near or blurred or kink):
-        return further._replace(lower=_descended(around, step, downhill), kinked=downhill is not None)
+    furthest = problem.parameters.name(int(np.abs(parabola.step / reach).argmax()))
+    slope = Verdict("slope", f"the loss still improves along {furthest}")
+    if not (at_rest or kink):
+        return slope._replace(lower=_descended(around, parabola.step, downhill), kinked=downhill is not None)
 
-    # The curvature misses an inflection, a kink that points up and a loss that has levelled off. Walking does not.
+    lines = _walked(around, parabola)
+    if objection := _objection(around, parabola, lines, kink, settle):
+        return objection
+    undefined = any("undefined" in line.outcomes() for line in lines)
+    if undefined or not (smooth or kink):
+        return slope
+    if kink:
+        return _along_a_kink(around, settle) or _minimum(around, parabola.local, lines, None)
+    is_faint = parabola.blurred or parabola.local.flat(NEARLY_FLAT).any()
+    return _minimum(around, parabola.local, lines, settle if is_faint else None)._replace(local=parabola.local)
+
+
+class Transect(NamedTuple):
+    """A straight line through the point, and what the loss does along it and against it."""
+
+    direction: Array
+    sides: list[Probe]
+
+    def outcomes(self) -> set[str]:
+        return {probe.outcome for probe in self.sides}
+
+
+def _walked(around: Surroundings, parabola: Parabola) -> list[Transect]:
+    """Curvature misses an inflection, a kink that points up and a loss that has levelled off. Walking does not.
+
+    The walks end with the first that falls.
+    """
+    problem, step = around.problem, parabola.step * parabola.near
     # An axis is walked along if it leads off a bound, or if noise may have turned the eigenvectors.
-    axes = free if blurred or problem.by_differences else free & ~inside
-    directions = _worth_walking(around, local, step * near, axes)
-    first_stride = max(30 * np.abs(step / reach).max() * near, 1)  # beyond what is left of the way to the minimum
-    probes = []
-    for direction in directions:
-        sides = [around.walk(side * direction, first_stride) for side in (1, -1)]
+    noisy = parabola.blurred or problem.by_differences
+    axes = parabola.free & (noisy | problem.bounds.touched(around.x))
+    first_stride = max(30 * np.abs(step / around.reach).max(), 1)  # beyond what is left of the way to the minimum
+    lines = []
+    for direction in _worth_walking(around, parabola.local, step, axes):
+        lines.append(Transect(direction, [around.walk(side * direction, first_stride) for side in (1, -1)]))
+        if "falls" in lines[-1].outcomes():
+            break
+    return lines
+
+
+def _objection(
+    around: Surroundings, parabola: Parabola, lines: list[Transect], kink: bool, settle: Settle
+) -> Verdict | None:
+    """A line that leads down, or along a tail."""
+    for direction, sides in lines[-1:]:
         for probe in sides:
             if probe.outcome == "falls":
-                words = f"the loss improves along `{parameters.spell(direction)}`"
-                return Verdict("saddle" if near else "slope", words, _furthest_down(around, probe.x, settle))
-        probes.append(sides)
-    if any(probe.outcome == "undefined" for sides in probes for probe in sides):
-        return further
-    for direction, sides in zip(directions, probes, strict=True):
-        if tail := _tail(around, direction, sides, blurred and not kink):
-            return tail
-    if not (smooth or kink):
-        return further
-    if kink:
-        return _along_a_kink(around, settle) or _minimum(around, local, directions, probes, None)
-    is_uncertain = blurred or local.flat(NEARLY_FLAT).any()
-    return _minimum(around, local, directions, probes, settle if is_uncertain else None)._replace(local=local)
+                words = f"the loss improves along `{around.problem.parameters.spell(direction)}`"
+                return Verdict("saddle" if parabola.near else "slope", words, _furthest_down(around, probe.x, settle))
+    tails = (_tail(around, line, parabola.blurred and not kink) for line in lines if "undefined" not in line.outcomes())
+    return next(filter(None, tails), None)
 
 
 def _along_a_kink(around: Surroundings, settle: Settle) -> Verdict | None:
@@ -177,13 +228,15 @@ def _worth_walking(around: Surroundings, local: Spectrum, step: Array, axes: Arr
 
 
 def _runs_away(around: Surroundings, direction: Array) -> Verdict:
-    position = int(np.abs(direction / np.maximum(around.scale, 1)).argmax())
+    moved = np.abs(around.x - around.problem.parameters.start)
+    position = int(np.argmax(np.abs(direction) * np.maximum(moved, around.reach)))
     name, value = around.problem.parameters.name(position), around.x[position]
     return Verdict("plateau", f"the loss only levels off as {name} runs away (it has reached {value:.3g})")
 
 
-def _tail(around: Surroundings, direction: Array, sides: list[Probe], blurred: bool) -> Verdict | None:
+def _tail(around: Surroundings, line: Transect, blurred: bool) -> Verdict | None:
     """Level on both sides is a parameter too many. On one side only, one has run off to where it has no effect."""
+    direction, sides = line
     nearer, further = sorted(sides, key=lambda probe: probe.stride)
     if nearer.outcome != "rises" or around.is_long(nearer.stride * around.unit(direction), FAR / 16):
         return None
@@ -193,32 +246,25 @@ def _tail(around: Surroundings, direction: Array, sides: list[Probe], blurred: b
         return None
     if further.outcome == "blocked" and np.array_equal(further.x, around.x):
         return None
-    if around.has_edge(back, nearer.stride):
+    if around.is_a_ratio(direction) or around.has_edge(back, nearer.stride):
         return None
     if further.outcome == "blocked":  # a bound ends the tail, so that is where the minimum is
         return Verdict("slope", "the loss still improves up to a bound", further.x)
     return _runs_away(around, direction)
 
 
-def _minimum(
-    around: Surroundings,
-    local: Spectrum,
-    directions: list[Array],
-    probes: list[list[Probe]],
-    settle: Settle | None,
-) -> Verdict:
+def _minimum(around: Surroundings, local: Spectrum, lines: list[Transect], settle: Settle | None) -> Verdict:
     """No straight line leads down or along a tail. So is the loss flat, or does a valley bend?
 
     Without `settle` no valley is looked for.
     """
     parameters, flat = around.problem.parameters, local.flat(NEARLY_FLAT)
-    outcomes = [{probe.outcome for probe in sides} for sides in probes]
-    if len(local.values) == around.x.size and all(each == {"level"} for each in outcomes):
-        return Verdict("plateau", f"the loss is level along `{parameters.spell(directions[0])}`")
-    if _is_a_stair(around, local, probes):
+    if len(local.values) == around.x.size and all(line.outcomes() == {"level"} for line in lines):
+        return Verdict("plateau", f"the loss is level along `{parameters.spell(lines[0].direction)}`")
+    if _is_a_stair(around, local, lines):
         return Verdict("unknown", "the loss changes only by jumps, so a lower stair may lie anywhere")
 
-    level = [direction for direction, each in zip(directions, outcomes, strict=True) if "level" in each]
+    level = [line.direction for line in lines if "level" in line.outcomes()]
     if level or not settle or not local.values.any():
         return _flat(parameters, level, flat)
     if flat.sum() > 1 and around.x.size <= FEW:
@@ -233,9 +279,9 @@ def _minimum(
     return _down(valley, outcome, x) or _flat(parameters, [softest] if is_flat else [], flat)
 
 
-def _is_a_stair(around: Surroundings, local: Spectrum, probes: list[list[Probe]]) -> bool:
+def _is_a_stair(around: Surroundings, local: Spectrum, lines: list[Transect]) -> bool:
     """Whether the loss has no slope here, and none where it has risen either."""
-    risen = [probe.x for sides in probes for probe in sides if probe.outcome == "rises"]
+    risen = [probe.x for line in lines for probe in line.sides if probe.outcome == "rises"]
     if around.gradient.any() or local.values.any() or not risen:
         return False
     return not around.problem.slope(risen[0])[1].any()
