@@ -4,5 +4,5 @@ import sys
 from importlib import import_module
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("engine", "compiler", "minimize", "sweep", "verdicts", "scale", "growth"):
+    for name in sys.argv[1:] or ("engine", "compiler", "minimize", "sweep", "fit", "verdicts", "scale", "growth"):
         import_module(f"benchmarks.{name}").main()

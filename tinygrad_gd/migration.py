@@ -71,6 +71,8 @@ def _method_state(old: Any) -> dict[str, Any] | None:
         return {"arrays": old[0], "stopped": old[1]}
     if old and "stepper" in old:
         return {"search": old, "first": None, "deadline": float("inf")}
+    if old and old.get("tuning"):  # of a method that is gone, so a new first round begins from the same point
+        return {**old, "tuning": None}
     return old  # type: ignore[no-any-return]
 
 

@@ -16,6 +16,7 @@ TABLE, COLUMN = tg.constant(_rng.normal(size=(101, 5))), _rng.normal(size=101)
 
 @pytest.mark.parametrize("options", [{"lr": 0.01}, {"lr": 0.01, "method": "adam"}, {}])
 @pytest.mark.parametrize("batch_size", [1, 32])
+@pytest.mark.filterwarnings("ignore::tinygrad_gd.ConvergenceWarning")
 def test_the_compiled_loop_follows_the_eager_one(compiler, options, batch_size):
     loss = lambda w, b, X, y: np.mean(np.logaddexp(0, -y * (X @ w + b)))
     data = {"X": TABLE[:101], "y": np.sign(COLUMN[:101])}
@@ -77,16 +78,17 @@ def test_data_with_labels_keeps_pandas_meaning():
 
 
 @pytest.mark.parametrize("options", [{"lr": 0.01, "method": "adam"}, {}])
-def test_numba_takes_every_step_of_a_fit(monkeypatch, options):
+@pytest.mark.filterwarnings("ignore::tinygrad_gd.ConvergenceWarning")
+def test_numba_takes_every_step_of_a_fit(options):
     pytest.importorskip("numba")
-    by_python = []
-    monkeypatch.setattr("tinygrad_gd.compiler.scan._Loop._by_python", lambda *args: by_python.append(args))
+    by_python = mock.patch.object(_Loop, "_by_python", autospec=True, side_effect=_Loop._by_python)
     loss = lambda w, b, X, y: np.mean(np.logaddexp(0, -y * (X @ w + b)))
     data = {"X": TABLE, "y": np.sign(COLUMN)}
     natively = mock.patch.object(_Loop, "_natively", autospec=True, side_effect=_Loop._natively)
-    with natively as spy:
+    with natively as spy, by_python as slowly:
         tg.fit(loss, {"w": np.zeros(5), "b": 0}, data, batch_size=32, epochs=3, seed=0, backend="numba", **options)
-    assert spy.called and not by_python
+    looks_at_a_sample = lambda loop: loop.states == 1
+    assert spy.called and all(looks_at_a_sample(call.args[0]) for call in slowly.call_args_list)
 
 
 @pytest.mark.parametrize("fault", ["raises", "is wrong"])

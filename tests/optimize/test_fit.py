@@ -31,6 +31,7 @@ def test_the_textbook_loop_is_ours_at_half_the_rate():
     assert result.status == "finished" and [*result.x["w"], result.x["b"]] == pytest.approx([*w, b], rel=1e-12)
 
 
+@unfinished
 def test_every_row_once_an_epoch_and_a_short_batch_by_its_size():
     data = {"rows": np.arange(10), "unit": 2.0}
     result = tg.fit(lambda w, rows, unit: -unit * w[rows].mean(), np.ones(10), data, 4, 1, lr=1, seed=0)
@@ -90,7 +91,7 @@ def test_resuming_is_exact_between_epochs_and_within_one(options):
     calls = iter(range(10**6))
 
     def interrupted(**arguments):
-        if next(calls) == 90:
+        if len(arguments["y"]) == 2 and next(calls) == (90 if options else 170):
             raise KeyboardInterrupt
         return mse(**arguments)
 

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.errors import GradientWarning, warn
+from .diagnosis.finish import Steps, judged
 from .differences import Differences
+from .leaps import Spot
 from .loop import Checkpoint, Ending, Method, Run, Watchers, iterate
 from .methods.attempts import Attempts
 from .methods.descent import BatchDescent, Descent
-from .methods.preconditioned import PreconditionedAdam
+from .methods.preconditioned_adam import PreconditionedAdam
 from .methods.stochastic import StochasticDescent
 from .objective import quietly
 from .parameters import FEW
@@ -161,6 +163,12 @@ class Job(NamedTuple):
         loss, x = problem.lowest([layout.rounded(x) for x in self._candidates(saved, ending)])
         if ending.status == "stalled" and isinstance(problem.derivatives, Differences):
             problem.derivatives.raise_mistake(problem.loss_at, problem.parameters.point(x))
+        if self.by_epochs and ending.status == "finished":
+            steps = None if lr is None else Steps(RULES[settings["method"]], lr)
+            try:
+                ending = judged(run, ending, Spot(loss, problem.parameters.point(x)), self.batch_size, steps)
+            except KeyboardInterrupt:
+                ending = Ending("interrupted", "Ctrl-C came after the last epoch, while the result was being checked.")
         idle = [layout.names[k] for k in unused if np.array_equal(x[k], layout.arrays[k])]
         return Result(
             x=problem.parameters.tree(x),

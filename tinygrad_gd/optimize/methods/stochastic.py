@@ -77,8 +77,12 @@ class Epochs(ABC):
         steps, rows = state.steps + len(losses), state.rows + len(losses) * size
         return Advance(EpochState(state.arrays, state.shuffler, state.tuning, steps, rows, total), len(losses))
 
+    def point(self, state: EpochState) -> Arrays:
+        """The parameters that the history, the callback and the validation data are shown."""
+        return state.arrays[: self.count]
+
     def _end_epoch(self, state: EpochState) -> Advance:
-        x = state.arrays[: self.count]
+        x = self.point(state)
         # The batches' losses give an epoch's for nothing, but only if they are on the scale of the whole.
         from_batches = self.blew_up or self.problem.reduction == "mean"
         loss = state.total / state.rows if from_batches else self.problem.loss(x)
