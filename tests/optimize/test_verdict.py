@@ -277,3 +277,62 @@ def test_a_curved_valley_that_is_level_is_a_flat_minimum(loss):
 def test_shares_of_a_total_are_a_flat_minimum():
     result = tg.minimize(lambda w: -np.sum([3, 5, 9] * np.log(w / w.sum())), np.ones(3), bounds=(0, None))
     assert result.success and "flat" in result.message and result.x / result.x[0] == pytest.approx([1, 5 / 3, 3])
+
+
+def test_what_is_left_of_the_way_at_a_rate_is_no_saddle():
+    assert tg.minimize(lambda x: x**2, 1, lr=0.005, tol=1.6e-4).status == "converged"
+
+
+def test_a_spike_on_one_row_is_widened():
+    y = 5 * np.exp(-((T - 4) ** 2))
+    loss = lambda p: np.sum((p[0] * np.exp(-(((T - p[1]) / p[2]) ** 2)) + p[3] - y) ** 2)
+    base = np.delete(y, 8).mean()
+    assert tg.minimize(loss, [(5 - base) * np.exp(0.25), 4.025, 0.05, base]).loss < 1e-15
+
+
+def test_several_columns_of_timestamps_among_many():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 70))
+    y = X[:, :3] @ [3, 0.01, -0.01] + rng.normal(size=300)
+    least = np.linalg.lstsq(np.c_[X, np.ones(300)], y)[1][0] / 300
+    X[:, :3] = 1.7e9 + [1e5, 1e4, 1e3] * X[:, :3]
+    result = tg.minimize(lambda w, b: tg.mse(X @ w + b, y), {"w": np.zeros(70), "b": 0})
+    assert result.success and result.loss == pytest.approx(least)
+
+
+def test_a_parameter_far_smaller_than_its_start_suggests():
+    result = tg.minimize(lambda x: np.cosh(1e14 * x - 3), 0)
+    assert result.success and result.x == pytest.approx(3e-14, rel=1e-5, abs=0)
+
+
+def test_a_very_flat_minimum_by_differences():
+    """Powell's singular function, three times over."""
+
+    def loss(x):
+        a, b, c, d = np.asarray(x).reshape(4, -1)
+        return np.sum((a + 10 * b) ** 2 + 5 * (c - d) ** 2 + (b - 2 * c) ** 4 + 10 * (a - d) ** 4)
+
+    result = tg.minimize(loss, np.repeat([3, -1, 0, 1], 3))
+    assert result.success and result.x == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("start", [[1, 1, 1], [-10, 0.1, 10]])
+def test_a_kinked_valley_that_ends_at_infinity(start):
+    loss = lambda p: np.sum(abs(p[0] * np.exp(-p[1] * T) + p[2] - 2 * T - 0.01 * T**2))
+    result = tg.minimize(loss, start, bounds=[(None, None), (0, None), (None, None)], max_iters=1500)
+    assert not result.success
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_bfgs_starts_afresh_while_that_helps(seed):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=60)
+    y, t = 3 * z + rng.normal(size=60), 1.7e9 + 10 ** rng.uniform(3, 6) * z
+    least = linprog(
+        [0, 0] + [1] * 120,
+        A_eq=np.c_[z, 1 + 0 * z, np.eye(60), -np.eye(60)],
+        b_eq=y,
+        bounds=[(None, None)] * 2 + [(0, None)] * 120,
+    ).fun
+    result = tg.minimize(lambda w: np.sum(abs(w[0] * t + w[1] - y)), np.zeros(2))
+    assert result.success and result.loss == pytest.approx(least)

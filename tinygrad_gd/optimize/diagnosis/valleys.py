@@ -50,20 +50,6 @@ def down_a_cusp(around: Surroundings, settle: Settle) -> int | None:
     return None
 
 
-def across_a_flat(around: Surroundings, flat: Array, settle: Settle) -> Array:
-    """A lower point, from growing each of the elements that the `flat` directions change most. None if there is none.
-
-    A peak that has shrunk onto one row of the data is flat in its place and its width, until it meets the next row.
-    """
-    shares = np.abs(flat / around.scale[:, None]).max(1)
-    for held in np.argsort(-shares)[: flat.shape[1] + 1]:
-        x = around.problem.bounds.clip(around.x * (1 + (LEAP - 1) * around.problem.parameters.axis(held)))
-        rise, floor = _floor(around, x, held, settle, False)
-        if rise < 0:
-            return floor
-    return None
-
-
 class Valley:
     """The one that runs through `around.x` along `direction`. Its `pivot` is the largest element that changes much."""
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from ...engine.core import Array
 from ..curvature import DENSE, Spectrum, spectrum
-from ..krylov import MOST_PRODUCTS, SHIFT, extremes
+from ..krylov import MOST_PRODUCTS, extremes
 from ..parameters import FEW, Parameters
 from ..problem import Problem
 from .kinks import is_kinked, way_down
 from .surroundings import DOUBTFUL, FAR, Probe, Surroundings
-from .valleys import SLIGHT, Settle, Valley, across_a_flat, down_a_cusp
+from .valleys import SLIGHT, Settle, Valley, down_a_cusp
 
 REACH = 1e-6
 """Of each parameter's size: how far from a search's last point the minimum may be."""
@@ -48,15 +48,10 @@ def _curvature(problem: Problem, x: Array, gradient: Array, free: Array) -> Spec
         return extremes(problem, x, gradient, free, MOST_PRODUCTS)
     if x.size > (DENSE if problem.by_differences else FEW):
         found = extremes(problem, x, gradient, free, x.size // 2)
-        if found and not (x.size <= DENSE and _is_soft(found)):
+        if found:
             return found
     hessian = problem.hessian(x, free)
     return spectrum(hessian, free, problem.parameters.scale(x)) if np.isfinite(hessian.matrix).all() else None
-
-
-def _is_soft(local: Spectrum) -> bool:
-    """Products show only one mixture of the directions that are nearly flat, which may hide the slope along one."""
-    return bool((local.flat(1 / SHIFT) & ~local.flat(NEARLY_FLAT / 10)).any())
 
 
 def _curves_up(local: Spectrum | None) -> bool:
@@ -267,10 +262,6 @@ def _minimum(around: Surroundings, local: Spectrum, lines: list[Transect], settl
     level = [line.direction for line in lines if "level" in line.outcomes()]
     if level or not settle or not local.values.any():
         return _flat(parameters, level, flat)
-    if flat.sum() > 1 and around.x.size <= FEW:
-        lower = across_a_flat(around, local.directions[:, flat], settle)
-        if lower is not None:
-            return Verdict("slope", "the loss still improves beyond a flat stretch", lower)
     softest = local.directions[:, np.abs(local.values).argmin()]
     valley = Valley(around, softest, settle)
     outcome, x = valley.survey() if valley.may_have_run_away() else ("level", None)

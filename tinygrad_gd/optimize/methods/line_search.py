@@ -14,11 +14,11 @@ NOISY_TRIALS = 3
 
 def line_search(problem: Problem, here: Point, direction: Array) -> Point | None:
     """A point along `direction` that is lower and less steep (the weak Wolfe conditions, which a kink can meet)."""
-    slope, contact = here.gradient @ direction, problem.bounds.first_contact(here.x, direction)
+    slope, bounds = here.gradient @ direction, problem.bounds
     low, high, t, best = 0.0, np.inf, 1.0, None
     in_the_noise = 0
     for _ in range(60):
-        x = problem.bounds.clip(here.x + t * direction)
+        x = bounds.clip(here.x + t * direction)
         if not slope < 0 or np.array_equal(x, (best or here).x):
             break
         there = trial(problem, here, x)
@@ -30,10 +30,8 @@ def line_search(problem: Problem, here: Point, direction: Array) -> Point | None
         if not gained > SUFFICIENT * promised:
             high = t
             t = (low + high) / 2 if low else _shorter(t, slope, there.loss - here.loss)
-            if t < contact < high:  # otherwise the steps would creep up to the bound for ever
-                t = contact
             continue
-        still_moving = np.where(problem.bounds.blocks(x, direction), 0, direction) if t >= contact else direction
+        still_moving = np.where(bounds.blocks(x, direction), 0, direction) if bounds.any else direction
         if there.gradient @ still_moving >= FLATTER * slope or there.loss == -np.inf:
             return there
         low, best = t, there
