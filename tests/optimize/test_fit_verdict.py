@@ -129,3 +129,21 @@ def test_ctrl_c_during_the_verdict_keeps_the_result():
     with pytest.warns(tg.ConvergenceWarning, match="interrupted"):
         result = tg.fit(loss, zeros(X), DATA, epochs=9, lr=0.1, seed=0, callback=over.append, backend="eager")
     assert result.epochs == 9 and result.loss < 1.1 * least_squares(X, Y)
+
+
+@pytest.mark.parametrize("lr", [None, 0.05])
+def test_a_loss_may_refuse_the_points_that_only_the_search_asks_for(lr):
+    def loss(mean, sd, y):
+        assert 0.5 < sd < 20 and abs(mean) < 4
+        return np.mean(((y - mean) / sd) ** 2 / 2 + np.log(sd))
+
+    result = tg.fit(loss, {"mean": 0, "sd": 3}, {"y": Y}, epochs=30, lr=lr, seed=0)
+    assert result.status == "finished" and result.x["sd"] == pytest.approx(Y.std(), rel=0.05)
+
+
+def test_rows_that_are_too_few_for_the_loss_are_not_forced_on_it():
+    def loss(w, b, X, y):
+        assert len(y) == 200
+        return line(w, b, X, y)
+
+    assert tg.fit(loss, zeros(X), DATA, None, lr=0.1).status == "finished"

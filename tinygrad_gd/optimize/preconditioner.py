@@ -21,8 +21,8 @@ SIGNIFICANT = 3
 """And only those are kept that are this many standard errors from zero."""
 SPARE_BATCHES = 24
 """The gradient is measured on two batches for each pivot, and on these spare ones."""
-INTERCEPTS = 12
-"""An array of up to this many elements is likely to be an intercept, on which all else depends, so it goes first."""
+INTERCEPTS, PRECEDENCE = 12, 1e6
+"""An array of so few elements is likely to be an intercept, on which all else depends, so it counts this much more."""
 ALIASED = 1e-11
 """An element with less than this share of its gradient left only repeats the pivots, as a full set of dummies does."""
 NEAR_A_BOUND = 0.3
@@ -70,7 +70,7 @@ def measure(sample: Sample, x: Array, convex: bool, rng: np.random.Generator, bu
 
     room = np.minimum(x - sample.bounds.low, sample.bounds.high - x)
     joined = room > NEAR_A_BOUND * np.minimum(sizes, rows.lengths)
-    priority = before * sizes * np.where(_is_intercept(sample), 1e6, 1)
+    priority = before * sizes * np.where(_is_intercept(sample), PRECEDENCE, 1)
     pivots, coefficients = _regress(gradients * joined, priority, rank, 0 if convex else SIGNIFICANT)
     after = root_mean_square(gradients - gradients[:, pivots] @ coefficients)
 

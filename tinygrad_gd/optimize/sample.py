@@ -12,7 +12,7 @@ from .parts import penalty
 from .problem import Problem
 from .rules import Arrays
 
-REFUSALS = (ArithmeticError, IndexError, ValueError)
+REFUSALS = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
 """How a loss says that it needs other rows than we gave it, or that a point is outside its domain."""
 BATCH_ROWS = 32
 LEAST_SIZE = 0.3
@@ -46,7 +46,10 @@ class Sample:
         self.weight = 1 if self.complete or problem.reduction != "sum" else problem.table.rows / self.rows
 
     def loss_at(self, x: Array) -> float:
-        loss = self.part.loss_at(x)
+        try:
+            loss = self.part.loss_at(x)
+        except REFUSALS:  # the point was our idea, so it must not end the user's run
+            return np.nan
         if self.weight == 1:
             return loss
         extra = float(penalty(self._on_rows, (x,), self.columns)[0])

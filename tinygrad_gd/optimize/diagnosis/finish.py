@@ -69,9 +69,11 @@ def judged(run: Run, ending: Ending, here: Spot, batch_size: int | None, steps: 
 
 
 def _amount(left: float, loss: float) -> str:
-    if left <= 0.001 * abs(loss):
-        return f"about {left:.2g}" if left else "next to nothing"
-    return f"about {left:.3g} ({left / abs(loss):.1%})" if left <= abs(loss) else f"about {left:.3g}"
+    if not left:
+        return "next to nothing"
+    if left > abs(loss):  # it would change sign, so a share of it means nothing
+        return f"about {left:.3g}"
+    return f"about {left:.3g} ({left / abs(loss):.1%})"
 
 
 def _search(sample: Sample, x: Array, by_rows: bool) -> tuple[Array, float]:

@@ -24,6 +24,7 @@ from .stochastic import Epochs, EpochState
 
 ADAM = Moments(beta2=0.99, eps=TINY)
 FIRST_SHARE, MOST_SHARE = 0.02, 0.3
+"""Of the natural lengths. Adam takes whole steps even at the optimum, so longer ones only add noise."""
 AFTER_A_FALL, AFTER_A_PAUSE, AFTER_A_RISE = 1.5, 0.4, 0.25
 """What a round's effect on the loss multiplies the share by."""
 SHORTEST_ROUND, ROUND_GROWTH = 16, 0.4
@@ -32,6 +33,8 @@ AVERAGED = 1 / 3
 """The share of a round that the running average remembers."""
 LEAPS, SEARCHES_IN_A_LEAP, LEAST_GAIN = 5, 20, 1e-3
 """On a convex loss, line searches come before each round, while they gain this share of the loss or its spread."""
+STILL_HOLDS = 0.25
+"""A preconditioner is measured again once the loss has fallen by this share of its spread."""
 WHOLE_AFTER = 2
 """Once a round is this many epochs long, a few passes over all the rows add little to its cost."""
 PRESSED = 0.01
@@ -165,7 +168,7 @@ class PreconditionedAdam(Epochs):
         for _ in range(LEAPS):
             least = self._least_gain(here, local.spread)
             before, here = here, conjugate_gradients(sample, here, local.times, least, SEARCHES_IN_A_LEAP)
-            if before.loss - here.loss <= local.spread / 4:  # so the measurements still hold
+            if before.loss - here.loss <= STILL_HOLDS * local.spread:
                 break
             local = measure(sample, here.x, True, rng, budget)
         return here, local
