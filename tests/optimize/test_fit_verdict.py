@@ -147,3 +147,17 @@ def test_rows_that_are_too_few_for_the_loss_are_not_forced_on_it():
         return line(w, b, X, y)
 
     assert tg.fit(loss, zeros(X), DATA, None, lr=0.1).status == "finished"
+
+
+def test_a_network_that_was_saturated_from_the_start_is_no_success():
+    years = np.linspace(1990, 2025, 200)[:, None]
+    stalled(
+        "ignores its inputs", tanh_regressor, weights((1, 8, 1), 2), {"X": years, "y": np.sin(years / 5)}, epochs=10
+    )
+
+
+def test_a_linear_model_or_a_distribution_may_have_no_use_for_the_order_of_rows():
+    lasso = lambda w, b, X, y: line(w, b, X, y) + 100 * w.sum()
+    assert tg.fit(lasso, zeros(X), DATA, epochs=10, seed=0, bounds={"w": (0, None)}).status == "finished"
+    cauchy = lambda centre, y: np.mean(np.log1p((y - centre) ** 2))
+    assert tg.fit(cauchy, {"centre": 0}, {"y": Y}, epochs=10, seed=0).status == "finished"

@@ -36,7 +36,7 @@ COLUMNS = {
     "any units": lambda rng: (rng.normal(size=(800, 150)) + 30) * np.logspace(-4, 4, 150),
     "tiny": lambda rng: 1e-9 * rng.normal(size=(300, 10)),
     "heavy tails": lambda rng: rng.lognormal(0, 2, (1000, 30)),
-    "heavy tails beyond the sample": lambda rng: rng.lognormal(0, 2, (10_000, 30)),
+    "heavy tails beyond the sample": lambda rng: rng.lognormal(0, 2.5, (20_000, 30)),
     "rare features": lambda rng: 1.0 * (rng.random((1000, 60)) < 0.01),
     "powers": lambda rng: rng.uniform(0, 10, (400, 1)) ** np.arange(1, 7),
 }
@@ -104,6 +104,13 @@ def test_a_network_whose_target_is_far_from_scale_one(height, offset):
     assert tg.fit(tanh_regressor, weights((1, 16, 1), 0.5), {"X": X, "y": y}, seed=0).loss < 0.005 * y.var()
 
 
+def test_a_distant_intercept_that_is_packed_in_one_vector_with_a_network():
+    x = np.linspace(-2, 2, 400)
+    loss = lambda p, x, y: tg.mse(np.tanh(x[:, None] * p[:16] + p[16:32]) @ p[32:48] + p[48], y)
+    start = np.random.default_rng(0).normal(0, 0.5, 49)
+    assert tg.fit(loss, start, {"x": x, "y": np.sin(2 * x) + 1000}, seed=0).loss < 0.002
+
+
 def years(rows=400, others=3):
     rng = np.random.default_rng(0)
     X = beside(rng, rng.integers(1990, 2025, rows), others)
@@ -117,6 +124,24 @@ def test_bounds_beside_an_offset():
     result = tg.fit(line, zeros(X), {"X": X, "y": y}, seed=0, bounds={"w": (0, None)})
     assert result.loss == pytest.approx(np.mean((design @ best - y) ** 2), rel=0.002)
     assert result.at_bounds == [f"w[{k}]" for k in np.flatnonzero(best == 0)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bounds_on_many_columns_that_move_together(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(500, 30)) + 3 * rng.normal(size=(500, 1)) + 20
+    y = X @ rng.normal(size=30) + rng.normal(size=500)
+    least = scipy.optimize.nnls(X - X.mean(0), y - y.mean())[1] ** 2 / 500
+    result = tg.fit(line, zeros(X), {"X": X, "y": y}, epochs=50, seed=0, bounds={"w": (0, None)})
+    assert result.loss < 1.01 * least
+
+
+def test_a_curve_ends_on_the_bound_that_it_is_pressed_against():
+    t = np.linspace(0, 5, 300)
+    y = 2 * np.exp(-t) - 0.03 + 0.2 * np.random.default_rng(0).normal(size=300)
+    loss = lambda a, k, floor, t, y: tg.mse(a * np.exp(-k * t) + floor, y)
+    start, bounds = {"a": 1, "k": 2, "floor": 1}, {"floor": (0, None)}
+    assert tg.fit(loss, start, {"t": t, "y": y}, epochs=30, seed=0, bounds=bounds).at_bounds == ["floor"]
 
 
 def test_a_fixed_intercept():

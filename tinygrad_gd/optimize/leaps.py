@@ -7,12 +7,13 @@ import numpy as np
 
 from ..engine.core import Array
 from .convexity import is_convex
-from .sample import Sample
+from .sample import SOME_BATCHES, Sample
 
 STRIDE, MOST_STRIDES = 4, 40
 """A line search lengthens its step by this factor, which reaches 1e24 times the first."""
 FAR = 10
 """An array that has to grow or shrink by this factor is on the wrong scale."""
+MOST_RESCALINGS = 6
 WORTHWHILE = 0.1
 """The share of the loss that rescaling must remove. Less is gained by chance, as from tiny random weights."""
 
@@ -74,7 +75,7 @@ def rescaled(sample: Sample, here: Spot) -> Spot:
     That is a network's last layer, when its target is far from 1. Small steps would use the other layers too, and
     saturate them.
     """
-    for _ in sample.parameters.layout.arrays:
+    for _ in range(MOST_RESCALINGS):
         found = sorted(_rescalings(sample, here), key=lambda pair: pair[0].loss)
         gainful = [(spot, among) for spot, among in found if spot.loss < here.loss - WORTHWHILE * abs(here.loss)]
         safe = next((spot for spot, among in gainful if is_convex(sample, here.x, among)), None)
@@ -85,13 +86,22 @@ def rescaled(sample: Sample, here: Spot) -> Spot:
 
 
 def _rescalings(sample: Sample, here: Spot) -> Iterator[tuple[Spot, Array]]:
-    """For each array alone, where a far move along its gradient leads, and where shrinking it does."""
-    parameters, gradient, sizes = sample.parameters, sample.gradient(here.x), sample.sizes(here.x)
-    owners = parameters.vector(tuple(np.full(array.shape, k) for k, array in enumerate(parameters.layout.arrays)))
-    for among in np.unique(owners)[:, None] == owners:
+    """For each part alone, where a far move along its gradient leads, and where shrinking it does."""
+    gradient, sizes = sample.gradient(here.x), sample.sizes(here.x)
+    for among in _parts(sample, here.x, gradient):
         step = -gradient * among * FAR / np.abs(gradient / sizes)[among].max()
         yield line_search(sample, here, step, -gradient @ step), among
         yield _shrunk(sample, here, among), among
+
+
+def _parts(sample: Sample, x: Array, gradient: Array) -> Iterator[Array]:
+    """Each array, and the one element whose slope the rows agree on most: an intercept may lie among the rest."""
+    arrays = sample.parameters.layout.arrays
+    owners = sample.parameters.vector(tuple(np.full(array.shape, k) for k, array in enumerate(arrays)))
+    for owner in np.unique(owners):
+        yield owners == owner
+    agreement = np.abs(gradient) * sample.variation(x, np.random.default_rng(0), SOME_BATCHES).lengths
+    yield np.arange(x.size) == np.nan_to_num(agreement).argmax()
 
 
 def _shrunk(sample: Sample, here: Spot, among: Array) -> Spot:

@@ -14,7 +14,8 @@ from .rules import Arrays
 
 REFUSALS = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
 """How a loss says that it needs other rows than we gave it, or that a point is outside its domain."""
-BATCH_ROWS = 32
+BATCH_ROWS, SOME_BATCHES = 32, 32
+"""So many batches of so many rows show the size of each element's gradient."""
 LEAST_SIZE = 0.3
 """Zeros and tiny random weights say nothing of how far they have to go, so they are taken to be of a usual size."""
 
@@ -96,14 +97,14 @@ class Sample:
         """The natural lengths where nothing is saturated, which show the units of a linear model's columns."""
         with suppress(*REFUSALS):
             origin = self.bounds.clip(np.zeros(self.parameters.size))
-            lengths = self.variation(origin, np.random.default_rng(0), BATCH_ROWS).lengths
+            lengths = self.variation(origin, np.random.default_rng(0), SOME_BATCHES).lengths
             return np.where(np.isfinite(lengths), lengths, 0)
         return 0
 
     def sizes(self, x: Array) -> Array:
-        """How large each element is, counting it at least as large as the others in its array."""
+        """How large each element is, counting it at least as large as a typical one of its array."""
         arrays = [np.abs(array) for array in self.parameters.arrays(x)]
-        sizes = [np.maximum(array, np.linalg.norm(array) / np.sqrt(array.size)) for array in arrays]
+        sizes = [np.maximum(array, np.median(array)) for array in arrays]
         return np.maximum(self.parameters.point(tuple(sizes)), LEAST_SIZE)
 
 

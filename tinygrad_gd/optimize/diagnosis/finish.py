@@ -27,9 +27,11 @@ STILL_USEFUL = 0.1
 """Unless the rest bring the loss below this share of what it is on shuffled data."""
 NO_EFFECT = 1e-4
 """A share of the spread. Shuffling changes the loss by more even if the model has only fitted noise."""
+UNSATURATED = 1e-3
+"""The start times this shows whether the inputs could matter, even if it was saturated itself."""
 BLIND = (
     "The model ignores its inputs: the loss is the same when they are shuffled. Its units are probably saturated, by "
-    "large inputs or large weights: start from smaller weights."
+    "large inputs or large weights: standardise the inputs, and start from small random weights."
 )
 
 
@@ -127,14 +129,18 @@ def _is_blind(sample: Sample, x: Array, spread: float) -> bool:
     if not abs(_shuffled_loss(sample, x) - sample.loss_at(x)) < NO_EFFECT * spread:
         return False
     start = sample.parameters.nearby()
-    loss = sample.loss_at(start)
-    mattered = abs(_shuffled_loss(sample, start) - loss) > sample.problem.precision * abs(loss)
-    return mattered and not is_convex(sample, start)
+    points = start, sample.bounds.clip(UNSATURATED * start)
+    return any(_minds_shuffling(sample, point) for point in points) and not is_convex(sample, start)
+
+
+def _minds_shuffling(sample: Sample, x: Array) -> bool:
+    loss = sample.loss_at(x)
+    return abs(_shuffled_loss(sample, x) - loss) > sample.problem.precision * abs(loss)
 
 
 def _died(run: Run, name: str, steps: Steps | None) -> Ending:
     message = f"Nearly all the units of {name} are dead: no row gives them a gradient, so they cannot learn."
-    message += " Start from random weights of about 1 over the root of their inputs."
+    message += " Standardise large inputs, and start from random weights of about 1 over the root of their number."
     if steps is None:
         return Ending("stalled", message)
     return advice.advised(
