@@ -195,4 +195,4 @@ HELD_BACK: dict[str, Callable[[Any], Task]] = {
     "autoencoder 16-24-3-24-16": autoencoder,
     "factorisation x 100, start of 0.001": lambda rng: factorisation(rng, 0.001, 100),
 }
-"""These played no part in choosing the method or its constants."""
+"""Never tune on these: they show whether what suits the tasks above holds for others."""

@@ -103,7 +103,7 @@ def test_a_network_of_zeros_is_told_to_start_from_random_weights():
 
 def test_the_few_live_units_of_a_wide_network_may_be_enough():
     data, start = pictures(), weights((32, 300, 10), 0.2)
-    start[0][0][:, 20:] = 0  # any nudge would give these a gradient, but they never get one
+    start[0][0][:, 20:], start[0][1][20:] = 0, -1e-9  # a nudge would wake these, but they never get one
     assert tg.fit(classifier, start, data, epochs=20, lr=0.01, method="adam", seed=0).status == "finished"
 
 
