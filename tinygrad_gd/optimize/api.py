@@ -5,7 +5,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from ..compiler.gate import check_backend
+from ..compiler.gate import Backend, check_backend
 from .data import Chunks, named_columns, source
 from .job import Job, about_validation
 from .loop import Progress, Watchers
@@ -29,7 +29,7 @@ def minimize(
     max_iters: int = 10_000,
     callback: Callback | None = None,
     progress: bool | None = None,
-    backend: str = "auto",
+    backend: Backend = "auto",
     resume: Result | None = None,
     *,
     bounds: Any = None,
@@ -65,7 +65,7 @@ def maximize(
     max_iters: int = 10_000,
     callback: Callback | None = None,
     progress: bool | None = None,
-    backend: str = "auto",
+    backend: Backend = "auto",
     resume: Result | None = None,
     *,
     bounds: Any = None,
@@ -89,7 +89,7 @@ def fit(
     patience: int = 10,
     callback: Callback | None = None,
     progress: bool | None = None,
-    backend: str = "auto",
+    backend: Backend = "auto",
     resume: Result | None = None,
     *,
     bounds: Any = None,
@@ -137,7 +137,7 @@ def _parameters(start: Any, bounds: Any, fixed: Iterable[Any], resume: Result | 
     return resume._record.same_parameters(parameters)
 
 
-def _problem(loss: Loss, sign: int, parameters: Parameters, data: Any, backend: str) -> Problem:
+def _problem(loss: Loss, sign: int, parameters: Parameters, data: Any, backend: Backend) -> Problem:
     check_backend(backend)
     if not callable(loss):
         raise TypeError(f"the loss must be a function of the parameters, got {type(loss).__name__}")

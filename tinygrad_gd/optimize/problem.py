@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..compiler import jit
+from ..compiler.gate import Backend
 from ..compiler.scan import Outcome, Scan, StepFunction
 from ..engine.core import Array
 from ..engine.memory import check_fits
@@ -40,7 +41,7 @@ GRADIENT_STEP = 1e-5
 class Problem:
     """The methods see only this. Its points are vectors, except where a tuple `x` of arrays is asked for."""
 
-    def __init__(self, objective: Objective, table: Table, backend: str) -> None:
+    def __init__(self, objective: Objective, table: Table, backend: Backend) -> None:
         self.objective, self.table, self.backend = objective, table, backend
         self.parameters, self.bounds = objective.parameters, objective.parameters.bounds
         self.derivatives: Backpropagation | Differences = Backpropagation(objective)
