@@ -7,9 +7,9 @@ from .data import cut
 from .sample import REFUSALS, Sample
 
 TRIALS = 32
-"""A network fails about one trial in four."""
+"""One chord that shows a downward bend settles it, and a network has many."""
 ROWS = 2
-"""Over many rows the upward bends add up and the downward ones cancel, so a network would pass."""
+"""Over many rows the upward bends add up and the downward ones cancel. Few rows are also cheap."""
 
 
 def is_convex(sample: Sample, x: Array, among: Array = True) -> bool:

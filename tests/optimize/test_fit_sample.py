@@ -1,0 +1,55 @@
+"""What `fit` reads from a sample of the rows: whether the loss is convex, and the preconditioner."""
+
+import numpy as np
+import pytest
+from fit_models import classifier, line, pictures, weights, zeros
+
+import tinygrad_gd as tg
+from tinygrad_gd.optimize.convexity import is_convex
+from tinygrad_gd.optimize.objective import quietly
+from tinygrad_gd.optimize.preconditioner import measure
+from tinygrad_gd.optimize.sample import Sample
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_run():
+    with quietly():
+        yield
+
+
+def sampled(loss, start, data):
+    with pytest.warns(tg.ConvergenceWarning):
+        problem = tg.minimize(loss, start, data, max_iters=0)._record.problem
+    return Sample(problem), problem.parameters.start
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("sizes, convex", [((32, 10), True), ((32, 100, 10), False), ((32, 20, 20, 10), False)])
+def test_only_a_network_without_hidden_layers_is_convex(sizes, convex, seed):
+    assert is_convex(*sampled(classifier, weights(sizes, 0.1, seed), pictures())) == convex
+
+
+def test_rows_whose_losses_are_all_alike_still_have_a_scale():
+    sample, x = sampled(classifier, weights((32, 10), 0), pictures())
+    assert sample.variation(x, np.random.default_rng(0), 32).spread == pytest.approx(np.log(10))
+
+
+def years():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(1990, 2025, 1000), rng.normal(size=(1000, 59))]
+    return sampled(line, zeros(X), {"X": X, "y": rng.normal(size=1000)})
+
+
+def test_the_coordinates_centre_a_column_and_keep_the_intercept_within_its_size():
+    sample, x = years()
+    coordinates = measure(sample, x, True, np.random.default_rng(0)).coordinates
+    along_the_years = np.eye(x.size)[0]
+    assert coordinates.move(along_the_years)[-1] == pytest.approx(-2007, abs=10)
+    furthest = coordinates.move(along_the_years * coordinates.reach(np.ones(x.size)))
+    assert np.abs(furthest).max() == pytest.approx(1)
+
+
+def test_chance_correlations_are_dropped_unless_the_loss_is_convex():
+    sample, x = years()
+    coefficients = measure(sample, x, False, np.random.default_rng(0)).coordinates.coefficients
+    assert coefficients[:, 0].any() and np.mean(coefficients != 0) < 0.05
