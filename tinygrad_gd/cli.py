@@ -57,8 +57,9 @@ def _parser() -> _Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command. The exit status is 0 for success, 1 for a failed run or check, and 2 for bad input."""
+    given = sys.argv[1:] if argv is None else argv
     # With a space in front, argparse does not take the formula `-x^2` for an option.
-    words = [f" {word}" if re.match(r"-(?!-|h$)", word) else word for word in (sys.argv[1:] if argv is None else argv)]
+    words = [f" {word}" if re.match(r"-(?!-|h$)", word) else word for word in given]
     try:
         options, others = _parser().parse_known_args(words)  # values may come after options too
         point = {name: _number(name, text) for name, text in _assignments(options.values + others, "x=2").items()}

@@ -29,7 +29,8 @@ def _children(tree: Any) -> Iterable[tuple[Any, Any]] | None:
         return None
     if isinstance(tree, Mapping):
         return tree.items()
-    return enumerate(tree) if isinstance(tree, tuple) or (isinstance(tree, list) and not _is_array(tree)) else None
+    is_sequence = isinstance(tree, tuple | list)
+    return enumerate(tree) if is_sequence and not _is_array(tree) else None
 
 
 def flatten(tree: Any, path: Path = ()) -> list[tuple[Path, Any]]:
@@ -45,7 +46,9 @@ def flatten(tree: Any, path: Path = ()) -> list[tuple[Path, Any]]:
 def tree_map(function: Callable[[Any], Any], tree: Any, depth: int = 0) -> Any:
     """A tree of the same structure, with `function` applied to each leaf."""
     kind = type(tree)
-    if kind in _LEAVES or (kind is not tuple and kind is not dict and _children(tree) is None):
+    if kind in _LEAVES:
+        return function(tree)
+    if kind not in (tuple, dict) and _children(tree) is None:
         return function(tree)
     if depth >= MAX_DEPTH:
         raise ValueError(_TOO_DEEP)

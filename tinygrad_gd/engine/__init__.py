@@ -5,7 +5,8 @@ accumulation                        adding up the gradients of arrays
 memory                              forgetting large arrays, and computing them again
 safety                              what users can change behind a graph's back
 careful, fixed, blame, loud         gradients that are not finite
-convert, dispatch, methods, advice  acting as a NumPy array
+convert, dispatch, conform          NumPy's dispatch
+methods, advice                     acting as a NumPy array, and refusing to leave the graph
 value, apply, composed              `Value`, and running operations on it
 labels, labelled                    a Value that stands for a pandas object
 pullback                            backward passes for `grad` and its kin

@@ -16,7 +16,7 @@ from .rehearsal import plain, rehearse
 _SINGULAR_HINT = "The matrix may be singular or not positive definite: adding a small multiple of `np.eye(n)` helps."
 _MAY_BE_SINGULAR: dict[str, Any] = {"hint": _SINGULAR_HINT, "raises": True, "batch": as_first_axis}
 
-_solve = operation(
+solution = operation(
     "solve",
     np.linalg.solve,
     lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
@@ -151,7 +151,7 @@ SUPPORTED[np.linalg.slogdet] = lambda a: SlogdetResult(_det_sign(a), _log_det(a)
 @implements(np.linalg.solve)
 def solve(a: Array, b: Array) -> Array:
     b = as_value(b)
-    return _solve(a, b[:, None])[..., 0].copy() if b.ndim == 1 else _solve(a, b)
+    return solution(a, b[:, None])[..., 0].copy() if b.ndim == 1 else solution(a, b)
 
 
 def _vector_norm(x: Array, ord: float, axis: Axes) -> Array:

@@ -12,7 +12,7 @@ from ..engine.memory import Forgotten, replay
 from ..engine.traits import Pattern
 from ..engine.value import Value, node_of, wrap
 from ..ops.elementwise import choice, product, quotient
-from ..ops.linalg import _solve as solution
+from ..ops.linalg import solution
 from ..ops.reductions import mean
 
 Rewrite = Callable[[Node, list[Array]], Array]

@@ -8,7 +8,7 @@ from ..engine.core import Array, Node
 from ..engine.mode import using
 from ..engine.value import Value, data_of
 from ..ops.elementwise import power, quotient, sqrt, square
-from ..ops.linalg import _solve as solution
+from ..ops.linalg import solution
 from ..ops.reductions import euclidean, kept_shape
 from ..transforms import grad, jacobian, value_and_grad
 from .graph import (
