@@ -138,7 +138,7 @@ def test_a_primitive_broadcasts_nests_and_is_sealed():
 def test_a_short_job_imports_nothing_heavy():
     code = "import sys, tinygrad_gd as tg; tg.minimize(lambda x: (x + 8)**2, -3, lr=0.01); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"scipy", "pandas", "numba", "matplotlib", "graphviz", "tqdm", "dask"} & set(loaded)
+    assert not {"scipy", "pandas", "numba", "matplotlib", "graphviz", "tqdm", "dask", "numpy.random"} & set(loaded)
 
 
 def test_a_matrix_that_cannot_fit_is_refused_at_once():

@@ -1,5 +1,8 @@
 """A recording is held to the plain call, and no failure to compile reaches the user."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -106,3 +109,18 @@ def test_a_long_program_stays_with_numpy(monkeypatch):
     monkeypatch.setattr("tinygrad_gd.compiler.compiled.MAX_NATIVE_OPERATIONS", 1)
     fast = tg.jit(lambda x: 2 * x + 1, backend="numba")
     assert (fast(1.0), fast.backend) == (3, "numpy")
+
+
+def test_native_code_lets_go_of_the_buffers_of_the_tier_below():
+    pytest.importorskip("numba")
+    compiled, x = tg.jit(lambda x: np.sum(np.sin(x) * np.cos(x)), backend="numba"), np.ones(200_000)
+    tg.jit(np.sin, backend="numba")(x)  # which loads Numba
+    gc.disable()
+    tracemalloc.start()
+    try:
+        compiled(x)
+        arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert compiled.backend == "numba" and sum(trace.size for trace in arrays.traces) < x.nbytes

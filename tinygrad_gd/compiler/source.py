@@ -41,7 +41,7 @@ class Source:
         text = "\n    ".join([f"def {name}({', '.join(parameters)}):", *lines]) + "\n"
         self.text += ("\n\n" if self.text else "") + text
         exec(compile(text, f"<compiled {name}>", "exec"), self.namespace)
-        return self.namespace[name]
+        return self.namespace.pop(name)  # with no cycle through its globals, its buffers go when it does
 
     def evaluate(self, expression: str, **variables: Any) -> Any:
         return eval(expression, self.namespace, variables)

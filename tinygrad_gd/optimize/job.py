@@ -7,13 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.errors import GradientWarning, warn
-from .diagnosis.finish import Steps, judged
 from .differences import Differences
-from .leaps import Spot
 from .loop import Checkpoint, Ending, Method, Run, Watchers, iterate
-from .methods.attempts import Attempts
 from .methods.descent import BatchDescent, Descent
-from .methods.preconditioned_adam import PreconditionedAdam
 from .methods.stochastic import StochasticDescent
 from .objective import quietly
 from .parameters import FEW
@@ -140,8 +136,15 @@ class Job(NamedTuple):
         }
 
     def _method(self, name: str, lr: Rate | None) -> Method:
+        """The larger methods load on first use, which keeps a short script's start close to NumPy's own."""
+        if lr is None and self.batch_size:
+            from .methods.preconditioned_adam import PreconditionedAdam
+
+            return PreconditionedAdam(self.batch_size, self.seed)
         if lr is None:
-            return PreconditionedAdam(self.batch_size, self.seed) if self.batch_size else Attempts(name, self.tol)
+            from .methods.attempts import Attempts
+
+            return Attempts(name, self.tol)
         if self.batch_size:
             return StochasticDescent(RULES[name], lr, self.batch_size, self.seed)
         return BatchDescent(RULES[name], lr) if self.by_epochs else Descent(RULES[name], lr, self.tol)
@@ -164,6 +167,9 @@ class Job(NamedTuple):
         if ending.status == "stalled" and isinstance(problem.derivatives, Differences):
             problem.derivatives.raise_mistake(problem.loss_at, problem.parameters.point(x))
         if self.by_epochs and ending.status == "finished":
+            from .diagnosis.finish import Steps, judged
+            from .leaps import Spot
+
             steps = None if lr is None else Steps(RULES[settings["method"]], lr)
             try:
                 ending = judged(run, ending, Spot(loss, problem.parameters.point(x)), self.batch_size, steps)

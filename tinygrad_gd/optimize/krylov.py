@@ -37,7 +37,7 @@ def _conjugate_gradients(times: Product, target: Array, tolerance: float, limit:
     return x, False
 
 
-def _equilibrated(times: Product, units: Array, rng: np.random.Generator) -> Array:
+def _equilibrated(times: Product, units: Array, rng: "np.random.Generator") -> Array:
     """Units in which each row of the Hessian has a length near 1 (Ruiz, 2001; Bradley and Murray, 2011)."""
     for _ in range(EQUILIBRATIONS):
         images = [units * times(np.copysign(units, rng.random(units.size) - 0.5)) for _ in range(2)]

@@ -61,7 +61,7 @@ class Preconditioner(NamedTuple):
         return self.coordinates.move(self.lengths**2 * self.coordinates.slopes(gradient))
 
 
-def measure(sample: Sample, x: Array, convex: bool, rng: np.random.Generator, budget: int = 0) -> Preconditioner:
+def measure(sample: Sample, x: Array, convex: bool, rng: "np.random.Generator", budget: int = 0) -> Preconditioner:
     """The preconditioner at `x`. A `budget` of more batches than usual buys a convex loss more pivots."""
     most = min(x.size, int(RANK_BUDGET / np.sqrt(x.size)) + 1)
     rank = min(most, max(NONCONVEX_RANK, (budget - SPARE_BATCHES) // 2 if convex else 0))

@@ -3,21 +3,22 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from ..engine.core import Array
 from ..tree import leaves
 from .history import History
-from .inference.covariance import Covariance, Kind, covariance
-from .inference.delta import errors_of
-from .inference.summary import Summary
 from .loop import Status
 from .objective import quietly
 from .problem import Problem
 from .record import RunRecord
 from .rules import Rate
+
+if TYPE_CHECKING:  # error bars load on first use, which keeps a short script's start close to NumPy's own
+    from .inference.covariance import Covariance, Kind
+    from .inference.summary import Summary
 
 SHOWN = 8
 """How many parameters a result prints."""
@@ -84,7 +85,9 @@ class Result:
         with quietly():
             return problem.objective.sign * problem.loss(problem.parameters.read(x))
 
-    def _covariance(self, kind: Kind | None, observations: int | None) -> Covariance:
+    def _covariance(self, kind: "Kind | None", observations: int | None) -> "Covariance":
+        from .inference.covariance import covariance
+
         problem, first = self._problem(), self._record.checkpoint.first
         if not self.success:
             raise ValueError(f"standard errors hold only at a minimum, but the status is {self.status!r}")
@@ -97,7 +100,7 @@ class Result:
                 _check_unchanged(problem, x, loss)
             return covariance(problem, self._vector(), kind, observations, roughly=self.status == "finished")
 
-    def cov(self, kind: Kind | None = None, observations: int | None = None) -> Array:
+    def cov(self, kind: "Kind | None" = None, observations: int | None = None) -> Array:
         """The covariance of the flattened parameters: 0 for a fixed one, and NaN for one on a bound.
 
         `kind` is "residuals" (the default for a sum of squares), "chi2" (for one whose residuals are divided by their
@@ -107,16 +110,20 @@ class Result:
         return self._covariance(kind, observations).whole()
 
     def stderr(
-        self, observations: int | None = None, kind: Kind | None = None, of: Callable[..., Any] | None = None
+        self, observations: int | None = None, kind: "Kind | None" = None, of: Callable[..., Any] | None = None
     ) -> Any:
         """The standard errors from `cov`, structured as `x`; or those of `of`, a function of the parameters."""
+        from .inference.delta import errors_of
+
         found, parameters = self._covariance(kind, observations), self._record.parameters
         if of is not None:
             return errors_of(of, parameters, self._vector(), found)
         return parameters.tree(parameters.layout.split(found.errors()))
 
-    def summary(self, kind: Kind | None = None, level: float = 0.95, observations: int | None = None) -> Summary:
+    def summary(self, kind: "Kind | None" = None, level: float = 0.95, observations: int | None = None) -> "Summary":
         """A table of each parameter's estimate, standard error and confidence interval, and what those assume."""
+        from .inference.summary import Summary
+
         parameters = self._record.parameters
         return Summary(parameters.layout.vector(parameters.read(self.x)), self._covariance(kind, observations), level)
 

@@ -69,7 +69,7 @@ class Sample:
     def _on_rows(self, x: Array, *columns: Array) -> Arrays:
         return self.part.on("slope", columns, x)
 
-    def draw(self, rng: np.random.Generator, count: int, size: int) -> Array:
+    def draw(self, rng: "np.random.Generator", count: int, size: int) -> Array:
         """The positions of a batch in each row. They use every row before they repeat one, so rare features show."""
         orders = [rng.permutation(self.rows) for _ in range(count * size // self.rows + 1)]
         return np.concatenate(orders)[: count * size].reshape(count, size)
@@ -77,7 +77,7 @@ class Sample:
     def _on_a_batch(self, state: Arrays, feed: Arrays, columns: Arrays) -> tuple[Arrays, Arrays, Any]:
         return state, self.part.derivatives.slope(state[0], *cut(columns, feed[0])), np.False_
 
-    def variation(self, x: Array, rng: np.random.Generator, count: int) -> Variation:
+    def variation(self, x: Array, rng: "np.random.Generator", count: int) -> Variation:
         """From `count` batches, whose deviations from their mean are enlarged to those of single rows."""
         size, done = min(BATCH_ROWS, (self.rows + 1) // 2), 0
         batches, losses, gradients = self.draw(rng, count, size), np.empty(count), np.empty((count, x.size))

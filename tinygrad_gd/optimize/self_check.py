@@ -1,8 +1,6 @@
 """Holding the traced loss to the plain call, which is the truth, at a cost of five plain calls a run."""
 
 import os
-import sysconfig
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +25,9 @@ def is_gradient_error(error: BaseException) -> bool:
 
 def obstacle_in(error: Exception) -> str:
     """The user's line at which tracing failed, and what to write instead."""
+    import sysconfig  # both are slow to load, and seldom needed
+    import traceback
+
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not IN_A_LIBRARY[frame.filename]]
     libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     own = [frame for frame in frames if not frame.filename.startswith(libraries)]

@@ -161,7 +161,7 @@ class PreconditionedAdam(Epochs):
         table = self.problem.table
         return table.in_memory and not self.sample.complete and length * self.batch_size >= WHOLE_AFTER * table.rows
 
-    def _leap(self, here: Spot, rng: np.random.Generator, budget: int) -> tuple[Spot, Preconditioner]:
+    def _leap(self, here: Spot, rng: "np.random.Generator", budget: int) -> tuple[Spot, Preconditioner]:
         """Where line searches on a convex loss lead, and the preconditioner there."""
         sample = self.sample
         local = measure(sample, here.x, True, rng, budget)
