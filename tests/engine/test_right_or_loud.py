@@ -111,7 +111,7 @@ CASES = {
     "interp at a knot": (lambda x: np.interp(x, [0, 1, 2], [0, 1, 4]).sum(), [0, 1, 2, 3], [0.5, 2, 1.5, 0]),
     "object array": (lambda x: np.exp(np.array([x[0], 2 * x[1]])).sum(), [0, 0], [1, 2]),
     "list of Values": (lambda x: np.sum(x * [x[1], 3]), [1, 2], [2, 4]),
-    "frame on the left": (lambda w: np.sum(pd.DataFrame({"a": [1, 2], "b": [3, 4]}) * w), [1, 1], [3, 7]),
+    "frame on the left": (lambda w: (pd.DataFrame({"a": [1, 2], "b": [3, 4]}) * w).sum().sum(), [1, 1], [3, 7]),
     "series in a ufunc": (lambda w: np.sum(np.multiply(pd.Series([1.0, 2.0]), w)), 1, 3),
     "series on the right": (lambda w: w @ pd.Series([1.0, 2.0], index=["b", "a"]), [1, 1], [1, 2]),
 }
