@@ -73,9 +73,8 @@ def _shadow(node: Node, args: tuple[Array, ...], out: Array, shadows: dict[Node,
             inputs[position] = shadows[parent] if parent in shadows else np.full(parent.shape, np.nan)[()]
     shadow = None
     moves = all(is_linear(op, position) for position in positions)
-    if (
-        op.traits.elementwise or op.traits.pattern is Pattern.REDUCE or moves
-    ):  # any other, as `sort` does, may move a NaN from its place
+    keeps_nan_in_place = op.traits.elementwise or op.traits.pattern is Pattern.REDUCE or moves  # `sort` does not
+    if keeps_nan_in_place:
         result = lift.apply(op, tuple(inputs), node.params) if lift else op.forward(*inputs, **node.params)
         shadow = _with(None, ~np.isnan(result), out)
     if op.traits.absorbs:

@@ -46,8 +46,8 @@ def _start_with_care(x: Any) -> Value:
     elif not value.shape and MODE.get().tape:  # it may stand in for Python's float, which becomes NumPy's here
         value = value.copy()
     data = frozen(value)
-    is_followed = value._node and MODE.get().tracking
-    args, parents = ((data,), (value._node,)) if is_followed else ((), ())
+    is_tracked = value._node and MODE.get().tracking
+    args, parents = ((data,), (value._node,)) if is_tracked else ((), ())
     return label_like(wrap(data, make_node(INPUT, args, parents, NO_PARAMS, data)), x)
 
 
