@@ -6,7 +6,7 @@ import numpy as np
 import programs
 import pytest
 from hypothesis import given, settings
-from operations import ROWS, inputs
+from operations.table import ROWS, inputs
 
 import tinygrad_gd as tg
 from tinygrad_gd.tree import leaves

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import scipy.special
-from operations import ROWS, inputs
+from operations.table import ROWS, inputs
 
 import tinygrad_gd as tg
 from tinygrad_gd.engine.labelled import labels_of

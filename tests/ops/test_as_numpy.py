@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.special
-from calls import NEVER_SUPPORTED, SIGNATURES
+from calls.draw import NEVER_SUPPORTED, SIGNATURES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

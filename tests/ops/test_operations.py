@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 import scipy.special
-from operations import FIRST_ORDER_ONLY, ROWS, WITHOUT_GRADIENT, inputs
+from operations.general import WITHOUT_GRADIENT
+from operations.linalg import FIRST_ORDER_ONLY
+from operations.table import ROWS, inputs
 
 import tinygrad_gd as tg
 from tinygrad_gd.engine import value

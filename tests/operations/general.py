@@ -1,56 +1,16 @@
-"""The table of operations under test. To add an operation, add a row: a function of arrays, and their shapes."""
+"""Elementwise functions, reductions, shapes, indexing and products."""
 
 import numpy as np
 import scipy.special as sp
 
 import tinygrad_gd as tg
 
-UNARY = [(), (3,), (2, 3)]
-BINARY = [((), ()), ((3,), (3,)), ((2, 3), (3,)), ((2, 1, 3), (2, 1)), ((), (2,)), ((2, 2), ())]
-ROWS = {}
-"""name: (function, shapes). Inputs are drawn from (0.1, 0.9)."""
-
-
-def row(source, *shapes):
-    """`source` is the body of a function of x, y and z."""
-    function = eval(f"lambda {', '.join('xyz'[: len(shapes)])}: {source}", globals())
-    ROWS[f"{source} {shapes}"] = function, shapes
-
-
-def stored(array, index, new):
-    array = array.copy()
-    array[index] = new
-    return array
-
-
-def added(array, index, new):
-    array = array.copy()
-    array[index] += new
-    return array
-
-
-def written(array, write):
-    array = array.copy()
-    write(array)
-    return array
-
-
-def gappy(x):
-    return np.where(np.arange(x.size).reshape(x.shape) % 5 == 1, np.nan, x)
-
-
-def positive(x):
-    """A positive definite matrix, or a stack of them."""
-    return x @ np.swapaxes(x, -1, -2) + np.eye(x.shape[-1], dtype=x.dtype)
-
+from .table import BINARY, UNARY, added, gappy, positive, row, stored, written
 
 for name in """negative positive conjugate reciprocal square sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan
     arcsin arccos arctan sinh cosh tanh arcsinh arctanh deg2rad rad2deg radians degrees copy real""".split():  # noqa: SIM905
     for shape in UNARY:
         row(f"np.{name}(x)", shape)
-for name in ["expit", "logit", "erf", "erfc", "gammaln", "gamma", "digamma", "ndtr", "log_expit"]:
-    for shape in UNARY:
-        row(f"sp.{name}(x)", shape)
 for (
     source
 ) in """np.arccosh(x + 1); abs(x - 0.5); np.fabs(x - 0.5); tg.relu(x - 0.5); tg.sigmoid(x); tg.softplus(x); -x; +x
@@ -89,13 +49,6 @@ for name in ["add", "multiply", "maximum", "minimum", "logaddexp"]:
     row(f"np.{name}.reduce(x)", (3, 2))
 for name in ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum"]:
     row(f"np.{name}.outer(x, y)", (3,), (2, 2))
-for order in ["None", "2", "1", "3", "4", "np.inf", "-np.inf", "0", "-1"]:
-    row(f"np.linalg.norm(x - 0.5, {order}) + x[0]", (4,))
-    row(f"np.linalg.norm(x, {order}, axis=0, keepdims=True) + x[0]", (3, 2))
-for order in ["None", "'fro'", "1", "-1", "np.inf", "-np.inf"]:
-    row(f"np.linalg.norm(x, {order})", (3, 2))
-    row(f"np.linalg.norm(x, {order}, axis=(2, 0))", (3, 2, 2))
-
 for source in """x.sum(1); x.mean((0, 1)); x.prod(-1); x.max(); x.min(0); x.var(1, ddof=1); x.std(ddof=1); x.cumsum(1)
     x.cumprod(); np.sum(x, dtype=x.dtype); np.add.accumulate(x); np.multiply.accumulate(x); np.quantile(x, 0.3)
     np.percentile(x, [10, 50], axis=1); np.diff(x); np.diff(x, 2, axis=0); np.diff(x, prepend=x[0, 0], append=x[:, :1])
@@ -161,25 +114,6 @@ row("np.matmul(x, y)", (2, 3), (3,))
 for mode in ["full", "same", "valid"]:
     for shapes in [((5,), (2,)), ((3,), (6,)), ((3,), (3,))]:
         row(f"np.convolve(x, y, '{mode}')", *shapes)
-for shape in [(1, 1), (3, 3), (2, 2, 2)]:
-    for source in [
-        "np.linalg.inv(positive(x) + x)",
-        "np.linalg.det(x)",
-        "np.linalg.eigh(x)[0]",
-        "np.linalg.eigh(x).eigenvectors ** 2 * np.linalg.eigh(x)[0][..., None]",
-        "np.linalg.slogdet(-positive(x) - x)[1]",
-        "np.linalg.cholesky(positive(x) + x / 9)",
-        "np.linalg.cholesky(positive(x), upper=True)",
-    ]:
-        row(source, shape)
-for shapes in [((3, 3), (3,)), ((3, 3), (3, 2)), ((2, 2, 2), (2,)), ((2, 2), (3, 2, 1))]:
-    row("np.linalg.solve(positive(x) + x, y)", *shapes)
-
-FIRST_ORDER_ONLY = {}
-"""Differentiating these twice raises `GradientError`."""
-for order in [2, -2, "nuc"]:
-    FIRST_ORDER_ONLY[f"norm {order}"] = lambda x, order=order: np.linalg.norm(x, order), ((3, 2),)
-
 WITHOUT_GRADIENT = """x < y; x <= y; x > y; x >= y; x == y; x != y; x // y
     np.sign(x - y); np.signbit(x - y); np.floor(3 * x)
     np.ceil(3 * x); np.trunc(3 * x); np.rint(3 * x); np.round(x, 1); np.around(x, 1); np.isfinite(x); np.isinf(x)
@@ -190,8 +124,3 @@ WITHOUT_GRADIENT = """x < y; x <= y; x > y; x >= y; x == y; x != y; x // y
     np.argwhere(x); np.where(x); np.shape(x); np.ndim(x); np.size(x); np.iscomplexobj(x); np.isrealobj(x)
     (3 * x).astype(int); np.empty_like(x).shape; np.result_type(x, 1)
     np.linalg.slogdet(x @ y.T)[0]""".replace("\n", ";").split(";")  # fmt: skip
-
-
-def inputs(shapes, dtype=float):
-    rng = np.random.default_rng(len(shapes))
-    return [rng.uniform(0.1, 0.9, shape).astype(dtype)[()] for shape in shapes]
