@@ -1,7 +1,8 @@
 """The path of a run, in bounded memory."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from .rules import Arrays
 
 MAX_ENTRIES = 2**14
 MAX_NUMBERS = 2**22
+MAX_DRAWN = 2
+"""The path of this many parameters can be drawn, so their steps within an epoch are worth keeping."""
 
 
 class PathLog:
@@ -20,6 +23,8 @@ class PathLog:
         self.room = max(min(MAX_ENTRIES, MAX_NUMBERS // size), 2)
         self.pieces: list[Arrays] = []
         self.seen, self.stride = 0, 1
+        self.wants_steps = size <= MAX_DRAWN
+        self.steps: list[Arrays] = []
 
     def add(self, entries: Arrays) -> None:
         first = -self.seen % self.stride
@@ -29,6 +34,12 @@ class PathLog:
         while self.seen > self.room * self.stride:
             self.pieces, self.stride = [tuple(column[::2].copy() for column in self._joined())], 2 * self.stride
 
+    def add_steps(self, done: int, points: Sequence[Array]) -> None:
+        """The points after each step from number `done` + 1 on. Thinning would hide their noise, so the first stay."""
+        if points and done < MAX_ENTRIES:
+            kept = [column[: MAX_ENTRIES - done].copy() for column in points]
+            self.steps.append((done + 1 + np.arange(len(kept[0])), *kept))
+
     def _joined(self, *more: Arrays) -> Arrays:
         return tuple(map(np.concatenate, zip(*self.pieces, *more, strict=True)))
 
@@ -37,14 +48,24 @@ class PathLog:
         return self._joined(self.last) if (self.seen - 1) % self.stride else self._joined()
 
 
+class Trail(NamedTuple):
+    """Row `k` of `points` holds all the parameters, flattened, after `iterations[k]` steps."""
+
+    iterations: Array
+    points: Array
+
+
 class History:
     """`loss[k]` and `x[k]` are those after `iterations[k]` steps. The first entry is the start, and the last the end.
 
     Past 16,384 entries, or 4 million numbers, only every second one is kept, then every fourth, and so on.
     """
 
-    def __init__(self, parameters: Parameters, iterations: Array, loss: Array, *arrays: Array) -> None:
+    def __init__(
+        self, parameters: Parameters, iterations: Array, loss: Array, *arrays: Array, steps: Sequence[Arrays] = ()
+    ) -> None:
         self.iterations, self.loss, self._parameters, self._arrays = iterations, loss, parameters, arrays
+        self._steps = list(steps)
 
     @cached_property
     def x(self) -> Any:
@@ -53,6 +74,15 @@ class History:
         if isinstance(like, np.ndarray | np.generic):
             return self._arrays[0].astype(like.dtype)
         return [self._parameters.tree(x) for x in zip(*self._arrays, strict=True)]
+
+    @cached_property
+    def path(self) -> Trail:
+        """Every point that is known: those of `x`, and for one or two parameters the first 16,384 steps on batches."""
+        pieces = [(self.iterations, *self._arrays), *self._steps]
+        iterations, *arrays = map(np.concatenate, zip(*pieces, strict=True))
+        points = np.hstack([array.reshape(len(iterations), -1) for array in arrays], dtype=float)
+        iterations, firsts = np.unique(iterations, return_index=True)
+        return Trail(iterations, points[firsts])
 
     def __len__(self) -> int:
         return len(self.loss)
