@@ -1,8 +1,10 @@
-"""The labelled arrays of pandas, polars, xarray and Dask: knowing them, pairing their rows, and making them again.
+"""The labelled arrays of pandas, polars, xarray and Dask, and SciPy's sparse matrices: knowing them, pairing their
+rows, and making them again.
 
 None of these libraries is imported here. An object can only be theirs if its user has imported them.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
@@ -54,8 +56,22 @@ class PandasLabels:
         return table.rename(self.name) if array.ndim == 1 else table
 
 
-class PandasCodes(PandasLabels):
-    """A Series of text, categories or dates. It is held as `codes`, so that it is cut by rows as numbers are."""
+class Coded(ABC):
+    """What no Value can hold. It has an integer for each row in `codes`, which are cut by rows as numbers are."""
+
+    codes: Array
+    in_batches: str
+    """Why a function of batches cannot return it, where a code would mean something else in each batch."""
+
+    @abstractmethod
+    def __call__(self, array: Array) -> Any:
+        """The user's kind of object, with the rows that have these codes."""
+
+
+class PandasCodes(PandasLabels, Coded):
+    """A Series of text, categories or dates."""
+
+    in_batches = "does not hold numbers: give each value a code"
 
     def __init__(self, column: Any) -> None:
         super().__init__(column)
@@ -96,7 +112,7 @@ class XarrayDims:
         return self.kind(array, coords, self.dims)
 
 
-Container = PandasLabels | PolarsNames | XarrayDims | None
+Container = Coded | PandasLabels | PolarsNames | XarrayDims | None
 
 
 def container_of(item: Any) -> Container:

@@ -12,8 +12,8 @@ import numpy as np
 from ..engine.convert import is_instance
 from ..engine.value import Value, as_value, constant, data_of
 from .containers import (
+    Coded,
     Container,
-    PandasCodes,
     column_names,
     container_of,
     is_dask,
@@ -107,7 +107,7 @@ class Table:
         self.rows = row_count(self.columns)
 
     def _entry(self, name: str, entry: Any) -> Any:
-        if isinstance(container := self.containers[name], PandasCodes):
+        if isinstance(container := self.containers[name], Coded):
             entry = container.codes
         if isinstance(entry, np.matrix):
             raise TypeError(f"data[{name!r}] is an `np.matrix`, whose `*` is not an array's: pass `np.asarray` of it")
@@ -283,8 +283,8 @@ class Batches(Table):
             table = Table(batch)
             table.check_rows()
             for name, container in table.containers.items():
-                if isinstance(container, PandasCodes):
-                    raise TypeError(f"a batch must hold numbers, but its {name!r} does not: give each value a code")
+                if isinstance(container, Coded):
+                    raise TypeError(f"a batch must hold arrays of numbers, but its {name!r} {container.in_batches}")
             if not self.names:
                 self.names, self.containers = table.names, table.containers
             if set(table.names) != set(self.names):

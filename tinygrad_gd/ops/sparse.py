@@ -1,0 +1,131 @@
+"""Products with SciPy's sparse matrices, which are constants and stay sparse.
+
+A matrix is split in two: its stored `entries`, an operand like any other, and the `pattern` that says where they are.
+"""
+
+import copy
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..engine.convert import is_instance
+from ..engine.core import Array, Node
+from ..engine.dispatch import SUPPORTED
+from ..engine.sparse import BESIDE_SPARSE, is_sparse, refusal
+from ..engine.traits import Use
+from ..engine.value import as_value, node_of, read, wrap
+from .define import Function, Operation, operation
+
+Sparse = Any
+
+_ARRAYS_IN = {"csr": ("data", "indices", "indptr"), "csc": ("data", "indices", "indptr"), "coo": ("data", "row", "col")}
+"""The formats that are kept, and the arrays that hold them. Any other becomes CSR."""
+
+
+def snapshot(matrix: Sparse) -> Sparse:
+    """A copy that no one can change. That of a snapshot, or of its transpose, costs nothing."""
+    if matrix.format not in _ARRAYS_IN:
+        matrix = matrix.tocsr()
+    twin = copy.copy(matrix)
+    for name in _ARRAYS_IN[matrix.format]:
+        setattr(twin, name, _immutable(getattr(matrix, name)))
+    return twin
+
+
+def _immutable(array: Array) -> Array:
+    owner = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return array if type(owner) is bytes else np.frombuffer(array.tobytes(), array.dtype)
+
+
+def _times(entries: Array, x: Array, pattern: Sparse, transposed: bool) -> Array:
+    matrix = copy.copy(pattern)
+    matrix.data = entries
+    if transposed:
+        matrix = matrix.T
+    return (matrix @ x).reshape(matrix.shape[0], *x.shape[1:])  # COO drops the axis of a single row
+
+
+def _by_entries(g: Array, out: Array, entries: Array, x: Array, pattern: Sparse, transposed: bool) -> Array:
+    """No entry is a parameter, but the careful pass asks this which entries it may leave out."""
+    places = (pattern.T if transposed else pattern).tocoo()
+    products = g[places.row] * x[places.col]
+    return products.sum(1) if products.ndim == 2 else products
+
+
+def _by_dense(g: Array, out: Array, entries: Array, x: Array, pattern: Sparse, transposed: bool) -> Array:
+    return _product(entries, g, pattern=pattern, transposed=not transposed)
+
+
+def _as_more_columns(node: Node, position: int, g: Array) -> Array:
+    columns = _by_dense(g.reshape(len(g), -1), node.out, *node.args, **node.params)
+    return columns.reshape(len(columns), *g.shape[1:])
+
+
+def _meets_only_zeros(out: Array, entries: Array, x: Array, **where: Any) -> Array:
+    return _product((entries != 0) * 1.0, (x != 0) * 1.0, **where) == 0
+
+
+def _notation(use: Use) -> str:
+    return ("sparse({0}).T @ {1}" if use.params["transposed"] else "sparse({0}) @ {1}").format(*use.operands)
+
+
+_product: Operation = operation(
+    "sparse_matmul", _times, _by_entries, _by_dense,
+    reads=("y", "x"), absorbs=_meets_only_zeros, batch=_as_more_columns, notation=_notation,
+)  # fmt: skip
+
+
+def _sparse_times(matrix: Sparse, x: Array, transposed: bool) -> Array:
+    if matrix.ndim == 1:
+        return _sparse_times(matrix.reshape(1, -1), x, False)[0].copy()
+    matrix = snapshot(matrix)  # the backward pass needs the matrix as it is now
+    return _product(wrap(matrix.data), x, pattern=matrix, transposed=transposed)
+
+
+def matmul(a: Any, b: Any) -> Array:
+    a, b = (each if is_sparse(each) else as_value(each) for each in (a, b))
+    if not {a.ndim, b.ndim} <= {1, 2} or a.shape[-1] != b.shape[0]:
+        raise ValueError(
+            f"shapes {a.shape} and {b.shape} do not fit for a sparse `@`: each must have one axis or two, and the last "
+            "axis of the first must be as long as the first axis of the second"
+        )
+    if is_sparse(a):
+        return _sparse_times(a, b, transposed=False)
+    if a.ndim == 1:
+        return _sparse_times(b, a, transposed=True)
+    return _sparse_times(b, a.T, transposed=True).T
+
+
+def _is_a_matrix(item: Any) -> bool:
+    """Of the older kind, such as `csr_matrix`, whose arithmetic is that of `np.matrix`."""
+    return is_instance(item, "scipy.sparse", "spmatrix")
+
+
+def _of_constants(function: Function, a: Any, b: Any) -> Any:
+    """What SciPy itself makes of them. It would not be an array, so no gradient can pass through it."""
+    if node_of(a) or node_of(b):
+        raise refusal(f"`{function.__name__}`, element by element,", a if is_sparse(a) else b)
+    return function(read(a), read(b))
+
+
+def _multiply(a: Any, b: Any) -> Any:
+    is_a_product = (_is_a_matrix(a) or _is_a_matrix(b)) and a.ndim and b.ndim
+    return matmul(a, b) if is_a_product else _of_constants(operator.mul, a, b)
+
+
+def _dense_sum(ufunc: np.ufunc, function: Function, a: Any, b: Any) -> Any:
+    """Here SciPy's result is dense too."""
+    if _is_a_matrix(a) or _is_a_matrix(b) or not (a.ndim and b.ndim):
+        return _of_constants(function, a, b)
+    return SUPPORTED[ufunc](*[each.toarray() if is_sparse(each) else each for each in (a, b)])
+
+
+BESIDE_SPARSE[np.matmul] = matmul
+BESIDE_SPARSE[np.multiply] = _multiply
+BESIDE_SPARSE[np.divide] = partial(_of_constants, operator.truediv)
+BESIDE_SPARSE[np.add] = partial(_dense_sum, np.add, operator.add)
+BESIDE_SPARSE[np.subtract] = partial(_dense_sum, np.subtract, operator.sub)
