@@ -98,6 +98,10 @@ class StochasticDescent(Epochs):
         super().__init__(batch_size, seed)
         self.rule, self.lr = rule, lr
 
+    def start(self, run: Run, stored: dict[str, Any] | None) -> EpochState:
+        self.log = run.saved.log
+        return super().start(run, stored)
+
     def prepare(self) -> Arrays:
         problem, start = self.problem, self.problem.parameters.layout.arrays
         loss, *gradients = problem.derivatives.gradients(start, *problem.table.sample)
@@ -110,11 +114,14 @@ class StochasticDescent(Epochs):
         x, memory = state[: self.count], state[self.count :]
         loss, *gradients = self.problem.derivatives.gradients(x, *cut(columns, feed[0]))
         x, memory = update(self.rule, x, tuple(gradients), memory, feed[1] if feed[1:] else self.lr)
-        return (*self.problem.parameters.projected(x), *memory), (loss,), ~((loss < self.ceiling) & (loss > -np.inf))
+        x = self.problem.parameters.projected(x)
+        logged = (loss, *x) if self.log.wants_steps else (loss,)
+        return (*x, *memory), logged, ~((loss < self.ceiling) & (loss > -np.inf))
 
     def take(self, state: EpochState, done: int, pile: Columns, rows: Array, left: float) -> tuple[EpochState, Array]:
         feeds, count = rate_feed(self.lr, done, len(rows))
-        arrays, (losses,), _, self.blew_up = self.scan(state.arrays, (rows, *feeds), pile, count, left)
+        arrays, (losses, *points), _, self.blew_up = self.scan(state.arrays, (rows, *feeds), pile, count, left)
+        self.log.add_steps(done, points)
         return state._replace(arrays=arrays), losses
 
     def ending(self, run: Run, state: EpochState) -> Ending:
