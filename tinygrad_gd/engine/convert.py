@@ -18,8 +18,8 @@ _PROTOCOLS = ("__array_ufunc__", "__array_function__", "__array_priority__", "__
 
 _ADVICE = {
     ("numpy", "matrix"): "its `*` is a matrix product. Use `np.asarray(matrix)`, and `@` for that product",
-    ("scipy.sparse", "spmatrix"): "use `.toarray()`, and `@` for the matrix product",
-    ("scipy.sparse", "sparray"): "use `.toarray()`",
+    ("scipy.sparse", "spmatrix"): "write its products with `@`, or use `.toarray()`",
+    ("scipy.sparse", "sparray"): "write its products with `@`, or use `.toarray()`",
 }
 
 

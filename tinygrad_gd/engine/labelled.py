@@ -15,6 +15,7 @@ from .core import Array
 from .labels import Labels, check_aligned, elementwise_labels, own_labels, product_labels, selected
 from .memory import hold
 from .mode import SKIPS_NAN
+from .sparse import beside_sparse, is_sparse
 from .value import UFUNCS_INSIDE, Value, as_value, frozen, guard_of, wrap
 
 _INSTEAD = "`.to_numpy()` first, and then NumPy's functions"
@@ -168,6 +169,8 @@ class Labelled(Value):
     # Arithmetic
 
     def _call_ufunc(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+        if any(map(is_sparse, inputs)):  # which reads a pandas object by position
+            return beside_sparse(ufunc, unlabelled(inputs))
         given = [labels_of(item) for item in inputs]
         labels = None if ufunc.signature else elementwise_labels([each for each in given if each is not None])
         result = self._unlabelled()._call_ufunc(ufunc, unlabelled(inputs))

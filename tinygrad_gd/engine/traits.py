@@ -101,6 +101,8 @@ class Traits:
     # For formulas
     notation: Template = ""
     """How a textbook writes it, if not as `name(operands)`."""
+    slope: Template = ""
+    """How a textbook writes the slope of a function of one input, if its rule takes another form for accuracy."""
     locally: Callable[..., str] | None = None
     """`(out, *inputs) -> notation` that is better at this point, or an empty one."""
 

@@ -193,6 +193,7 @@ def _gap(x: Array, y: Array) -> Array:
 expit: Operation = elementwise(
     "expit", _sigmoid, lambda g, out, x: g * (out * expit(-x)),
     reads="out x", notation="sigmoid({0})", code="1 / (1 + np.exp({0} * -1.0))", native="expit({0})", cost=SLOW,
+    slope="σ({0}) * (1 - σ({0}))",
 )  # fmt: skip
 _equal_infinities_gap = elementwise(
     "gap", _gap, lambda g, out, x, y: g, lambda g, out, x, y: -g,
@@ -250,7 +251,7 @@ def _sech_squared(x: Array, tanh: Array) -> Array:
 
 _tanh_slope = elementwise(
     "sech_squared", _sech_squared, lambda g, out, x, tanh: None, lambda g, out, x, tanh: g * -2 * tanh,
-    reads=("", "y"), notation="1 / cosh({0}) ** 2", cost=SLOW,
+    reads=("", "y"), notation="1 - tanh({0}) ** 2", cost=SLOW,
     native="4.0 * exp(-2.0 * abs({0})) / (1.0 + exp(-2.0 * abs({0}))) ** 2",
 )  # fmt: skip
 
