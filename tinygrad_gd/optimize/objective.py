@@ -13,7 +13,7 @@ from ..engine.mode import QUIET, SKIPS_NAN, using, zero_weights_win
 from ..engine.value import Value, as_value, constant, data_of, detached, read
 from ..transforms import hessian, hvp, value_and_grad
 from ..tree import call_with, unflatten
-from .containers import Container, PandasCodes, contained, labels_in, numbers_in
+from .containers import Coded, Container, contained, labels_in, numbers_in
 from .parameters import Parameters
 from .rules import Arrays
 from .zero_weights import Dependent, dependent
@@ -41,7 +41,7 @@ def as_plain(array: Array, container: Container) -> Any:
 
 def as_traced(array: Array, container: Container) -> Any:
     """An argument of the traced call."""
-    if isinstance(container, PandasCodes):
+    if isinstance(container, Coded):
         return container(read(array))
     value = as_value(array)
     return with_labels(value, labels_in(container, value.shape)) if container else value

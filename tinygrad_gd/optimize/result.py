@@ -52,8 +52,9 @@ class Result:
         self.derivatives: Literal["backprop", "differences"] = "differences" if record.obstacle else "backprop"
         self.iterations: int = saved.iterations
         self.epochs: int = saved.last.entry if "batch_size" in settings else 0
+        self.batch_size: int | None = settings.get("batch_size")
         iterations, losses, *points = saved.log.entries()
-        self.history = History(record.parameters, iterations, record.sign * losses, *points)
+        self.history = History(record.parameters, iterations, record.sign * losses, *points, steps=saved.log.steps)
         self.validation_loss: Array = np.array(saved.validation_losses) if settings.get("validation") else None
 
     @property

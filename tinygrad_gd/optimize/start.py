@@ -9,7 +9,7 @@ from ..engine.blame import blame
 from ..engine.mode import using, watching_stops
 from ..engine.pullback import Pullback
 from ..engine.value import Value, constant, data_of, node_of
-from .containers import PandasCodes
+from .containers import Coded
 from .data import Columns, row_count
 from .differences import Differences
 from .objective import Objective
@@ -90,7 +90,7 @@ def _try_arrays(problem: Problem, part: Columns, mistake: Exception) -> None:
     if about_labels or problem.table.mispairing or any(problem.parameters.containers):
         return
     containers, traces = objective.containers, _error_in(Trial, objective, part) is None
-    objective.containers = {name: each if isinstance(each, PandasCodes) else None for name, each in containers.items()}
+    objective.containers = {name: each if isinstance(each, Coded) else None for name, each in containers.items()}
     if _error_in(objective.plain, start, *part) is None:
         return
     if traces or _error_in(Trial, objective, part):  # a loss that runs only on Values keeps their labels if it can
