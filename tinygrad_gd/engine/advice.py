@@ -4,6 +4,8 @@ import sys
 from opcode import opname
 from types import FrameType
 
+from .sparse import FOR_SPARSE
+
 FOR_AN_ARRAY = (
     "`X @ w` in place of `X.dot(w)`, `np.stack` or `np.concatenate` in place of `np.array` to join Values, "
     "or `v.data` to drop it on purpose"
@@ -18,7 +20,7 @@ _BY_LIBRARY = {
     "scipy.integrate": "fixed steps in place of `scipy.integrate`: a Runge-Kutta loop in NumPy, or `np.trapezoid`",
     "scipy.special": "`tg.logsumexp`, `tg.softmax` and `tg.log_softmax` in place of SciPy's, or else `tg.primitive`",
     "scipy.linalg": "`np.linalg.solve`, `np.linalg.cholesky` and their like in place of `scipy.linalg`",
-    "scipy.sparse": "`.toarray()` of the sparse matrix",
+    "scipy.sparse": FOR_SPARSE,
     "scipy": "the same formula in NumPy in place of SciPy's function, or give that a rule with `tg.primitive`",
     "pandas": "`tg.constant(frame) @ w` in place of `frame @ w`, and operators in place of pandas' methods",
     "numpy.ma": "plain arrays in place of a masked array, as `array.compressed()` gives",

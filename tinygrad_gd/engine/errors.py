@@ -6,7 +6,7 @@ import warnings
 
 from .core import Node
 
-_GO_BETWEENS = ("tinygrad_gd", "numpy", "pandas", "xarray", "contextlib")
+_GO_BETWEENS = ("tinygrad_gd", "numpy", "scipy", "pandas", "xarray", "contextlib")
 """The libraries whose code may stand between the user's line and ours."""
 
 

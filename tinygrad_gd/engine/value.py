@@ -19,6 +19,7 @@ from .memory import HOLDERS, Forgotten, forget, hold
 from .methods import ArrayMethods, takes_over
 from .mode import MODE, ORDINARY, note_stop
 from .safety import Guard, Leaf, SharedMemory, make_leaf, refuse_write_through
+from .sparse import answer_to_sparse, beside_sparse, is_sparse
 from .traits import SMALL, Pattern
 
 if TYPE_CHECKING:
@@ -137,6 +138,8 @@ class Value(ArrayMethods):
                 return item._call_ufunc(ufunc, inputs)
             if is_column_or_table(item):
                 return constant(item)._call_ufunc(ufunc, inputs)
+            if is_sparse(item):
+                return beside_sparse(ufunc, inputs)
             if takes_over(item):
                 return NotImplemented
             is_a_count = self.dtype.kind != "f" and not self.shape
@@ -298,6 +301,8 @@ class Value(ArrayMethods):
                 self._guard.note_write()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> "NDArray[Any]":
+        if (answer := answer_to_sparse(_frame(1))) is not None:
+            return answer  # type: ignore[no-any-return]
         if _frame(1).f_globals.get("__name__") == "numpy.ma.core":  # which skips NumPy's protocols
             self._converted("a plain array", FOR_AN_ARRAY)  # not even a number may go there in a box
         array = super().__array__(dtype, copy)

@@ -1,6 +1,6 @@
 """The operations, a file for each family. Importing them fills the table of NumPy's dispatch."""
 
-from . import curves, discrete, elementwise, indexing, linalg, products, reductions, shapes, special, statistics
+from . import curves, discrete, elementwise, indexing, linalg, products, reductions, shapes, sparse, special, statistics
 
 __all__ = [
     "curves",
@@ -11,6 +11,7 @@ __all__ = [
     "products",
     "reductions",
     "shapes",
+    "sparse",
     "special",
     "statistics",
 ]
