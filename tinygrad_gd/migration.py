@@ -70,7 +70,8 @@ def _method_state(old: Any) -> dict[str, Any] | None:
     if isinstance(old, tuple):  # a descent with a rate
         return {"arrays": old[0], "stopped": old[1]}
     if old and "stepper" in old:
-        return {"search": old, "first": None, "deadline": float("inf")}
+        point = {**old["point"], "memory": None}  # what its steps had learnt was kept in another form
+        return {"search": {**old, "point": point}, "first": None, "deadline": float("inf")}
     if old and old.get("tuning"):  # of a method that is gone, so a new first round begins from the same point
         return {**old, "tuning": None}
     return old  # type: ignore[no-any-return]
