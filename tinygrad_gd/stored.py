@@ -104,12 +104,13 @@ def load_result(state: State) -> Result:
 def _store_history(history: History) -> Any:
     parameters = history._parameters
     entries = history.iterations, history.loss, *history._arrays
-    return load_history, ({"version": VERSION, "start": parameters.tree(parameters.layout.arrays), "entries": entries},)
+    start = parameters.tree(parameters.layout.arrays)
+    return load_history, ({"version": VERSION, "start": start, "entries": entries, "steps": history._steps},)
 
 
 def load_history(state: State) -> History:
     _check(state)
-    return History(Parameters(state["start"]), *state["entries"])
+    return History(Parameters(state["start"]), *state["entries"], steps=state.get("steps", ()))
 
 
 _OPTIMIZERS = {"SGD": (SGD, Momentum), "Adam": (Adam, Moments), "RMSProp": (RMSProp, RootMeanSquare)}
@@ -136,7 +137,7 @@ for _node_kind in (Node, Leaf):
     copyreg.pickle(_node_kind, _store_node)
 copyreg.pickle(Op, _store_op)
 copyreg.pickle(Forgotten, lambda array: (load_forgotten, (array.shape, array.dtype)))
-copyreg.pickle(Call, lambda call: (load_call, (call.name, call.inputs)))
+copyreg.pickle(Call, lambda call: (load_call, tuple(call)))
 copyreg.pickle(Slot, lambda slot: (load_slot, (slot.position,)))
 copyreg.pickle(Result, _store_result)
 copyreg.pickle(History, _store_history)
