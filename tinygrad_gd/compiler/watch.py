@@ -17,6 +17,7 @@ import numpy as np
 
 from ..engine.core import Op
 from ..engine.labelled import Labelled, labels_of
+from ..engine.sparse import is_sparse
 from ..engine.value import Value, constant_array, is_lent, node_of
 from ..ops.primitive import users_functions
 from . import classes, tables
@@ -85,6 +86,8 @@ class Watch:
             _FOLLOWERS[kind](self, thing, label)
         elif tables.is_table(thing):
             self._table(thing, label)
+        elif is_sparse(thing) and is_from_a_library(kind.__module__):  # all that it is, is in its own attributes
+            self._reference("{}.__dict__", (thing,), vars(thing), label)
         elif issubclass(kind, Wrapper):
             self._reference("{}.__wrapped__", (thing,), thing.__wrapped__, label)
             self._holder(self._own_attribute, thing, label)
