@@ -4,6 +4,7 @@ rows, and making them again.
 None of these libraries is imported here. An object can only be theirs if its user has imported them.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,8 @@ import numpy as np
 from ..engine.convert import is_instance, is_pandas
 from ..engine.core import Array
 from ..engine.labels import Labels, numbered
+from ..engine.sparse import is_sparse
+from ..ops.sparse import snapshot
 
 
 def is_dask_table(item: Any) -> bool:
@@ -66,6 +69,35 @@ class Coded(ABC):
     @abstractmethod
     def __call__(self, array: Array) -> Any:
         """The user's kind of object, with the rows that have these codes."""
+
+
+class SparseRows(Coded):
+    """A sparse matrix, whose codes are its row numbers."""
+
+    in_batches = "is a sparse matrix: join the batches with `scipy.sparse.vstack`, and pass a dict as data"
+
+    def __init__(self, matrix: Any) -> None:
+        if matrix.ndim != 2:
+            raise ValueError(f"a sparse array in data must have rows and columns, but one has shape {matrix.shape}")
+        self.whole, self.by_rows = _canonical(matrix), None
+        self.codes = np.arange(matrix.shape[0])
+
+    def __call__(self, array: Array) -> Any:
+        if np.array_equal(array, self.codes):
+            return copy.copy(self.whole)
+        if self.by_rows is None:
+            self.by_rows = self.whole.tocsr()
+        return self.by_rows[array].asformat(self.whole.format)
+
+
+def _canonical(matrix: Any) -> Any:
+    """A snapshot in the form that some of SciPy's methods would otherwise try to give it in place."""
+    matrix = snapshot(matrix)
+    if matrix.format == "coo" or matrix.has_canonical_format:  # a loss may pair its `.data` with other arrays
+        return matrix
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    return snapshot(matrix)
 
 
 class PandasCodes(PandasLabels, Coded):
@@ -125,6 +157,8 @@ def container_of(item: Any) -> Container:
         return PolarsNames(item)
     if is_instance(item, "xarray", "DataArray"):
         return XarrayDims(item)
+    if is_sparse(item):
+        return SparseRows(item)
     return None
 
 
