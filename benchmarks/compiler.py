@@ -22,14 +22,14 @@ def _mean_row(ratios: list[float], blanks: int) -> list[str]:
 def calls(title: str, workloads: dict[str, Any], peers: list[str]) -> None:
     rows, ratios = [], []
     for name in workloads:
-        timings = compare(["numpy", "numba", *peers], name, memory=("numpy", "numba"))
-        ratios.append(min(timings[peer].seconds for peer in peers) / timings["numba"].seconds)
+        timings = compare(["numpy", "native", *peers], name, memory=("numpy", "native"))
+        ratios.append(min(timings[peer].seconds for peer in peers) / timings["native"].seconds)
         first = " / ".join(duration(timing.first_call) for timing in timings.values())
-        peak = " / ".join(f"{timings[each].peak_bytes / 1e6:.1f}" for each in ("numpy", "numba"))
+        peak = " / ".join(f"{timings[each].peak_bytes / 1e6:.1f}" for each in ("numpy", "native"))
         rows.append(
             [name, *(duration(timing.seconds) for timing in timings.values()), first, peak, f"{ratios[-1]:.1f}×"]
         )
-    header = ["Work", "numpy", "numba", *peers, "First call, in that order", "Peak MB: numpy / numba", "numba's ratio"]
+    header = ["Work", "numpy", "native", *peers, "First call, in that order", "Peak MB: numpy / native", "native's ratio"]
     table(title, header, [*rows, _mean_row(ratios, len(header) - 2)])
 
 
@@ -150,18 +150,18 @@ def _process(code: str) -> tuple[float, str]:
 def loops() -> None:
     rows, ratios = [], []
     for name in SMALL | LARGE:
-        timings = [isolated(descent_step, contender, name) for contender in ("numpy", "numba", "JAX")]
+        timings = [isolated(descent_step, contender, name) for contender in ("numpy", "native", "JAX")]
         for _, point in timings:
             np.testing.assert_allclose(point, timings[0][1], rtol=1e-8, atol=1e-14)
         ratios.append(timings[2][0] / timings[1][0])
         rows.append([name, *(duration(seconds) for seconds, _ in timings), f"{ratios[-1]:.1f}×"])
-    header = ["Work", "numpy", "numba", "JAX's `fori_loop`", "numba's ratio"]
+    header = ["Work", "numpy", "native", "JAX's `fori_loop`", "native's ratio"]
     table("A step of `minimize` with a rate", header, [*rows, _mean_row(ratios, 3)])
 
-    (ours, got), (theirs, want) = (isolated(stochastic_row, contender) for contender in ("numba", "scikit-learn"))
+    (ours, got), (theirs, want) = (isolated(stochastic_row, contender) for contender in ("native", "scikit-learn"))
     np.testing.assert_allclose(got, want, atol=0.1)  # the shuffles differ
     row = ["MSE, 100,000×20", duration(ours), duration(theirs), f"{theirs / ours:.1f}×"]
-    table("A row of `fit` with `batch_size=1`", ["Work", "numba", "`SGDRegressor`", "Ratio"], [row])
+    table("A row of `fit` with `batch_size=1`", ["Work", "native", "`SGDRegressor`", "Ratio"], [row])
 
 
 def processes() -> None:

@@ -92,7 +92,7 @@ CONTENDERS: dict[str, Callable[[Workload], Call]] = {
     "value_and_grad": ours,
     "backward()": ours_backward,
     "numpy": partial(ours, backend="numpy"),
-    "numba": partial(ours, backend="numba"),
+    "native": partial(ours, backend="native"),
     "PyTorch": pytorch,
     "autograd": autograd,
     "MyGrad": mygrad,

@@ -27,7 +27,7 @@ def fit_under_cap(path: Path) -> tuple[float, float]:
     resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
     rows = np.memmap(path, float, "r", shape=(ROWS, COLUMNS))
     data, began = {"X": rows[:, :-1], "y": rows[:, -1]}, time.perf_counter()
-    # Numba's compiler alone would take most of the cap.
+    # LLVM alone would take most of the cap.
     result = tg.fit(lambda w, X, y: tg.mse(X @ w, y), np.zeros(COLUMNS - 1), data, 256, 1, seed=0, backend="numpy")
     return time.perf_counter() - began, result.loss
 

@@ -10,8 +10,19 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(
-    params=["numpy", pytest.param("numba", marks=pytest.mark.skipif(not find_spec("numba"), reason="needs Numba"))]
+    params=[
+        "numpy",
+        pytest.param("native", marks=pytest.mark.skipif(not find_spec("llvmlite"), reason="needs llvmlite")),
+    ]
 )
 def compiler(request):
     """The name of each back end in turn."""
     return request.param
+
+
+@pytest.fixture
+def plain_processor(monkeypatch):
+    """Native code is made for the least that this kind of processor has: on x86, two lanes and no FMA."""
+    machine = pytest.importorskip("tinygrad_gd.compiler.native.machine")
+    plain = machine.processor()._replace(name="", features="", vector_bytes=16, has_fma=False)
+    monkeypatch.setattr(machine, "processor", lambda: plain)

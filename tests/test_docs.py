@@ -14,7 +14,7 @@ import tinygrad_gd as tg
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-OPTIONAL = {"matplotlib": r"plot", "dask": r"dask", "numba": r'"numba"'}
+OPTIONAL = {"matplotlib": r"plot", "dask": r"dask", "llvmlite": r'"native"'}
 
 
 def can_run(code):

@@ -46,9 +46,9 @@ def test_numpy_gives_each_operation_bit_for_bit(name):
 
 
 @pytest.mark.parametrize("place", range(0, len(ROWS), 17))
-def test_numba_on_a_sample_of_the_operations(place):
-    pytest.importorskip("numba")
-    assert_row_compiles(list(ROWS)[place], "numba", np.float32 if place % 4 == 1 else float)
+def test_native_code_on_a_sample_of_the_operations(place):
+    pytest.importorskip("llvmlite")
+    assert_row_compiles(list(ROWS)[place], "native", np.float32 if place % 4 == 1 else float)
 
 
 def assert_program_compiles(program, backend):
@@ -63,9 +63,9 @@ def test_random_programs_on_numpy(program):
 
 @settings(max_examples=15)
 @given(programs.programs)
-def test_random_programs_on_numba(program):
-    pytest.importorskip("numba")
-    assert_program_compiles(program, "numba")
+def test_random_programs_in_native_code(program):
+    pytest.importorskip("llvmlite")
+    assert_program_compiles(program, "native")
 
 
 N = 150_001
@@ -102,7 +102,7 @@ def test_a_hessian(compiler):
 
 
 def test_native_functions_are_accurate_everywhere():
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     sizes = np.concatenate([10 ** np.random.default_rng(0).uniform(-323, 308, 4000), np.linspace(0, 750, 4001)])
     x = np.concatenate([sizes, -sizes, 1 + sizes, [np.inf, -np.inf, np.nan, -1, 709.78], np.pi / 2 * np.arange(99)])
     unary = (np.exp, np.log, np.log1p, np.tanh, np.sign, tg.softplus, tg.sigmoid, tg.relu)
@@ -112,9 +112,9 @@ def test_native_functions_are_accurate_everywhere():
         binary = [each(x, y) for each in (np.logaddexp, np.maximum, np.minimum)]
         return [*(each(x) for each in unary), *binary, np.sin(angle), np.cos(angle)]
 
-    sine = tg.jit(np.sin, backend="numba")
+    sine = tg.jit(np.sin, backend="native")
     assert [sine(1.0), sine(1e300)] == [np.sin(1.0), np.sin(1e300)]
-    compiled = tg.jit(f, backend="numba")
+    compiled = tg.jit(f, backend="native")
     for y in (np.roll(x, 1), np.roll(x, -1), x):
         compiled(x, y)
         for got, want in zip(replayed(compiled, x, y), f(x, y), strict=True):

@@ -14,7 +14,7 @@ def fail(*args, **options):
     raise RuntimeError("out of order")
 
 
-@pytest.mark.parametrize("stage", ["gate.Watch", "program.Recording", "compiled.Straight", "source.Source.define"])
+@pytest.mark.parametrize("stage", ["gate.Watch", "program.Recording", "compiled.NumpyWriter", "source.Source.define"])
 def test_a_failure_leaves_the_call_to_python(monkeypatch, stage):
     monkeypatch.setattr(f"tinygrad_gd.compiler.{stage}", fail)
     slope = tg.jit(tg.grad(lambda x: x**2), backend="numpy")
@@ -27,7 +27,7 @@ def test_an_interrupt_is_not_swallowed(monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("tinygrad_gd.compiler.compiled.Straight", interrupt)
+    monkeypatch.setattr("tinygrad_gd.compiler.compiled.NumpyWriter", interrupt)
     with pytest.raises(KeyboardInterrupt):
         tg.jit(np.sin, backend="numpy")(1.0)
 
@@ -47,19 +47,19 @@ def test_a_failure_in_looking_for_changes_counts_as_a_change():
 
 @pytest.mark.parametrize("build, words", [(fail, "out of order"), (lambda self: lambda x: (x,), "did not give")])
 def test_faulty_native_code_leaves_the_call_to_numpy(monkeypatch, build, words):
-    pytest.importorskip("numba")
-    monkeypatch.setattr("tinygrad_gd.compiler.fused.Fused.build", build)
-    slope = tg.jit(tg.grad(lambda x: x**2), backend="numba")
+    pytest.importorskip("llvmlite")
+    monkeypatch.setattr("tinygrad_gd.compiler.native.writer.NativeWriter.build", build)
+    slope = tg.jit(tg.grad(lambda x: x**2), backend="native")
     assert [slope(1.0), slope(2.0)] == [2, 4]
     assert (slope.mode, slope.backend) == ("replay", "numpy") and words in slope.reason
 
 
 def test_native_code_is_accepted_where_a_gradient_is_all_rounding():
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     y = np.random.default_rng(0).normal(size=1000)
-    slope = tg.jit(tg.grad(lambda m, y: np.sum((y - m) ** 2)), backend="numba")
+    slope = tg.jit(tg.grad(lambda m, y: np.sum((y - m) ** 2)), backend="native")
     slope(y.mean(), y)
-    assert slope.backend == "numba", slope.reason
+    assert slope.backend == "native", slope.reason
 
 
 WHEN_RECORDED = {
@@ -105,16 +105,16 @@ def test_past_a_limit_python_runs(monkeypatch, module, limit, words):
 
 
 def test_a_long_program_stays_with_numpy(monkeypatch):
-    pytest.importorskip("numba")
-    monkeypatch.setattr("tinygrad_gd.compiler.compiled.MAX_NATIVE_OPERATIONS", 1)
-    fast = tg.jit(lambda x: 2 * x + 1, backend="numba")
-    assert (fast(1.0), fast.backend) == (3, "numpy")
+    pytest.importorskip("llvmlite")
+    monkeypatch.setattr("tinygrad_gd.compiler.compiled.MAX_NATIVE_ARRAYS", 1)
+    fast = tg.jit(lambda x: 2 * x + 1, backend="native")
+    assert (list(fast(np.ones(2))), fast.backend) == ([3, 3], "numpy")
 
 
 def test_native_code_lets_go_of_the_buffers_of_the_tier_below():
-    pytest.importorskip("numba")
-    compiled, x = tg.jit(lambda x: np.sum(np.sin(x) * np.cos(x)), backend="numba"), np.ones(200_000)
-    tg.jit(np.sin, backend="numba")(x)  # which loads Numba
+    pytest.importorskip("llvmlite")
+    compiled, x = tg.jit(lambda x: np.sum(np.sin(x) * np.cos(x)), backend="native"), np.ones(200_000)
+    tg.jit(np.sin, backend="native")(x)  # which loads llvmlite
     gc.disable()
     tracemalloc.start()
     try:
@@ -123,4 +123,4 @@ def test_native_code_lets_go_of_the_buffers_of_the_tier_below():
     finally:
         tracemalloc.stop()
         gc.enable()
-    assert compiled.backend == "numba" and sum(trace.size for trace in arrays.traces) < x.nbytes
+    assert compiled.backend == "native" and sum(trace.size for trace in arrays.traces) < x.nbytes

@@ -79,30 +79,30 @@ def test_data_with_labels_keeps_pandas_meaning():
 
 @pytest.mark.parametrize("options", [{"lr": 0.01, "method": "adam"}, {}])
 @pytest.mark.filterwarnings("ignore::tinygrad_gd.ConvergenceWarning")
-def test_numba_takes_every_step_of_a_fit(options):
-    pytest.importorskip("numba")
+def test_native_code_takes_every_step_of_a_fit(options):
+    pytest.importorskip("llvmlite")
     by_python = mock.patch.object(_Loop, "_by_python", autospec=True, side_effect=_Loop._by_python)
     loss = lambda w, b, X, y: np.mean(np.logaddexp(0, -y * (X @ w + b)))
     data = {"X": TABLE, "y": np.sign(COLUMN)}
     natively = mock.patch.object(_Loop, "_natively", autospec=True, side_effect=_Loop._natively)
     with natively as spy, by_python as slowly:
-        tg.fit(loss, {"w": np.zeros(5), "b": 0}, data, batch_size=32, epochs=3, seed=0, backend="numba", **options)
+        tg.fit(loss, {"w": np.zeros(5), "b": 0}, data, batch_size=32, epochs=3, seed=0, backend="native", **options)
     looks_at_a_sample = lambda loop: loop.states == 1
     assert spy.called and all(looks_at_a_sample(call.args[0]) for call in slowly.call_args_list)
 
 
 @pytest.mark.parametrize("fault", ["raises", "is wrong"])
 def test_a_faulty_native_loop_leaves_the_steps_to_numpy(monkeypatch, fault):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
 
     def faulty(*args):
         if fault == "raises":
             raise RuntimeError("no native code today")
-        return lambda count, *arrays: (count, False)  # which leaves the state as it was
+        return lambda count, *arrays: count  # which leaves the state as it was
 
-    monkeypatch.setattr("tinygrad_gd.compiler.loop.native_loop", faulty)
-    monkeypatch.setattr("tinygrad_gd.compiler.fused.Fused", None)
-    x, scan = scanned(lambda x: 2 * x, "numba")
+    monkeypatch.setattr("tinygrad_gd.compiler.native.whole_loop.native_loop", faulty)
+    monkeypatch.setattr("tinygrad_gd.compiler.native.writer.NativeWriter", None)
+    x, scan = scanned(lambda x: 2 * x, "native")
     assert (x, scan.gate.mode) == ([16, 16], "replay")
 
 

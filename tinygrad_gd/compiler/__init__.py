@@ -7,8 +7,8 @@ arguments, entry    the way into the recording of a call, and out again
 program, floats     the recording
 agreement           holding its result to the plain call's
 compiled            the tiers
-straight            the `numpy` back end
-fused               the `numba` back end, through lower, statements, formulas, schedule, kernel, native and loop
+numpy_writer        the `numpy` back end
+native/             the `native` back end
 """
 
 from .jit import jit

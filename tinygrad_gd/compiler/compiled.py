@@ -1,8 +1,9 @@
-"""A program made runnable, by NumPy at first and by Numba once that pays."""
+"""A program made runnable, by NumPy at first and by native code once that pays."""
 
 import math
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,20 @@ import numpy as np
 from ..engine.core import Array
 from ..engine.traits import Pattern
 from .agreement import agree_across_tiers
+from .numpy_writer import NumpyWriter
 from .program import Program, Var
-from .straight import Straight
 
-MAX_NATIVE_OPERATIONS = 2_000
-"""Numba's compile time grows faster than the program, so longer ones stay with NumPy."""
+MAX_NATIVE_ARRAYS = 5_000
+"""An operation on arrays takes about a millisecond to compile, so a program with more of them stays with NumPy."""
+RACES, LEEWAY = 5, 1.1
+"""Native code is turned down only if, time after time, it takes this much longer than NumPy. Noise will not do that."""
 
 
 def _seconds(var: Var) -> float:
     """About how long NumPy takes over one operation."""
     read = var.args[1:] if var.traits.pattern is Pattern.GATHER else var.args  # which touches only what it takes
-    return 0.7e-6 + 0.7e-9 * max(math.prod(each.shape) for each in (var, *read))
+    size = max([math.prod(each.shape) for each in (var, *read)])
+    return 0.7e-6 + 0.7e-9 * size if size > 1 else 0.1e-6
 
 
 def _patience(program: Program, backend: str) -> float:
@@ -29,27 +33,41 @@ def _patience(program: Program, backend: str) -> float:
     The two back ends add up in different orders. So that a seeded run gives the same digits every time, `auto` goes
     by the time that a count of calls should take, and not by the clock.
     """
-    if backend == "numpy" or len(program.body) > MAX_NATIVE_OPERATIONS or not find_spec("numba"):
+    arrays = sum(1 for var in program.body if var.shape)
+    if backend == "numpy" or arrays > MAX_NATIVE_ARRAYS or not find_spec("llvmlite"):
         return math.inf
-    if backend == "numba":
+    if backend == "native":
         return 0
-    price = 1.2 + 0.005 * len(program.body)  # seconds, to import Numba and compile
+    price = 0.05 + 1e-3 * arrays + 1e-4 * len(program.body)  # seconds, to import llvmlite and compile
     return int(price / sum(map(_seconds, program.body), 1e-6))
 
 
-def _quietly(function: Callable[..., Any], writer: Straight) -> Callable[..., Any]:
+def _quietly(function: Callable[..., Any], writer: NumpyWriter) -> Callable[..., Any]:
     return np.errstate(all="ignore")(function) if writer.calls_numpy else function
+
+
+def _is_slower(native: Callable[..., Any], numpy: Callable[..., Any], inputs: Sequence[Array]) -> bool:
+    """As it can be where NumPy has many threads for BLAS, or wider vectors for a function than the C library has."""
+    best = {native: math.inf, numpy: math.inf}
+    for _ in range(RACES):
+        for contender in best:
+            began = perf_counter()
+            contender(*inputs)
+            best[contender] = min(best[contender], perf_counter() - began)
+        if best[native] <= LEEWAY * best[numpy]:
+            return False
+    return True
 
 
 class Compiled:
     """`run(*inputs)` gives the outputs, or None when a guard fails. `uncounted` does so on the present tier."""
 
     def __init__(self, program: Program, backend: str) -> None:
-        self.program, self.backend = program, "numpy"
+        self.program, self.backend, self.is_auto = program, "numpy", backend == "auto"
         self.calls, self.patience = 0, _patience(program, backend)
         self.obstacle = ""
         """Why native code was tried and not used."""
-        self.writer = Straight(program)
+        self.writer = NumpyWriter(program)
         self.bare = self.writer.build()
         self.uncounted = _quietly(self.bare, self.writer)
         self.run = self._counted if self.patience < math.inf else self.uncounted
@@ -65,21 +83,22 @@ class Compiled:
         expected = self.uncounted(*inputs)
         if expected is None:  # a guard failed, so there is nothing to compare with yet
             return
-        self.patience = math.inf
         try:
             self._use_native(inputs, expected)
         except Exception as obstacle:
             self.obstacle = f"native code could not be made ({type(obstacle).__name__}: {obstacle})"
-        self.run = self.uncounted
+        self.patience, self.run = math.inf, self.uncounted
 
     def _use_native(self, inputs: Sequence[Array], expected: Sequence[Array]) -> None:
-        from .fused import Fused  # imports Numba
+        from .native.writer import NativeWriter  # imports llvmlite
 
-        writer = Fused(self.program)
+        writer = NativeWriter(self.program)
         bare = writer.build()
         run = _quietly(bare, writer)
         got = run(*inputs)  # None if these numbers are beyond a native formula, which then hands the call back
         if got is not None and not agree_across_tiers(got, expected, inputs):
             self.obstacle = "native code did not give NumPy's result"
-            return
-        self.writer, self.bare, self.uncounted, self.backend = writer, bare, run, "numba"
+        elif self.is_auto and _is_slower(run, self.uncounted, inputs):
+            self.obstacle = "native code was slower than NumPy"
+        else:
+            self.writer, self.bare, self.uncounted, self.backend = writer, bare, run, "native"

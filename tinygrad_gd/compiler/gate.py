@@ -9,7 +9,7 @@ from .agreement import Differs
 from .program import NotRecordable
 from .watch import Watch
 
-Backend = Literal["auto", "eager", "numpy", "numba"]
+Backend = Literal["auto", "eager", "numpy", "native"]
 Mode = Literal["eager", "replay", "retrace"]
 BACKENDS = get_args(Backend)
 
@@ -20,10 +20,12 @@ RECORDING_CALLS, RECORDING_SECONDS = 10, 0.003
 
 
 def check_backend(backend: str) -> None:
+    if backend == "numba":
+        raise ValueError('there is no backend="numba": write backend="native", which needs the `fast` extra (llvmlite)')
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
-    if backend == "numba" and not find_spec("numba"):
-        raise ImportError('backend="numba" needs the `fast` extra: `pip install ".[fast]"` in the project folder')
+    if backend == "native" and not find_spec("llvmlite"):
+        raise ImportError('backend="native" needs the `fast` extra: `pip install ".[fast]"` in the project folder')
 
 
 def _never() -> bool:

@@ -29,8 +29,9 @@ def jit(f: Callable[P, R], backend: str, *, _reads: Any) -> "Jit[P, R]": ...
 def jit(f: Callable[P, R], backend: str = "auto", *, _reads: Any = None) -> "Jit[P, R]":
     """Compile `f`, usually `tg.grad(...)` or `tg.value_and_grad(...)` of a loss.
 
-    `backend` is "numpy", "numba", "eager", or "auto", which moves from eager to NumPy to Numba as the time spent
-    pays for each. After a call, `.source` is the code, and `.mode` and `.reason` say whether Python is skipped and why.
+    `backend` is "numpy", "native", "eager", or "auto", which moves from eager to NumPy to native code as the time
+    spent pays for each. After a call, `.source` is the code, and `.mode` and `.reason` say whether Python is skipped
+    and why.
     """
     if not callable(f):
         raise TypeError(f"`jit` takes a function, got {type(f).__name__}")
@@ -108,7 +109,7 @@ class Jit(Wrapper, Generic[P, R]):
                 args, kwargs = deepcopy(self._example)
                 self._in_python(args, kwargs, at_once=True)
         compiled = self._compiled()
-        return compiled.writer.source.text if compiled else f"# Not compiled: {self.reason}.\n"
+        return compiled.writer.text() if compiled else f"# Not compiled: {self.reason}.\n"
 
     def _compiled(self) -> Compiled | None:
         return self._latest if self.mode == "replay" else None

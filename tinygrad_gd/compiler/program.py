@@ -38,6 +38,7 @@ class Var:
         self.shape: tuple[int, ...] = np.shape(like)
         self.dtype: np.dtype[Any] = np.result_type(like) if type(like) in (int, float) else like.dtype
         self.in_c_order = type(like) is np.ndarray and like.flags.c_contiguous
+        self.in_fortran_order = type(like) is np.ndarray and not self.in_c_order and like.flags.f_contiguous
         self.value: Array = None
         self.traits = op.traits if op else _NO_TRAITS
 

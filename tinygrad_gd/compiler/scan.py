@@ -34,8 +34,8 @@ class Scan:
 
     `step` is plain NumPy, may call `value_and_grad`, and must be pure apart from `reads`, the user's function in it.
     `state` holds arrays and NumPy scalars that keep their shapes and dtypes, and `fixed` holds constants.
-    `taken` counts the steps by the shapes of their inputs, and alone decides when `auto` moves to Numba, so a run that
-    is resumed with it gives the digits of an unbroken one.
+    `taken` counts the steps by the shapes of their inputs, and alone decides when `auto` moves to native code, so a run
+    that is resumed with it gives the digits of an unbroken one.
     """
 
     def __init__(self, step: StepFunction, backend: str, reads: Any, taken: dict[Any, int]) -> None:
@@ -157,7 +157,7 @@ class _Loop:
         if expected is None:  # a guard failed, so there is nothing to compare with yet
             return
         with suppress(Exception):
-            from .loop import native_loop  # imports Numba
+            from .native.whole_loop import native_loop  # imports llvmlite
 
             loop = native_loop(compiled.program, self.states, self.feeds)
             if loop and self._agrees(self._natively(loop, state, feeds, fixed, 1), expected, inputs):
@@ -177,13 +177,15 @@ class _Loop:
     ) -> Outcome | None:
         count, began = min(count, self.stride), perf_counter()
         state = tuple([np.array(each, order="C") for each in state])
-        logs = [np.empty((count, *var.shape), var.dtype) for var in self.compiled.program.outputs[self.states : -1]]
-        done, stop = loop(count, *state, *[feed[:count] for feed in feeds], *fixed, *logs)
+        *logs, stops = [
+            np.empty((count, *var.shape), var.dtype) for var in self.compiled.program.outputs[self.states :]
+        ]
+        done = loop(count, *state, *[feed[:count] for feed in feeds], *fixed, *logs, stops)
         if not done:
             return None
         if done == self.stride:
             self.stride = max(1, int(done * min(FIRST_STRIDE, TURN / (perf_counter() - began))))
-        return tuple([each[()] for each in state]), tuple([log[:done] for log in logs]), done, stop
+        return tuple([each[()] for each in state]), tuple([log[:done] for log in logs]), done, bool(stops[done - 1])
 
     def _by_python(self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int) -> Outcome | None:
         run, states, logs, stop = self.compiled.bare, self.states, list[Arrays](), False

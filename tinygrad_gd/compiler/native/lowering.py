@@ -5,26 +5,28 @@ Slices, transposes, reshapes and broadcasts make no statement. They only change 
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 
-from ..engine.traits import Cost, Pattern
-from ..ops.indexing import Slot
-from ..ops.reductions import count, kept_shape
-from ..ops.shapes import along
-from . import formulas
-from .formulas import cast, cost, formula, is_native
-from .program import GUARD, Var
-from .source import number
-from .statements import BLAS, OK, START, Access, Buffer, Shape, Statement, spelled_out, whole
+from ...engine.traits import Cost, Pattern
+from ...ops.indexing import Slot
+from ...ops.reductions import count, kept_shape
+from ...ops.shapes import along
+from ..program import GUARD, Var
+from .formulas import COPY, INT64, NATIVE_TYPES, Apply, Formula, Operand, cost, formula, parse
+from .statements import OK, START, Access, Buffer, Shape, Statement, spelled_out, whole
 
 Box = tuple[range, ...]
 
-BLAS_FROM, NUMPY_BLAS_FROM = 4_000, 4_000_000
-"""The multiply-adds from which a product goes to BLAS, and from which it is left to NumPy unless it is `_is_tall`."""
+BLAS_FROM = 1_000_000
+"""The multiply-adds from which a product is left to NumPy's BLAS, unless it `_is_tall`."""
+NARROW = 128 * 128
+"""A matrix of up to this many elements stays in the cache, while the rows of a tall one pass by."""
 LONG = 30_000
+"""From this many elements on, an array is too large to go over once for each slice that is added to it."""
 MAX_PIECES = 8
 """The ends of more slices than this cut an array into too many cells to give each a loop."""
 
@@ -34,14 +36,14 @@ def is_view(var: Var) -> bool:
 
 
 def can_lower(var: Var) -> bool:
-    if not all(is_native(each.dtype) and math.prod(each.shape) for each in (var, *var.args)):
+    if not all(each.dtype in NATIVE_TYPES and all(each.shape) for each in (var, *var.args)):
         return False
     match var.traits.pattern:
         case Pattern.MAP:
-            return bool(formula(var))
+            return formula(var) is not None
         case Pattern.REDUCE:
             is_whole_test = var.dtype == np.bool and not var.shape  # `any` and `all` have their axes as users gave them
-            return bool(formula(var)) and (is_whole_test or var.dtype != np.bool)
+            return formula(var) is not None and (is_whole_test or var.dtype != np.bool)
         case Pattern.GATHER:
             return _can_index([var.params["index"]], var.args[1:])
         case Pattern.SCATTER:
@@ -59,8 +61,8 @@ def _can_index(indices: Sequence[tuple[Any, ...]], arrays: Sequence[Var]) -> boo
 
 def _is_worth_loops(product: Var) -> bool:
     if "terms" in product.params:
-        return math.prod(_lengths(product.params["terms"], product.args).values()) < NUMPY_BLAS_FROM
-    return len(product.shape) < 2 or _multiply_adds(product) < NUMPY_BLAS_FROM or _is_tall(product)
+        return math.prod(_lengths(product.params["terms"], product.args).values()) < BLAS_FROM
+    return len(product.shape) < 2 or _multiply_adds(product) < BLAS_FROM or _is_tall(product)
 
 
 def _lookups_adjoin(index: tuple[Any, ...]) -> bool:
@@ -102,14 +104,23 @@ def _slices(box: Box) -> tuple[slice, ...]:
     return tuple(slice(span.start, span.stop) for span in box)
 
 
-def _suits_blas(matrix: Access) -> bool:
-    return any(matrix.strides[k] == 1 and matrix.strides[1 - k] >= matrix.shape[k] for k in (0, 1))
+def _chain(symbol: str, count: int, dtype: Any = None) -> Formula:
+    """So many operands, with `symbol` between them."""
+    operands: list[Formula] = [Operand(place, dtype) for place in range(count)]
+    return reduce(lambda left, right: Apply(symbol, (left, right)), operands)
+
+
+def _element(var: Var) -> Formula:
+    found = formula(var)
+    assert found is not None  # as `can_lower` has seen
+    return found
 
 
 def _is_tall(product: Var) -> bool:
     """A product of matrices with one long dimension, which can share its blocks with the loops around it."""
-    matrices = all(len(arg.shape) == 2 and arg.dtype == np.float64 for arg in product.args)
-    return matrices and _multiply_adds(product) // max(*product.shape, product.args[0].shape[1]) <= 128 * 128
+    if not all(len(arg.shape) == 2 for arg in product.args):
+        return False
+    return _multiply_adds(product) // max(*product.shape, product.args[0].shape[1]) <= NARROW
 
 
 def _multiply_adds(product: Var) -> int:
@@ -136,13 +147,19 @@ class Lowering:
 
     def access(self, var: Var) -> Access:
         if var not in self.accesses:
-            self.accesses[var] = self._view(var) if is_view(var) else whole(Buffer(var.shape, var.dtype, var))
+            self.accesses[var] = self._view(var) if is_view(var) else self._own_buffer(var)
         return self.accesses[var]
+
+    def _own_buffer(self, var: Var) -> Access:
+        if var.in_fortran_order and var not in self.own:  # read as it lies, which saves a copy on every call
+            axes = range(len(var.shape))[::-1]
+            return whole(Buffer(var.shape[::-1], var.dtype, var)).arranged(var.shape, axes)
+        return whole(Buffer(var.shape, var.dtype, var))
 
     def result(self, var: Var) -> Buffer:
         """A buffer that these statements write, and that holds just `var`."""
         access = self.access(var)
-        return (access if var in self.own else self._map(var.shape, var.dtype, "{0}", [access])).buffer
+        return (access if var in self.own else self._map(var.shape, var.dtype, COPY, [access])).buffer
 
     def _view(self, var: Var) -> Access:
         base = self.access(var.args[0])
@@ -160,56 +177,57 @@ class Lowering:
 
     def _contiguous(self, access: Access) -> Access:
         in_order = access.broadcast(access.shape).strides == whole(access.buffer, access.shape).strides
-        return access if in_order else self._map(access.shape, access.buffer.dtype, "{0}", [access])
+        return access if in_order else self._map(access.shape, access.buffer.dtype, COPY, [access])
 
-    def _emit(
-        self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None, slow: bool = False
-    ) -> None:
-        if 0 in target.shape:  # an assignment to an empty slice
-            return
-        stretched = [operand.broadcast(target.shape) for operand in operands]
-        self.statements.append(Statement(target, text, stretched, combine, slow))
-        if target.buffer is not OK:
-            target.buffer.writers.append(self.statements[-1])
-            target.buffer.in_pieces &= not combine
+    def _emit(self, target: Access, element: Formula, operands: Sequence[Access], combine: str | None = None) -> None:
+        if 0 not in target.shape:  # as it is in an assignment to an empty slice
+            self._append(Statement(target, element, [each.broadcast(target.shape) for each in operands], combine))
 
-    def _map(self, shape: Shape, dtype: Any, text: str, operands: Sequence[Access]) -> Access:
-        self._emit(target := whole(Buffer(shape, dtype)), text, operands)
+    def _append(self, statement: Statement) -> None:
+        self.statements.append(statement)
+        buffer = statement.target.buffer
+        if buffer is not OK:
+            buffer.writers.append(statement)
+            buffer.pieces[statement.target] = statement
+            buffer.in_pieces &= not statement.combine
+
+    def _map(self, shape: Shape, dtype: Any, element: Formula, operands: Sequence[Access]) -> Access:
+        self._emit(target := whole(Buffer(shape, dtype)), element, operands)
         return target
 
-    def _require(self, text: str, operands: Sequence[Access]) -> None:
-        self._emit(whole(OK).broadcast(operands[0].shape), text, operands, "all")
+    def _require(self, test: Formula, operands: Sequence[Access]) -> None:
+        self._emit(whole(OK).broadcast(operands[0].shape), test, operands, "all")
 
-    def _reduce(self, out: Access, spread: Access, text: str, operands: Sequence[Access], combine: str) -> None:
-        """`spread` is `out` as seen from the dimensions that the reduction runs over."""
-        trial = Statement(spread, text, operands, combine)
-        at_once = trial.depth > 0 and all(trial.target.strides[: 1 if text == BLAS else trial.depth])
-        if not at_once:
-            self._emit(out, number(START[combine]) if out.buffer.dtype.kind != "i" else "0", [])
-        self._emit(spread, text, operands, combine)
-        self.statements[-1].at_once = at_once
+    def _reduce(self, out: Access, reduction: Statement) -> None:
+        """The target of `reduction` is `out`, as seen from the dimensions that it runs over."""
+        assert reduction.combine
+        reduction.at_once = reduction.finishes_each_element()
+        if not reduction.at_once:
+            self._emit(out, START[reduction.combine], [])
+        self._append(reduction)
 
     def _lower(self, var: Var) -> None:
         args = [self.access(arg) for arg in var.args]
         if var.op is GUARD:
-            return self._require("{0} == {1}", args)
+            return self._require(_chain("==", 2), args)
         out = self.access(var)
         if var.traits.native.valid:
-            self._require(var.traits.native.valid, args)
+            self._require(parse(var.traits.native.valid, (var.dtype,) * len(args)), args)
         match var.traits.pattern:
             case Pattern.MAP:
-                self._emit(out, formula(var), args, slow=cost(var) is Cost.SLOW)
+                self._emit(out, _element(var), args)
+                self.statements[-1].is_slow = cost(var) is Cost.SLOW
             case Pattern.REDUCE:
                 self._reduction(var, out, args)
             case Pattern.CONTRACT:
-                self._contract(var, out, args, " * ".join(formulas.operands(var, var.dtype)))
+                self._contract(var, out, args)
             case Pattern.GATHER:
-                self._emit(out, "{0}", [self._indexed(args[0], var.params["index"], args[1:])])
+                self._emit(out, COPY, [self._indexed(args[0], var.params["index"], args[1:])])
             case Pattern.SCATTER:
                 self._scatter(var, out, args)
             case Pattern.STORE:
-                self._emit(out, "{0}", args[:1])
-                self._emit(out.indexed(var.params["index"]), cast("{0}", var.args[1].dtype, var.dtype), args[1:])
+                self._emit(out, COPY, args[:1])
+                self._emit(out.indexed(var.params["index"]), COPY, args[1:])
                 out.buffer.in_pieces = False
             case Pattern.JOIN:
                 self._join(var, out, args)
@@ -221,34 +239,35 @@ class Lowering:
         axis = var.params.get("axis") if var.shape else None
         total = whole(Buffer(var.shape, var.dtype)) if native.finish else out
         spread = whole(total.buffer, kept_shape(shape, axis)).broadcast(shape)
-        self._reduce(total, spread, formula(var), args, native.combine)
+        self._reduce(total, Statement(spread, _element(var), args, native.combine))
         if native.finish:
-            self._emit(out, cast(native.finish.format("{0}", count=count(shape, axis)), None, var.dtype), [total])
+            self._emit(out, parse(native.finish.format("{0}", count=count(shape, axis))), [total])
 
     def _join(self, var: Var, out: Access, args: list[Access]) -> None:
         edges = var.params.get("edges")
         places = [slice(*ends) for ends in pairwise(edges)] if edges else range(len(args))
         for place, arg in zip(places, args, strict=True):
-            self._emit(out.indexed(along(var.params["axis"], place)), cast("{0}", arg.buffer.dtype, var.dtype), [arg])
+            self._emit(out.indexed(along(var.params["axis"], place)), COPY, [arg])
 
     def _all_finite(self, var: Var, out: Access, tested: Access) -> None:
         """Piece by piece, to join the loops that write the pieces."""
         writers = tested.buffer.writers if tested.buffer.in_pieces and not is_view(var.args[0]) else []
-        text = "abs({0}) < np.inf" if tested.buffer.dtype.kind == "f" else "True"
-        self._emit(out, "True", [])
+        test = parse("abs({0}) < np.inf") if tested.buffer.dtype.kind == "f" else True
+        self._emit(out, True, [])
         for piece in [writer.target for writer in writers] or [tested]:
-            self._emit(out.broadcast(piece.shape), text, [piece], "all")
+            self._emit(out.broadcast(piece.shape), test, [piece], "all")
 
     def _indexed(self, base: Access, index: tuple[Any, ...], arrays: Sequence[Access]) -> Access:
         """Index arrays are checked and made safe first: native code must not leave its memory, even in a failed run."""
         safe, parts = [], [part for part in spelled_out(index, len(base.shape)) if part is not None]
         for part, n in zip(parts, base.shape, strict=True):
             if type(part) is Slot:
-                given, inside = arrays[part.position], f"({{0}} >= -{n}) & ({{0}} < {n})"
+                given, index_itself = arrays[part.position], Operand(0, INT64)
+                inside = Apply("&", (Apply(">=", (index_itself, -n)), Apply("<", (index_itself, n))))
                 self._require(inside, [given])
-                safe.append(
-                    self._map(given.shape, np.int64, f"select({inside}, {{0}} + {n} * ({{0}} < 0), 0)", [given])
-                )
+                from_the_end = Apply("+", (index_itself, n))
+                place = Apply("select", (Apply("<", (index_itself, 0)), from_the_end, index_itself))
+                safe.append(self._map(given.shape, INT64, Apply("select", (inside, place, 0)), [given]))
         return base.indexed(index, safe)
 
     def _scatter(self, var: Var, out: Access, args: list[Access]) -> None:
@@ -257,15 +276,15 @@ class Lowering:
         boxes = [_box(at, var.shape) for at, _ in pieces]
         has_few_cells = len(var.shape) <= 2 and len(pieces) <= MAX_PIECES
         if out.buffer.size < LONG or not has_few_cells or not all(boxes):
-            self._emit(out, "0.0", [])
+            self._emit(out, 0.0, [])
             for at, piece in pieces:
-                self._emit(self._indexed(out, at, args), "{0}", [self.access(piece)], "add")
+                self._emit(self._indexed(out, at, args), COPY, [self.access(piece)], "add")
             return
         # Between the slices' ends the same pieces overlap, so each such cell is a plain sum of parts of them.
         for cell in product(*(_spans(boxes, axis, length) for axis, length in enumerate(var.shape))):
             placed = zip(boxes, pieces, strict=True)
             parts = [self._part(piece, _seen_from(box, cell)) for box, (_, piece) in placed if _holds(box, cell)]
-            self._emit(out.indexed(_slices(cell)), " + ".join(f"{{{n}}}" for n in range(len(parts))) or "0.0", parts)
+            self._emit(out.indexed(_slices(cell)), _chain("+", len(parts)) if parts else 0.0, parts)
 
     def _part(self, var: Var, box: Box, depth: int = 12) -> Access:
         """A part of `var`. Where that is cheap, it is computed afresh from its operands' parts, to save storing it."""
@@ -278,19 +297,19 @@ class Lowering:
                     else self.access(arg).broadcast(var.shape).indexed(_slices(box))
                     for arg in var.args
                 ]
-                part = self._map(part.shape, var.dtype, formula(var), operands)
+                part = self._map(part.shape, var.dtype, _element(var), operands)
             self.parts[var, box] = part
         return self.parts[var, box]
 
-    def _contract(self, var: Var, out: Access, args: list[Access], text: str) -> None:
+    def _contract(self, var: Var, out: Access, args: list[Access]) -> None:
+        is_product = False
         if "terms" in var.params:
             terms, output = var.params["terms"], var.params["output"]
         else:
             a, b = (len(arg.shape) for arg in args)
-            matrices = a == b == 2 and min(*var.shape, args[0].shape[1]) > 1
-            in_float64 = all(arg.buffer.dtype == np.float64 for arg in args)
-            if matrices and in_float64 and _multiply_adds(var) >= BLAS_FROM:
-                text, args = BLAS, [arg if _suits_blas(arg) else self._contiguous(arg) for arg in args]
+            is_product = a == b == 2 and min(*var.shape, args[0].shape[1]) > 1
+            if is_product and args[1].strides[1] != 1:  # its rows are read as vectors, many times over
+                args = [args[0], self._contiguous(args[1])]
             terms = [(*range(2 - a, 0), *"ik"[a == 1 :]), (*range(2 - b, 0), *"kj"[: min(b, 2)])]
             output = (*range(2 - max(a, b), 0), *"i" * (a > 1), *"j" * (b > 1))
         lengths = _lengths(terms, args)
@@ -300,4 +319,4 @@ class Lowering:
             access.arranged(dims, _along(labels, term))
             for term, access in zip([output, *terms], [out, *args], strict=True)
         )
-        self._reduce(out, spread, text, operands, "add")
+        self._reduce(out, Statement(spread, _chain("*", len(args), var.dtype), operands, "add", is_product))

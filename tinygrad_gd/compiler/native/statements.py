@@ -6,25 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ops.indexing import Slot
-from .program import Var
+from ...ops.indexing import Slot
+from ..program import Var
+from .formulas import Formula
 
 Shape = tuple[int, ...]
 
-BLAS = "gemm"
-"""The text of a statement that is a product of two matrices, for BLAS."""
 START = {"add": 0.0, "max": -np.inf, "min": np.inf, "all": True, "any": False}
 """What each kind of reduction starts from."""
 
 
 class Buffer:
-    """Contiguous memory. One that holds a single number becomes a local variable."""
+    """Contiguous memory. One that holds a single number is kept in a register."""
 
     def __init__(self, shape: Shape, dtype: Any, var: Var | None = None) -> None:
         self.shape, self.size, self.dtype, self.var = shape, math.prod(shape), np.dtype(dtype), var
         self.writers: list[Statement] = []
         self.in_pieces = True
         """No element is written twice."""
+        self.pieces: dict[Access, Statement] = {}
+        """The writers, by their targets."""
 
 
 class Access(NamedTuple):
@@ -46,9 +47,21 @@ class Access(NamedTuple):
         return 0 if axis is None or self.shape[axis] == 1 else self.strides[axis]
 
     def broadcast(self, shape: Shape) -> "Access":
+        if not shape:
+            return self
         return self.arranged(
             shape, [axis if axis >= 0 else None for axis in range(len(self.shape) - len(shape), len(self.shape))]
         )
+
+    def merged(self) -> "Access":
+        """With the last two dimensions as one. That is right only if they `adjoin`."""
+        shape, strides = (*self.shape[:-2], self.shape[-2] * self.shape[-1]), (*self.strides[:-2], self.strides[-1])
+        lookups = tuple((index.merged(), stride) for index, stride in self.lookups)
+        return Access(self.buffer, shape, strides, self.offset, lookups)
+
+    def adjoin(self) -> bool:
+        """Whether a step along the last dimension but one goes on from where the last dimension ends."""
+        return self.strides[-2] == self.strides[-1] * self.shape[-1]
 
     def indexed(self, index: tuple[Any, ...], arrays: Sequence["Access"] = ()) -> "Access":
         shape, strides, offset, lookups, front = list[int](), list[int](), self.offset, list[Any](), 0
@@ -96,30 +109,46 @@ class Statement:
     phase = level = 0
     at_once = False
     """A reduction that finishes each element of its target before the next, and so need not read it."""
+    is_slow = False
+    """Its formula takes a dozen additions or more."""
     flat = False
-    """Runs as one loop over all its elements, because its rows are too short to vectorise."""
+    """Has a loop of its own, over all its elements, because its rows are too short to fill a vector."""
 
     def __init__(
-        self, target: Access, text: str, operands: Sequence[Access], combine: str | None = None, slow: bool = False
+        self,
+        target: Access,
+        formula: Formula,
+        operands: Sequence[Access],
+        combine: str | None = None,
+        is_product: bool = False,
     ) -> None:
-        self.text, self.combine, self.slow = text, combine, slow
+        self.formula, self.combine = formula, combine
+        self.is_product = is_product
+        """Of two matrices, which takes a nest of its own."""
         axes = [axis for axis, length in enumerate(target.shape) if length > 1]
-        if text == BLAS:  # the longest first, to be cut into blocks
+        if is_product:  # the longest first, to be cut into blocks
             axes.sort(key=lambda axis: -target.shape[axis])
         elif combine and operands:  # walk through the largest operand in the order of its memory
             lead = max(operands, key=lambda operand: operand.buffer.size)
             if all(lead.strides[axis] for axis in axes):
                 axes.sort(key=lambda axis: -abs(lead.strides[axis]))
-        self.dims = tuple(target.shape[axis] for axis in axes)
-        self.target, *self.operands = (access.arranged(self.dims, axes) for access in (target, *operands))
-        moving = [axis for axis, stride in enumerate(self.target.strides) if stride or self.target.lookups]
-        self.depth = moving[-1] + 1 if moving else 0
-        """How many of the loops, from the outside, it takes to settle the target's element."""
-        self.reads = [
-            *self.operands,
-            *(index for access in (self.target, *self.operands) for index, _ in access.lookups),
-        ]
+        self.dims = tuple([target.shape[axis] for axis in axes])
+        accesses = [target, *operands]
+        if target.shape:
+            accesses = [access.arranged(self.dims, axes) for access in accesses]
+        self.target, *self.operands = accesses
+        self.reads = self.operands + [index for access in accesses for index, _ in access.lookups]
 
+    def finishes_each_element(self) -> bool:
+        """Whether all the loops that this reduces over lie inside those that move its target."""
+        moves = [stride != 0 for stride in self.target.strides]
+        if self.is_product:
+            return moves[0]
+        return any(moves) and moves == sorted(moves, reverse=True)
+
+
+Nest = list[Statement]
+"""Statements with the same dimensions, which share their loops."""
 
 OK = Buffer((), bool)
 """Stays true while every guard holds and every index is in range."""

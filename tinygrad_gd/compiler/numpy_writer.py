@@ -1,7 +1,6 @@
-"""The `numpy` back end: a program as straight-line Python, which gives the eager results bit for bit."""
+"""The `numpy` back end: a program as straight-line Python, which makes the calls that the engine would."""
 
 import math
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -12,27 +11,54 @@ from ..engine.core import OPERATORS
 from ..engine.traits import written
 from ..ops.elementwise import power
 from .program import GUARD, Program, Var, root
-from .source import Source, indented, number
+from .source import Source, number
 
 REUSE_FROM = 2048
 """From this many elements on, fresh memory costs more than keeping a buffer."""
 FREE_FROM = 16 * REUSE_FROM
 """From this many on, a result is deleted after its last use."""
 
+Workspace = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
+"""The shape and dtype of each buffer, by its name."""
 
-class Straight:
+
+def with_buffers(function: Callable[..., Any], workspace: Workspace) -> Callable[..., Any]:
+    """`function`, given buffers after its inputs. A call has a set to itself, which it hands on only if it returns.
+
+    So two threads never meet in one, and no lock is needed that a fork could inherit. If Ctrl-C ends a call, a thread
+    that is still working for it writes to memory that no later call will use.
+    """
+    spare: list[list[Any]] = []
+
+    def run(*inputs: Any) -> Any:
+        try:
+            buffers = spare.pop()
+        except IndexError:
+            buffers = [np.empty(*each) for each in workspace.values()]
+        outputs = function(*inputs, *buffers)
+        spare.append(buffers)
+        return outputs
+
+    return run
+
+
+class NumpyWriter:
     """Writes the function that takes a program's inputs and returns its outputs, or None if a guard fails."""
 
-    def __init__(self, program: Program, source: Source | None = None) -> None:
-        self.program, self.source = program, source or Source()
+    reuses_buffers = True
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.source = program, Source()
         self.names = {var: self.source.name(name) for var, name in program.inputs.items()}
         self.lines: list[str] = []
         self.returned = {root(var) for var in program.outputs}
         self.last_use = {root(arg): var for var in program.body for arg in var.args}
         self.uses = Counter([*program.outputs, *(arg for var in program.body for arg in var.args)])
+        self.views: dict[Var, list[str]] = defaultdict(list)
+        self.workspace: Workspace = {}
         self.buffers: dict[Var, str] = {}
         self.spare: dict[Any, list[str]] = defaultdict(list)
-        self.shares_memory, self.calls_numpy = False, True
+        self.calls_numpy = True
 
     def build(self) -> Callable[..., Any]:
         self.write_body()
@@ -43,11 +69,27 @@ class Straight:
             results.append(self.operand(var, typed=True) + (".copy()" if copied else ""))
             fresh.discard(var)
         lines = [*self.lines, f"return ({', '.join(results)}{',' * (len(results) == 1)})"]
-        if self.shares_memory:  # calls from two threads must not meet in the same buffers
-            lines = [f"with {self.source.hold(threading.Lock(), 'lock')}:", *indented(lines)]
-        parameters = [self.names[var] for var in self.program.inputs]
-        function = self.source.define(self.source.name(self.program.name), parameters, lines)
-        return function  # type: ignore[no-any-return]
+        parameters = [*(self.names[var] for var in self.program.inputs), *self.workspace]
+        function: Callable[..., Any] = self.source.define(self.source.name(self.program.name), parameters, lines)
+        return with_buffers(function, self.workspace) if self.workspace else function
+
+    def text(self) -> str:
+        return self.source.text
+
+    def assign(self, expression: str) -> str:
+        name = self.source.name("t", numbered=True)
+        self.lines.append(f"{name} = {expression}")
+        return name
+
+    def new_buffer(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str:
+        name = self.source.name("buffer")
+        self.workspace[name] = shape, dtype
+        return name
+
+    def free(self, done: list[Var]) -> None:
+        """Let go of the large arrays among these, and of the views that would keep their memory."""
+        for var in filter(self._is_worth_freeing, done):
+            self.lines.append(f"del {', '.join([self.names[var], *self.views.pop(var, ())])}")
 
     def write_body(self) -> None:
         for var in self.program.body:
@@ -78,7 +120,9 @@ class Straight:
         self._release(done)
         if var.traits.custom:
             self.lines += [f"if ({name}.shape, {name}.dtype) != ({var.shape}, {var.dtype.name!r}):", "    return None"]
-        self.lines += [f"del {self.names[base]}" for base in done if self._is_worth_freeing(base)]
+        if var.traits.view:
+            self.views[root(var)].append(name)
+        self.free(done)
 
     def _write_guard(self, guard: Var, now: str, before: str) -> None:
         tested, seen = guard.args
@@ -110,13 +154,14 @@ class Straight:
         if var.op is power.op:  # `**` has quick ways for some exponents, whose digits are not those of `np.power`
             is_square = var.args[1].value is not None and args[1] in ("2", "2.0")
             ufunc, args = np.square if is_square else None, args[:1]
-        if ufunc is None or math.prod(var.shape) <= REUSE_FROM or var in self.returned:
+        if ufunc is None or not self.reuses_buffers:
+            return None
+        if math.prod(var.shape) <= REUSE_FROM or var in self.returned:
             return None
         if not var.in_c_order:  # another layout would change the order of a later sum
             return None
         spare = self.spare[var.shape, var.dtype]
-        self.buffers[var] = spare.pop() if spare else self.source.hold(np.empty(var.shape, var.dtype), "buffer")
-        self.shares_memory = True
+        self.buffers[var] = spare.pop() if spare else self.new_buffer(var.shape, var.dtype)
         return f"np.{ufunc.__name__}({', '.join(args)}, out={self.buffers[var]})"
 
     def _expression(self, var: Var, result: str, args: list[str]) -> str:
