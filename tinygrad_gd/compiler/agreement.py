@@ -47,7 +47,7 @@ def _same_numbers(got: Array, want: Array, scale: float) -> bool:
         return False
     if (got == want).all():
         return True
-    if want.dtype.kind != "f":
+    if want.dtype.kind not in "fc":
         return False
     slack = ROUNDINGS * float(np.finfo(want.dtype).eps) * max(scale, _largest(want))
     with np.errstate(all="ignore"):
@@ -58,7 +58,7 @@ def _same_numbers(got: Array, want: Array, scale: float) -> bool:
 
 def _largest(data: Array) -> float:
     """The size of the largest finite float."""
-    data = np.asarray(data)
+    data = np.asarray(abs(data) if np.iscomplexobj(data) else data)
     if data.dtype.kind != "f":
         return 0.0
     finite = np.isfinite(data)

@@ -17,13 +17,14 @@ _PYTHON_ATOMS = {NoneType, EllipsisType, NotImplementedType, bool, int, float, c
 IMMUTABLE = frozenset({*_PYTHON_ATOMS, *NUMPY_NUMBERS, *_DTYPES, np.str_})
 
 _NAMED = {
-    "builtins": """abs all any bool dict divmod enumerate filter float frozenset int len list map max min object pow
-        range reversed set slice sorted str sum super tuple zip""",
+    "builtins": """abs all any bool complex dict divmod enumerate filter float frozenset int len list map max min
+        object pow range reversed set slice sorted str sum super tuple zip""",
     "functools": "partial reduce",
     "operator": "abs add eq floordiv ge getitem gt itemgetter le lt matmul mod mul ne neg pos pow sub truediv",
     "numpy": """arange array asanyarray asarray ascontiguousarray broadcast_shapes c_ diag_indices dtype empty errstate
         eye finfo fromiter full identity iinfo indices matrix mgrid ndarray ndenumerate ndindex ogrid ones r_ s_ tri
         tril_indices triu_indices vectorize zeros""",
+    "numpy.fft": "fftfreq rfftfreq",
     "numpy.polynomial.polynomial": "polyval",
     "scipy.special": "comb factorial log_softmax logsumexp polygamma softmax softplus zeta",
 }

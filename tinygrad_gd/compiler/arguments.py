@@ -16,7 +16,7 @@ from .watch import same_items
 MAX_INPUTS = 1_000
 """Testing and passing more arguments than this would cost what compiling saves."""
 
-_FLOATS = (np.float64, np.float32)
+_FLOATS = (np.float64, np.float32, np.complex128, np.complex64)
 SETTINGS = frozenset({type(None), bool, int, str, bytes, np.bool, *(np.dtype(code).type for code in "bBhHiIlLqQ")})
 """The types that are part of a recording. Python counts and branches by them, and each is known by `==` alone."""
 
@@ -84,7 +84,7 @@ class Arguments:
             return self._sequence(item, local, name)
         if kind is Value and not node_of(item):
             return self._constant(item, local, name)
-        if kind is np.ndarray and item.dtype.kind in "fiub":
+        if kind is np.ndarray and item.dtype.kind in "fiubc":
             self._refuse_if(f"{local}.shape != {item.shape} or {local}.dtype != {hold(item.dtype)}")
             return self._input(local, name, item)
         if kind in _FLOATS:

@@ -94,7 +94,7 @@ class Entry:
         kind = type(plain)
         if kind is Value:
             return f"{self.source.hold(wrap)}({output})"
-        if kind is np.ndarray and plain.dtype.kind in "fiub":
+        if kind is np.ndarray and plain.dtype.kind in "fiubc":
             return output if plain.shape else f"np.array({output})"
         if kind in (float, int, bool, np.bool):  # compiled code may hold either kind of truth value
             return f"{self.source.hold(kind)}({output})"

@@ -101,7 +101,8 @@ class NumpyWriter:
             return self.names[var]
         if type(var.value) in (int, float):
             return number(var.value)
-        return self.source.hold(var.value, "constant") if typed or var.shape else number(var.value.item())
+        has_literal = not var.shape and var.dtype.kind != "c"  # `-1j` would lose the sign of its real zero
+        return number(var.value.item()) if has_literal and not typed else self.source.hold(var.value, "constant")
 
     def write(self, var: Var) -> None:
         beside_float64 = any(arg.value is None and arg.dtype == np.float64 for arg in var.args)

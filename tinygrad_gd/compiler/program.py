@@ -147,6 +147,9 @@ class Recording:
         if not self.knows(data):
             return
         self._guard(self.var(data), data)
+        if data.dtype.kind == "c":  # each part may be a zero of either sign
+            self.read(data_of(np.real(wrap(data))))
+            self.read(data_of(np.imag(wrap(data))))
         if data.dtype.kind == "f" and not data.all():  # the two zeros are equal, but Python can tell them apart
             self.read(data_of(np.signbit(wrap(data))))
 

@@ -160,7 +160,7 @@ class Register:
         if dtype == self.dtype:
             return self
         if dtype == BOOL:
-            return self != 0  # type: ignore[no-any-return]
+            return self != 0
         return self.then(f"{_conversion(self.dtype, dtype)} {self} to {type_name(dtype, self.lanes)}", dtype)
 
     def view(self, dtype: DType) -> "Register":
@@ -219,7 +219,7 @@ def select(condition: Register, chosen: Any, other: Any) -> Register:
     chosen, other = alike(chosen, other)
     lanes = max(condition.lanes, chosen.lanes)
     condition, chosen, other = (each.repeated(lanes) for each in (condition.astype(BOOL), chosen, other))
-    return chosen.then(f"select {condition}, {chosen}, {other}")
+    return condition.then(f"select {condition}, {chosen}, {other}", chosen.dtype)
 
 
 def intrinsic(name: str, *operands: Any) -> Register:
