@@ -82,7 +82,7 @@ def _engine(text: str, processor: Processor, optimise: bool) -> Any:
     _check_layout_of_objects()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = target.create_target_machine(processor.name, processor.features, opt=2 if optimise else 0, jit=True)
-    module = llvm.parse_assembly(text, llvm.create_context())
+    module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
 
