@@ -1,7 +1,9 @@
 """The command line, and the expressions that it reads."""
 
+import io
 import json
 import math
+import re
 import shlex
 import shutil
 import subprocess
@@ -186,6 +188,21 @@ def test_bad_input_gets_one_line_with_the_cause_and_the_fix(run, tmp_path, line,
 
 def test_blame_names_the_operation_and_no_file(run):
     assert "`sqrt` has no finite slope at the input 0. " in run('explain "sqrt(x)" x=0')[1]
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp437", "cp1252"])
+def test_a_console_that_lacks_our_symbols_gets_them_as_typed(encoding, monkeypatch):
+    out, err = (io.TextIOWrapper(io.BytesIO(), encoding, write_through=True) for _ in range(2))
+    monkeypatch.setattr(sys, "stdout", out)
+    monkeypatch.setattr(sys, "stderr", err)
+    assert main(["explain", "sigmoid(损) * tanh(损)", "损=1"]) == 0 and main(["explain", "x", "x=1", "损=1"]) == 2
+    text = out.buffer.getvalue().decode(encoding)
+    assert re.search(r"upstream +[*×] +local slope", text) and re.search(r"1 - tanh(\^2|²)\(\\u635f\)", text)
+    assert re.search(r"1 - (sigma|σ)\(", text) and b"has a value" in err.buffer.getvalue()
+
+
+def test_explain_shows_forward_mode_on_request(run):
+    assert "v1' = y * x' + x * y'" in run('explain "x*y" x=2 y=3 --forward-mode')[1]
 
 
 def test_a_lone_variable_is_explained(run):

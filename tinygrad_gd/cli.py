@@ -1,6 +1,8 @@
 """The `tinygrad-gd` command."""
 
 import argparse
+import codecs
+import io
 import json
 import keyword
 import math
@@ -20,6 +22,8 @@ from .show import draw, explain
 
 Function = Callable[..., Any]
 Point = dict[str, float]
+
+TYPED = str.maketrans({"×": "*", "²": "^2", "³": "^3", "σ": "sigma", "…": "...", "±": "+/-", "≈": "~"})
 
 
 class _Parser(argparse.ArgumentParser):
@@ -50,6 +54,7 @@ def _parser() -> _Parser:
     sub = command("explain", _explain, "show backpropagation step by step")
     sub.add_argument("--draw", metavar="FILE", help="save the graph (.svg, .png, .pdf or .dot)")
     sub.add_argument("--page", metavar="FILE", help="save a page that steps through the graph (.html)")
+    sub.add_argument("--forward-mode", action="store_true", help="show forward mode too, beside reverse mode")
     sub = command("check", _check, "compare derivatives with finite differences")
     sub.add_argument("--grad", action="append", metavar="NAME=FORMULA", help="your derivative, once for each variable")
     return parser
@@ -57,6 +62,7 @@ def _parser() -> _Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command. The exit status is 0 for success, 1 for a failed run or check, and 2 for bad input."""
+    _never_fail_to_encode()
     given = sys.argv[1:] if argv is None else argv
     # With a space in front, argparse does not take the formula `-x^2` for an option.
     words = [f" {word}" if re.match(r"-(?!-|h$)", word) else word for word in given]
@@ -79,13 +85,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, ValueError | OSError) else 1
 
 
+def _never_fail_to_encode() -> None:
+    codecs.register_error("tinygrad_gd", _in_ascii)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="tinygrad_gd")
+
+
+def _in_ascii(error: Any) -> tuple[str, int]:
+    """The letters that the console lacks: our symbols as one would type them, and any others as escapes."""
+    text = error.object[error.start : error.end].translate(TYPED)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
 def _complain(message: str) -> None:
     print("tinygrad-gd:", *_without_site(message).split(), file=sys.stderr)
 
 
 def _without_site(message: str) -> str:
     """The engine blames a line of the user's Python file, and here there is none."""
-    return re.sub(r", at [^,:\n]+:\d+", "", message)
+    return re.sub(r",\s+at\s+[^,:\n]+:\d+", "", message)
 
 
 def _assignments(words: list[str], example: str) -> dict[str, str]:
@@ -154,7 +173,7 @@ def _place(x: Point, loss: float) -> dict[str, Any]:
 
 def _explain(f: Function, point: Point, options: argparse.Namespace) -> bool:
     limit = MAX_LENGTH  # an expression has fewer operands than characters, so nothing is left out
-    explanation = explain(f, point, limit=limit)
+    explanation = explain(f, point, limit=limit, forward_mode=options.forward_mode)
     if options.draw:
         draw(f, point, limit=limit).save(options.draw)
     if options.page:

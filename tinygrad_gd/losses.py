@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .engine.composed import composed
+from .engine.composed import composed_with
 from .engine.convert import is_xarray
 from .engine.core import Array
 from .engine.errors import GradientError
@@ -62,15 +62,22 @@ def _residual(prediction: Any, target: Any) -> Array:
     return subtract(prediction if prediction.dtype == np.float64 else add(prediction, 0.0), target)
 
 
+def _opposite(by_prediction: str) -> tuple[str, str]:
+    """A loss of the residual pulls the prediction and the target in opposite ways."""
+    return by_prediction, f"-({by_prediction})"
+
+
 @named_loss
-@composed
+@composed_with(lambda g, out, prediction, target: _opposite(f"{g} * 2 * ({prediction} - {target}) / {target.size}"))
 def mse(prediction: Any, target: Any) -> Array:
     """Mean squared error."""
     return (_residual(prediction, target) ** 2).mean()
 
 
 @named_loss
-@composed
+@composed_with(
+    lambda g, out, prediction, target: _opposite(f"{g} * ({prediction} - {target}) / ({target.size} * {out})")
+)
 def rmse(prediction: Any, target: Any) -> Array:
     """Root mean squared error. Its slope at a perfect fit is 0."""
     residual = _residual(prediction, target)
@@ -78,14 +85,18 @@ def rmse(prediction: Any, target: Any) -> Array:
 
 
 @named_loss
-@composed
+@composed_with(lambda g, out, prediction, target: _opposite(f"{g} * sign({prediction} - {target}) / {target.size}"))
 def mae(prediction: Any, target: Any) -> Array:
     """Mean absolute error."""
     return abs(_residual(prediction, target)).mean()
 
 
+def _huber_formulas(g: Any, out: Any, prediction: Any, target: Any, delta: Any = 1) -> tuple[str, str]:
+    return _opposite(f"{g} * clip({prediction} - {target}, -{delta}, {delta}) / {target.size}")
+
+
 @named_loss
-@composed
+@composed_with(_huber_formulas)
 def huber(prediction: Any, target: Any, delta: float = 1.0) -> Array:
     """Half the squared error up to `delta`, and growing in a straight line beyond."""
     if not delta > 0:
@@ -95,8 +106,12 @@ def huber(prediction: Any, target: Any, delta: float = 1.0) -> Array:
     return where(size <= delta, residual**2 / 2, delta * (size - delta / 2)).mean()
 
 
+def _binary_cross_entropy_formulas(g: Any, out: Any, logits: Any, target: Any) -> tuple[str, str]:
+    return f"{g} * (σ({logits}) - {target}) / {target.size}", f"-({g} * {logits} / {target.size})"
+
+
 @named_loss
-@composed
+@composed_with(_binary_cross_entropy_formulas)
 def binary_cross_entropy(logits: Any, target: Any) -> Array:
     """The logistic loss of `logits` (not probabilities) against targets between 0 and 1."""
     logits, target = _matched(logits, target)
@@ -106,8 +121,19 @@ def binary_cross_entropy(logits: Any, target: Any) -> Array:
     return (softplus(logits) * rest + softplus(subtract(0.0, logits)) * (1 - rest)).mean()
 
 
+def _cross_entropy_formulas(g: Any, out: Any, logits: Any, target: Any) -> tuple[str, str]:
+    rows = math.prod(logits.shape[:-1])
+    if target.shape != logits.shape:
+        error = f"softmax({logits}) - one_hot({target})"
+    elif target.numbers is not None and np.allclose(target.numbers.sum(-1), 1):
+        error = f"softmax({logits}) - {target}"
+    else:
+        error = f"softmax({logits}) * sum({target}, axis=-1, keepdims=True) - {target}"
+    return f"{g} * ({error}) / {rows}", f"-({g} * log_softmax({logits}) / {rows})"
+
+
 @named_loss
-@composed
+@composed_with(_cross_entropy_formulas)
 def cross_entropy(logits: Any, target: Any) -> Array:
     """The softmax loss of `logits`, classes last, against class numbers or rows of probabilities."""
     logits, labels = _arrays(logits, target)

@@ -99,7 +99,8 @@ def test_a_composed_function_is_known_by_its_outermost_name():
     logits = tg.Value([[1.0, 2.0]]) * 2
     loss = tg.cross_entropy(logits, [1])
     *own, product, _ = history(node_of(loss))
-    assert {node.call for node in own} == {("cross_entropy", (node_of(logits),))} and product.call is None
+    assert {(node.call.name, node.call.inputs) for node in own} == {("cross_entropy", (node_of(logits),))}
+    assert product.call is None
     with pytest.warns(tg.GradientWarning, match="`subtract` in `tg.mse` gave nan"):
         tg.grad(tg.mse)([1.0], [np.nan])
 

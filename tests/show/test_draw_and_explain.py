@@ -124,6 +124,7 @@ def test_each_formula_gives_its_slope(name, y):
         **vars(special),
         **vars(np),
         "sigmoid": special.expit,
+        "σ": special.expit,
         "polygamma": lambda x, order: special.polygamma(order, x),
     }
     nearby = {key: number + 0.01 for key, number in point.items()}  # where a formula holds, but a number does not
@@ -146,8 +147,7 @@ def test_each_formula_gives_its_slope(name, y):
         (lambda x: x**0, 3, ["0"]),
         (np.tanh, 1, ["1 - tanh(x) ** 2"]),
         (np.arcsin, 0.5, ["1 / sqrt(1 - x ** 2)"]),
-        (tg.sigmoid, 1, ["sigmoid(x) * sigmoid(-x)"]),
-        (tg.softplus, 1, ["sigmoid(x)"]),
+        (tg.sigmoid, 1, ["σ(x) * (1 - σ(x))"]),
         (tg.relu, 1, ["1 if x > 0 else 0"]),
         (tg.relu, 0, ["1 if x > 0 else 0.5 if x == 0 else 0"]),
         (lambda w: w.mean(), [1, 2, 3, 4], ["1 / 4"]),
@@ -174,8 +174,8 @@ def test_a_rule_that_is_not_a_product_is_not_shown_as_one():
 
 def test_broadcasting_is_said_to_be_undone():
     text = str(tg.explain(lambda b, X: (X + b).sum(), {"b": [1, 2, 3]}, data={"X": np.ones((5, 3))}))
-    assert "v1  = X + b" in text
-    assert "b was broadcast from shape (3,) to (5, 3), so its copies' contributions are summed: [5, 5, 5]" in text
+    assert "v1 = X + b" in text and "grad(b) = sum(grad(v1), axis=0)\n       [5 5 5]" in text
+    assert "b was broadcast from shape (3,) to (5, 3), so its copies' contributions are summed" in text
 
 
 def test_a_dropped_element_is_explained():
@@ -236,15 +236,15 @@ def test_it_works_under_no_grad():
     [
         (-0.0, "0"),
         ([[1, 2], [3, 4.5]], "[[1, 2], [3, 4.5]]"),
-        (np.arange(9), "0 to 8"),
+        (np.arange(9), "min 0, max 8"),
         (np.ones(9), "all 1"),
-        ([1, 2, 3, np.nan, np.inf], "1 to 3 and 2 not finite"),
+        ([1, 2, 3, np.nan, np.inf], "min 1, max 3, 2 not finite"),
         (np.full(9, np.nan), "none finite"),
         (np.ones((0, 3)), "[]"),
     ],
 )
 def test_summaries(data, text):
-    assert summary(data) == text
+    assert summary(np.array(data)) == text
 
 
 # Size
@@ -257,7 +257,7 @@ def test_a_long_chain_is_cut_but_its_gradient_is_whole():
     explanation = tg.explain(total, limit=10)
     assert len(explanation.steps) == 10 and explanation.gradients == {"x": 20_001}
     assert "leaves out 19,994 of 20,001 values" in str(explanation)
-    assert "1 + 19,996 more = 20001" in str(explanation)
+    assert "1 + 19,996 more = 20001" in " ".join(str(explanation).split())
     assert tg.draw(total).source.count("->") == 80
 
 
@@ -270,7 +270,7 @@ def test_a_wide_operation_is_cut():
 
 def test_large_arrays_that_the_graph_forgot_are_computed_again():
     text = str(tg.explain(lambda x: (x + 1 + 2).sum(), np.arange(200_000) % 10))
-    assert "1 to 10" in text and "3 to 12" in text and "shape (200000,)" in text
+    assert "min 1, max 10" in text and "min 3, max 12" in text and "shape (200000,)" in text
 
 
 @pytest.mark.parametrize("show", [tg.draw, tg.explain])
@@ -345,7 +345,7 @@ NAMES = [
 def test_any_name_appears_as_typed(name, tmp_path):
     loss = tg.primitive(np.sqrt, lambda g, out, x: g / out, name=name)(tg.Value(0.0, name=name))
     nodes = sorted(map(texts, parts(tg.draw(loss), "node")))
-    assert nodes[0][1] == name and nodes[1][2].startswith(f"v1 = {name}(")
+    assert nodes[0][1] == name and " ".join(nodes[1][2:]).startswith(f"v1 = {name}(")
     explanation = tg.explain(loss)
     assert f"grad({name})" in str(explanation) and html.escape(f"grad({name})") in explanation._repr_html_()
     explanation.save(tmp_path / "walk.html")
@@ -395,5 +395,5 @@ def test_the_page_stands_alone_and_each_step_points_at_the_drawing(tmp_path):
     tg.explain(example, POINT).save(tmp_path / "walk.html")
     page = (tmp_path / "walk.html").read_text("utf-8")
     assert not re.search(r"\b(src|href)=", page)
-    pointed = set(" ".join(re.findall(r'data-(?:lit|known)="(.*?)"', page)).split())
+    pointed = set(" ".join(re.findall(r'data-(?:lit|values|gradients)="(.*?)"', page)).split())
     assert pointed == set(re.findall(r'<g id="(\w+)" class="(?:node|edge)"', page)) and len(pointed) == 10

@@ -1,52 +1,99 @@
 """Finding the operation that made a gradient infinite or NaN, and saying so."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .accumulation import Patch, gradients
 from .careful import CarefulPull, Mask, all_finite
-from .core import Array, History, Node, history
+from .core import INPUT, Array, History, Node, history, pull
 from .errors import site
 from .fixed import fixed_elements
 from .memory import replay
 
 SHOWN_INPUTS = 4
+_RESCALE = "Scale the inputs or the loss down, or work with logarithms."
 
 
 def _finite(data: Array) -> bool:
     return data is None or bool(all_finite(data.values if type(data) is Patch else data))
 
 
+class Fault(NamedTuple):
+    """Where a gradient stopped being finite: in the `contribution` of a rule of `node`, or else in its own total."""
+
+    node: Node
+    contribution: Array = None
+    g: Array = None
+    position: int = 0
+
+
 @np.errstate(all="ignore")
 def blame(nodes: History, seed: Array, live: Mask, victim: Node) -> tuple[Node, str]:
     """The first operation at fault for the gradient at `victim` (or for a NaN output), and a message about it."""
     output = nodes[0]
-    careful = CarefulPull(output, live, fixed_elements(nodes))
-    among = set(nodes)
-    culprits: dict[Node, tuple[Node, Array]] = {}
-
-    def watched(node: Node, position: int, g: Array) -> Array:
-        if node.parents[position] not in among:
-            return None
-        contribution = careful(node, position, g)
-        if not _finite(contribution):
-            inherited = None if _finite(g) else culprits.get(node)
-            culprits.setdefault(node.parents[position], inherited or (node, contribution))
-        return contribution
-
-    for _ in gradients(nodes, seed, watched):
-        pass
-    node, evidence = culprits.get(victim, (output, None))
+    fault = _faults(nodes, seed, live).get(victim)
+    node, evidence = (fault.node, fault.contribution) if fault else (output, None)
+    if fault and evidence is None:
+        return node, _about_the_total(node, output)
 
     # A rule that was fed an infinity is not the first at fault: follow that back through the forward pass.
     known = replay(history(output))
     while sources := [parent for parent in _computed_parents(node) if not _finite(known[parent][1])]:
         node, evidence = sources[0], None
     args, out = known[node]
-    verb = "has no finite slope at" if evidence is not None and _finite(out) else f"gave {_sample(out, out)} for"
     inputs = ", ".join(_sample(arg, out if evidence is None else evidence) for arg in args[:SHOWN_INPUTS])
-    within = f" in `tg.{node.call.name}`" if node.call else ""
     hint = f" {node.op.traits.hint}" if node.op.traits.hint and not node.call else ""
-    return node, f"`{node.op.name}`{within} {verb} the input {inputs}, at {site(node)}.{hint}"
+    if fault is None or evidence is None or not _finite(out):
+        return node, f"{_title(node)} gave {_sample(out, out)} for the input {inputs}, at {site(node)}.{hint}"
+    if not _has_finite_slope(fault):
+        return node, f"{_title(node)} has no finite slope at the input {inputs}, at {site(node)}.{hint}"
+    return node, (
+        f"it overflowed in {_title(node)}, at {site(node)}. The slope at the input {inputs} is finite, but its "
+        f"product with the gradient that arrived, of size {np.max(np.abs(fault.g)):.6g}, is too large. {_RESCALE}"
+    )
+
+
+def _faults(nodes: History, seed: Array, live: Mask) -> dict[Node, Fault]:
+    """For each node whose gradient is not finite, where that began."""
+    careful = CarefulPull(nodes[0], live, fixed_elements(nodes))
+    among = set(nodes)
+    faults: dict[Node, Fault] = {}
+
+    def watched(node: Node, position: int, g: Array) -> Array:
+        if node.parents[position] not in among:
+            return None
+        contribution = careful(node, position, g)
+        if not _finite(contribution):
+            fault = Fault(node, contribution, g, position) if _finite(g) else faults[node]
+            faults.setdefault(node.parents[position], fault)
+        return contribution
+
+    for node, g in gradients(nodes, seed, watched):
+        if not _finite(g):
+            faults.setdefault(node, Fault(node))
+    return faults
+
+
+def _has_finite_slope(fault: Fault) -> bool:
+    """Whether the rule gives a finite result for the same gradient, scaled down so far that no product overflows."""
+    size = np.max(np.abs(fault.g))
+    shrunk = fault.g / size / np.size(fault.g) if size else fault.g
+    result = pull(fault.node, fault.position, shrunk)
+    if type(result) is not Patch:  # an element that was dropped may have any slope
+        result = np.where(np.isfinite(fault.contribution), 0, result)
+    return _finite(result)
+
+
+def _about_the_total(node: Node, output: Node) -> str:
+    if node is output:
+        return "the seed that the backward pass started from is not finite."
+    holder = "an input" if node.op is INPUT else f"the result of {_title(node)}, at {site(node)}"
+    return f"it overflowed in the sum of the contributions to {holder}, though each of them is finite. {_RESCALE}"
+
+
+def _title(node: Node) -> str:
+    return f"`{node.op.name}` in `tg.{node.call.name}`" if node.call else f"`{node.op.name}`"
 
 
 def _computed_parents(node: Node) -> list[Node]:

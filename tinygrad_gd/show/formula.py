@@ -12,7 +12,7 @@ from ..engine.core import Array, Node, Op, pull
 from ..engine.memory import revised
 from ..engine.mode import using
 from ..engine.safety import make_leaf
-from ..engine.traits import Template, Use, written
+from ..engine.traits import Pattern, Template, Use, written
 from ..engine.value import data_of, on_purpose, wrap
 from ..ops.indexing import index_text
 from .text import MAX_LISTED, printable, summary
@@ -22,19 +22,34 @@ Term = ast.expr
 
 MAX_OPERATIONS = 20
 MAX_OPERANDS = 6
+SUPERSCRIPTS = {"2": "²", "3": "³"}
+TRIGONOMETRIC = re.compile(r"(sin|cos|tan)h?\(")
+"""By custom, the power of such a function is written on its name."""
 
 
 def symbol(name: str) -> Term:
     """A name that could be misread as a formula gets brackets."""
-    return ast.Name(f"({name})" if re.search(r"^[\d.]|[-+*/@ ]", name) else name)
+    return ast.Name(bracketed(name))
+
+
+def bracketed(name: str) -> str:
+    return f"({name})" if re.search(r"^[\d.]|[-+*/@^%<>=×· ]", name) else name
+
+
+def tangent_of(name: str) -> Term:
+    return ast.Name(f"{bracketed(name)}'")
+
+
+def gradient_of(name: str) -> Term:
+    return ast.Name(f"grad({name})")
 
 
 def literal(data: Array) -> Term:
-    text = summary(data) if np.size(data) <= MAX_LISTED else f"[{summary(data)}]"
-    return _filled("-{0}", ast.Name(text[1:])) if text[0] == "-" else ast.Name(text)
+    text = summary(data) if np.size(data) <= MAX_LISTED else f"<{'×'.join(map(str, data.shape))} array>"
+    return filled("-{0}", ast.Name(text[1:])) if text[0] == "-" else ast.Name(text)
 
 
-def _filled(template: Template, *terms: Term, params: Any = None) -> Any:
+def filled(template: Template, *terms: Term, params: Any = None) -> Any:
     """`template` with the terms for its operands, or None if it has nothing to say."""
     given = {f"_{place}": term for place, term in enumerate(terms)}
     text = written(template, Use(list(given), params))
@@ -54,7 +69,7 @@ def applied(op: Op, terms: list[Term], params: dict[str, Any]) -> Term:
     if len(terms) > MAX_OPERANDS:
         terms = [*terms[:3], ast.Name(f"… {len(terms) - 3:,} more")]
     options = [ast.keyword(key, _setting(key, value)) for key, value in params.items() if value is not None]
-    return _filled(op.traits.notation, *terms, params=params) or ast.Call(ast.Name(printable(op.name)), terms, options)
+    return filled(op.traits.notation, *terms, params=params) or ast.Call(ast.Name(printable(op.name)), terms, options)
 
 
 def _setting(key: str, value: Any) -> Term:
@@ -71,16 +86,16 @@ def _negated(term: Term) -> Term:
     return ast.UnaryOp(ast.USub(), term)
 
 
-def _tidied(term: Term, out: Array) -> Term:
-    """`term`, which gives `out`, without the factors of 1 and the terms of 0."""
-    if isinstance(term, ast.UnaryOp):
+def _tidied(term: Term, out: Array = None) -> Term:
+    """The last operation of `term`, which gives `out` if that is known, without the factors of 1 and the terms of 0."""
+    if isinstance(term, ast.UnaryOp) and isinstance(term.op, ast.USub):
         return _negated(term.operand)
     if not isinstance(term, ast.BinOp):
         return term
     left, right = ast.unparse(term.left), ast.unparse(term.right)
     are_numbers = all(re.fullmatch(r"-?[\d.]+", text) for text in (left, right))
     match term.op, term.left:
-        case ast.Add() | ast.Sub() | ast.Mult(), _ if are_numbers:
+        case ast.Add() | ast.Sub() | ast.Mult(), _ if are_numbers and out is not None:
             return literal(out)
         case ast.Mult() | ast.Div() | ast.Pow(), _ if right == "1":
             return term.left
@@ -89,24 +104,32 @@ def _tidied(term: Term, out: Array) -> Term:
         case ast.Mult(), _ if left in ("1", "-1"):
             return term.right if left == "1" else _negated(term.right)
         case ast.Mult(), _ if left == right:
-            return _filled("{0} ** 2", term.left)  # type: ignore[no-any-return]
+            return filled("{0} ** 2", term.left)  # type: ignore[no-any-return]
         case ast.Mult(), ast.UnaryOp(ast.USub(), inner) if ast.unparse(inner) == right:
-            return _filled("-{0} ** 2", term.right)  # type: ignore[no-any-return]
+            return filled("-{0} ** 2", term.right)  # type: ignore[no-any-return]
         case ast.Div(), ast.BinOp(top, ast.Div(), bottom) if ast.unparse(bottom) == right:
-            return _filled("{0} / {1} ** 2", top, term.right)  # type: ignore[no-any-return]
+            return filled("{0} / {1} ** 2", top, term.right)  # type: ignore[no-any-return]
     return term
 
 
 def _simplified(op: Op, terms: list[Term], args: tuple[Array, ...], params: dict[str, Any], out: Array) -> Term:
     """`applied`, tidied, and without the guards for special points that we are not at."""
     if op.traits.locally and (notation := op.traits.locally(out, *args)):
-        return _filled(notation, *terms)  # type: ignore[no-any-return]
+        return filled(notation, *terms)  # type: ignore[no-any-return]
     if op.traits.view and ast.unparse(terms[0]) == "1":  # any part or arrangement of ones
         return terms[0]
+    if op.traits.pattern is Pattern.RESHAPE and (index := _new_axes(args[0].shape, out.shape)):
+        return filled(f"{{0}}[{index}]", terms[0])  # type: ignore[no-any-return]
     term = applied(op, terms, params)
     if isinstance(term, ast.BinOp) and isinstance(term.op, ast.Add | ast.BitOr) and _is_all_false(args[1]):
         return terms[0]
     return _tidied(term, out)
+
+
+def _new_axes(old: tuple[int, ...], new: tuple[int, ...]) -> str:
+    """The index, such as `:, None`, that gives the shape `new` to an array of the shape `old`, if there is one."""
+    only_adds_axes = old and old != new and old == tuple(length for length in new if length != 1)
+    return ", ".join("None" if length == 1 else ":" for length in new) if only_adds_axes else ""
 
 
 def _is_all_false(data: Array) -> bool:
@@ -151,19 +174,77 @@ class _Scribe:
         """Nothing is replayed."""
 
 
-def rule_formula(node: Node, position: int, operands: list[Term], g: Array, upstream: Term) -> str:
+def rule_formula(node: Node, position: int, operands: list[Term], g: Array, upstream: Term) -> Term:
     """What the rule for one input of `node` computes, in terms of its `operands` and of the gradient `upstream`."""
+    if node.op.traits.slope:
+        return times(upstream, filled(node.op.traits.slope, *operands))
     scribe, whole = _Scribe(), applied(node.op, operands, node.params)
     args = list(node.args)
     for place, term in enumerate(operands[:MAX_OPERANDS]):
-        if type(args[place]) not in (int, float):
+        if isinstance(args[place], np.ndarray | np.generic):
             args[place] = scribe.value(args[place], term)
     try:
         with using(tracking=True, tape=scribe):
             result = pull(revised(node, args, scribe.value(node.out, whole)), position, scribe.value(g, upstream))
     except Exception:  # the rule has worked on plain arrays already, but nothing obliges it to work on Values
-        return f"the rule of {printable(node.op.name)}"
+        return in_words(node.op.name)
     if type(result) is Patch:
         index = index_text(node.params["index"], [ast.unparse(term) for term in operands[1:]])
-        return f"{ast.unparse(scribe.term(result.values))} at [{index}], else 0"
-    return "0" if result is None else ast.unparse(scribe.term(result))
+        return ast.Name(f"{ast.unparse(scribe.term(result.values))} at [{index}], else 0")
+    return ast.Name("0") if result is None else scribe.term(result)
+
+
+def in_words(name: str) -> Term:
+    """Stands for a rule that has no formula short enough to read."""
+    return ast.Name(f"the rule of {printable(name)}")
+
+
+def times(left: Term, right: Term) -> Term:
+    return tidied(ast.BinOp(left, ast.Mult(), right))
+
+
+def plus(left: Term, right: Term) -> Term:
+    negated = _negated(right)
+    if ast.unparse(right).startswith("-") and not ast.unparse(negated).startswith("-"):
+        return ast.BinOp(left, ast.Sub(), negated)
+    return ast.BinOp(left, ast.Add(), right)
+
+
+def tidied(term: Term) -> Term:
+    """A whole formula without its factors of 1 and its terms of 0."""
+
+    class Tidy(ast.NodeTransformer):
+        def generic_visit(self, node: Any) -> Term:
+            return _tidied(super().generic_visit(node))  # type: ignore[arg-type]
+
+    return Tidy().visit(deepcopy(term))  # type: ignore[no-any-return]
+
+
+def summed(term: Term, shape: tuple[int, ...], into: tuple[int, ...]) -> Term:
+    """`term`, which has `shape`, with the broadcasting from the shape `into` undone."""
+    if shape == into:
+        return term
+    added = len(shape) - len(into)
+    axes = tuple(axis for axis, length in enumerate(shape) if axis < added or length != into[axis - added])
+    options = [ast.keyword("axis", _setting("axis", axes))] if into else []
+    if into and not added:
+        options.append(ast.keyword("keepdims", ast.Name("True")))
+    return ast.Call(ast.Name("sum"), [term], options)
+
+
+def typeset(term: Term) -> str:
+    """`term` as a textbook prints it: `x²` for `x ** 2`, and `tanh²(x)` for `tanh(x) ** 2`."""
+
+    class Raise(ast.NodeTransformer):
+        def visit_BinOp(self, node: ast.BinOp) -> Term:
+            is_simple = isinstance(node.left, ast.Name | ast.Call | ast.Subscript)
+            self.generic_visit(node)
+            raised = isinstance(node.op, ast.Pow) and SUPERSCRIPTS.get(ast.unparse(node.right))
+            if not raised:
+                return node
+            base = ast.unparse(node.left)
+            if isinstance(node.left, ast.Call) and TRIGONOMETRIC.match(base):
+                return ast.Name(base.replace("(", f"{raised}(", 1))
+            return ast.Name(f"{base}{raised}" if is_simple else f"({base}){raised}")
+
+    return ast.unparse(Raise().visit(deepcopy(term)))

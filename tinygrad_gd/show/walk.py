@@ -1,8 +1,7 @@
 """Watching the engine's backward pass, and noting what happens in the part of the graph near the output."""
 
 import ast
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -12,19 +11,19 @@ import numpy as np
 from ..engine.accumulation import Patch, finished, gradients, spread, unbroadcast, whole
 from ..engine.blame import blame
 from ..engine.careful import CarefulPull, all_finite
-from ..engine.core import INPUT, Array, Node, history, pull
-from ..engine.errors import GradientError
+from ..engine.core import Array, Node, history, pull
 from ..engine.fixed import fixed_elements
-from ..engine.labelled import label_like
 from ..engine.memory import Forgotten, replay, revised
-from ..engine.mode import using
-from ..engine.value import Value, as_value, constant, data_of, detached, node_of
-from ..tree import call_with, leaves, unflatten
-from .formula import applied, literal, rule_formula, symbol
-from .text import parameter_names, printable
+from ..engine.traits import SMALL
+from .folding import Expand, Fold, folds, recognised
+from .formula import Term, applied, gradient_of, literal, rule_formula, summed, symbol
+from .subject import Subject, is_input
+from .text import printable
 
 LIMIT = 80
 """How many operands, which are the arrows of a drawing, are shown by default."""
+
+ONE = ast.Name("1")
 
 
 class Step(NamedTuple):
@@ -43,6 +42,20 @@ class Step(NamedTuple):
     contribution: Array
 
 
+class Arrow(NamedTuple):
+    """A `step` as it is shown: with the formula of its `slope`, if it has one, and of its whole `contribution`."""
+
+    id: str
+    step: Step
+    slope: Term | None
+    contribution: Term
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it is one number times another."""
+        return self.slope is not None and not np.ndim(self.step.product)
+
+
 @dataclass(eq=False)
 class Box:
     """A value that is shown. A constant has no `node`, and a plain number no `name` either."""
@@ -51,129 +64,165 @@ class Box:
     node: Node | None
     value: Array
     name: str = ""
-    formula: str = ""
+    role: str = ""
+    """For a value that no operation made: input, parameter, data or constant."""
+    about: str = ""
+    """For a constant within a named function, what it is."""
+    fold: Fold | None = None
+    formula: Term | None = None
     gradient: Array = None
+    arity: int = 0
     operands: "list[Box]" = field(default_factory=list)
-    steps: dict[int, Step] = field(default_factory=dict)
+    arrows: dict[int, Arrow] = field(default_factory=dict)
     """By the position of the operand."""
+    arrived: list[Arrow] = field(default_factory=list)
+    """Those of its `uses` that are shown."""
+    uses: int = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return getattr(self.value, "shape", ())
 
     @property
     def is_input(self) -> bool:
-        return self.node is not None and _is_input(self.node)
+        return self.node is not None and is_input(self.node)
 
     @property
     def is_cut(self) -> bool:
         """Some of its operands are left out."""
-        return self.node is not None and not self.is_input and len(self.operands) < len(self.node.args)
+        return len(self.operands) < self.arity
 
-
-def _is_input(node: Node) -> bool:
-    return node.op is INPUT and not any(node.parents)
-
-
-def _input(leaf: Any, name: str) -> Value:
-    return label_like(Value(detached(as_value(leaf)), name), leaf)
-
-
-def _key_of_constant(arg: Array) -> object:
-    """An array that is used twice is shown once. A plain number is shown at each use."""
-    return id(arg) if isinstance(arg, np.ndarray | np.generic) else object()
-
-
-def _evaluated(subject: Any, x: Any, data: dict[str, Any] | None) -> tuple[Node, dict[int, str]]:
-    """The output's node, and the names of the constants in `data` by the ids of their arrays."""
-    if not isinstance(data, Mapping | None):
-        raise TypeError(f"data must be a dict of arrays by name, as in `data={{'X': X}}`, not a {type(data).__name__}")
-    constants = {name: constant(entry) for name, entry in (data or {}).items()}
-    if callable(subject) and x is not None:
-        names = parameter_names(x, subject)
-        inputs = list(map(_input, leaves(x), names))
-        with using(tracking=True):
-            subject = call_with(subject, unflatten(x, inputs), **constants)
-        if subject is None:
-            raise TypeError("the function returned None: is a `return` missing?")
-    elif not isinstance(subject, Value) or x is not None or constants:
-        raise TypeError("pass a Value alone, as in `tg.draw(loss)`, or a function and a point, as in `tg.draw(f, 2.0)`")
-    node = node_of(as_value(subject))
-    if node is None:
-        raise GradientError("there is no graph to show: the result is a constant, or was computed under `no_grad`")
-    return node, {id(data_of(value)): name for name, value in constants.items()}
+    @property
+    def terms(self) -> list[Term]:
+        """Its operands, as they stand in formulas."""
+        terms = [symbol(operand.name) if operand.name else literal(operand.value) for operand in self.operands]
+        return terms + [ast.Name("…")] * (self.arity - len(terms))
 
 
 class Walk:
     """One backward pass, which leaves every `.grad` alone. `boxes` are in the order of the forward pass."""
 
-    def __init__(self, subject: Any, x: Any, data: dict[str, Any] | None, limit: int) -> None:
+    def __init__(self, subject: Subject, limit: int, expand: Expand) -> None:
         if not isinstance(limit, int) or limit < 1:
             raise ValueError(f"limit is the number of operands to show, at least 1, but got {limit!r}")
-        root, constant_names = _evaluated(subject, x, data)
-        nodes = history(root)
-        self.uses: Counter[Box] = Counter()
+        self.subject, root = subject, subject.root
+        self.nodes = history(root)
+        self.folds = folds(self.nodes, expand)
+        self.arrays = replay(node for node in self.nodes if node.shape or node is root)  # only they are forgotten
         self.culprit: Box | None = None
         self.notes = ["The output is an array, so the gradients are those of its sum."] if root.shape else []
-        self._choose(nodes, limit)
-        self._name(constant_names)
+        self._choose(limit)
+        self._name()
+        self._tell_data_from_parameters()
+        self._say_what_inner_constants_are()
         with np.errstate(all="ignore"):
-            self._watch(nodes)
+            self._watch()
 
-    def _choose(self, nodes: list[Node], limit: int) -> None:
+    def in_full(self, node: Node) -> Node:
+        """A twin of `node` with the numbers that the graph forgot."""
+        out = self.arrays[node][1] if type(node.out) is Forgotten else node.out
+        return revised(node, map(self._remembered, node.args, node.parents), out)
+
+    def _remembered(self, arg: Array, parent: Node | None) -> Array:
+        return self.arrays[parent][1] if parent and type(arg) is Forgotten else arg
+
+    def _key_of_constant(self, arg: Array) -> object:
+        """An array that is used twice is shown once. A plain number is shown at each use."""
+        if name := self.subject.name_of(arg):
+            return name
+        if isinstance(arg, np.ndarray) and arg.size <= SMALL:  # of which each use has its own copy
+            return arg.shape, arg.dtype, arg.tobytes()
+        return object() if type(arg) in (int, float) else id(arg)
+
+    def _choose(self, limit: int) -> None:
         """Spread out from the output until `limit` operands are taken."""
-        root = nodes[0]
-        arrays = replay(node for node in nodes if node.shape or node is root)  # only arrays are ever forgotten
-        self.output = Box("n0", root, arrays[root][1])
+        root = self.nodes[0]
+        self.output = Box("n0", root, self.arrays[root][1])
         found: dict[Any, Box] = {root: self.output}
         queue = [self.output]
-        self.twins: dict[Node, Node] = {}  # the nodes that are shown, with all their numbers
         for box in queue:
-            if (node := box.node) is None or box.is_input:
+            if box.node is None or box.is_input:
                 continue
-            pairs = zip(node.args, node.parents, strict=True)
-            args = [arrays[parent][1] if type(arg) is Forgotten else arg for arg, parent in pairs]
-            self.twins[node] = revised(node, args, box.value)
-            for arg, parent in zip(args[:limit], node.parents, strict=False):
-                # An input may have been updated since, so its value is read where it was used.
-                key = parent or _key_of_constant(arg)
+            box.fold = self.folds.get(box.node)
+            # An input may have been updated since, so its value is read where it was used.
+            operands = box.fold.operands() if box.fold else list(zip(box.node.args, box.node.parents, strict=True))
+            box.arity = len(operands)
+            for arg, parent in operands[:limit]:
+                key = parent or self._key_of_constant(arg)
                 if key not in found:
-                    found[key] = Box(f"n{len(found)}", parent, arg)
+                    found[key] = Box(f"n{len(found)}", parent, self._remembered(arg, parent))
                     queue.append(found[key])
                 box.operands.append(found[key])
             limit -= len(box.operands)
         self.shown = {box.node: box for box in queue if box.node}
-        self.boxes = sorted(queue, key=lambda box: box.node.number if box.node else -1, reverse=True)[::-1]
+        self.boxes = _in_order(queue)
         if any(box.is_cut for box in queue):
+            values = len(set(map(self._standing_for, self.nodes)))
             self.notes.append(
                 f"Only the {sum(len(box.operands) for box in queue):,} operands nearest the output are shown, which "
-                f"leaves out {len(nodes) - len(self.shown):,} of {len(nodes):,} values. Raise limit= to see more."
+                f"leaves out {values - len(self.shown):,} of {values:,} values. Raise limit= to see more."
             )
 
-    def _name(self, constant_names: dict[int, str]) -> None:
+    def _standing_for(self, node: Node) -> Node:
+        """The result of the fold that `node` is in, or else `node` itself."""
+        return self.folds[node].nodes[0] if node in self.folds else node
+
+    def _name(self) -> None:
         """Give each box a name of its own, and each operation its formula."""
         taken: Counter[str] = Counter()
         for box in self.boxes:
-            given = box.node.name if box.node else constant_names.get(id(box.value))
+            given = box.node.name if box.node else self.subject.name_of(box.value)
             if given is not None and (name := printable(given)):
                 taken[name] += 1
                 box.name = name if taken[name] == 1 else f"{name}#{taken[name]}"
         numbers = {letter: count(1) for letter in "xvc"}
         for box in self.boxes:
             letter = "x" if box.is_input else "v" if box.node else "c"
-            while not box.name and (box.node or np.ndim(box.value)):
+            while not box.name and (box.node or box.shape):
                 name = f"{letter}{next(numbers[letter])}"
                 box.name = "" if name in taken else name
-            if box.node and not box.is_input:
-                box.formula = ast.unparse(applied(box.node.op, _terms(box), box.node.params))
+            if box.fold:
+                box.formula = box.fold.applied(box.terms)
+            elif box.node and not box.is_input:
+                box.formula = applied(box.node.op, box.terms, box.node.params)
 
-    def _watch(self, nodes: list[Node]) -> None:
-        root = nodes[0]
+    def _tell_data_from_parameters(self) -> None:
+        """Data has a name, or is an array that the user brought in. Beside data, an input is called a parameter."""
+        brought = {operand for box in self.boxes if not _is_opened(box) for operand in box.operands}
+        for box in self.boxes:
+            if box.node is None:
+                has_numbers = box.shape and box.value.dtype != bool  # a mask is mostly a comparison of ours
+                is_data = self.subject.name_of(box.value) or (has_numbers and box in brought)
+                box.role = "data" if is_data else "constant"
+        has_data = any(box.role == "data" for box in self.boxes)
+        for box in self.boxes:
+            if box.is_input:
+                box.role = "parameter" if has_data else "input"
+
+    def _say_what_inner_constants_are(self) -> None:
+        """The user did not write them, and a graph does not record how a constant was made. Its numbers tell."""
+        for node, box in self.shown.items():
+            unknown = [each for each in box.operands if _is_opened(box) and each.role == "constant" and each.shape]
+            for constant in unknown:
+                tracked = [(each.name, each.value) for each in box.operands if each.node]
+                constant.about = constant.about or recognised(constant.value, node.call, tracked, self.subject)
+
+    def _watch(self) -> None:
+        nodes, root = self.nodes, self.nodes[0]
         seed = np.ones(root.shape, root.out.dtype)[()]
         careful, victim = CarefulPull(root, None, fixed_elements(nodes)), None
+        through_folds: dict[tuple[Node, Node], Array] = defaultdict(int)
 
         def watched(node: Node, position: int, g: Array) -> Array:
-            product = careful(node, position, g)
-            if parent := self.shown.get(node.parents[position]):
-                self.uses[parent] += 1
+            product, parent = careful(node, position, g), node.parents[position]
+            if node in self.folds:
+                if parent in self.shown and self.folds.get(parent) is not self.folds[node]:
+                    share = unbroadcast(_all_elements(product, node, parent.shape), node, parent.shape)
+                    through_folds[self._standing_for(node), parent] += share
+            elif parent in self.shown:
+                self.shown[parent].uses += 1
                 if (box := self.shown.get(node)) and position < len(box.operands):
-                    box.steps[position] = _step(box, self.twins[node], position, product)
+                    self._note_step(box, self.in_full(node), position, product)
             return product
 
         for node, box in self.shown.items():
@@ -181,36 +230,85 @@ class Walk:
         for node, g in gradients(nodes, seed, watched):
             if node in self.shown:
                 self.shown[node].gradient = finished(g, node)
-            if _is_input(node) and not all_finite(g):
+            if is_input(node) and not all_finite(g):
                 victim = node
+        for (result, parent), contribution in through_folds.items():
+            self._note_folded_step(result, parent, contribution)
+        for box in reversed(self.boxes):
+            box.arrows = dict(sorted(box.arrows.items()))
+            for position, arrow in box.arrows.items():
+                box.operands[position].arrived.append(arrow)
         if victim or (not root.shape and np.isnan(self.output.value)):
             culprit, message = blame(nodes, seed, None, victim or root)
-            self.culprit = self.shown.get(culprit)
+            self.culprit = self.shown.get(self._standing_for(culprit))
             self.notes.append(f"{'A gradient is not finite' if victim else 'The output is NaN'}: {message}")
 
+    def _upstream(self, box: Box) -> Term:
+        """The gradient at `box`, as it stands in a rule. That of a loss is 1, which a textbook leaves out."""
+        return ONE if box is self.output and not box.shape else gradient_of(box.name)
 
-def _terms(box: Box) -> list[ast.expr]:
-    terms = [symbol(operand.name) if operand.name else literal(operand.value) for operand in box.operands]
-    return terms + [ast.Name("…")] * (len(box.node.args) - len(terms))  # type: ignore[union-attr]
+    def _note_step(self, box: Box, node: Node, position: int, product: Array) -> None:
+        """What the pass has just done, in full."""
+        shape = box.operands[position].shape
+        product = _all_elements(product, node, shape)
+        slope = local_slope(node, position, box.gradient, product)
+        rule = rule_formula(node, position, box.terms, box.gradient, self._upstream(box))
+        one = node.out.dtype.type(1)
+        formulas = None if slope is None else rule_formula(node, position, box.terms, one, ONE), rule
+        _add_arrow(box, position, formulas, slope, product, unbroadcast(product, node, shape))
+
+    def _note_folded_step(self, result: Node, parent: Node, contribution: Array) -> None:
+        """What the pass did between the `result` of a named function and its argument, the `parent`."""
+        box, operand, fold = self.shown.get(result), self.shown[parent], self.folds[result]
+        operand.uses += 1
+        if box is None or operand not in box.operands:
+            return
+        slope, out = fold.slope(parent), symbol(box.name)
+        rule = fold.rule(parent, box.terms, self._upstream(box), out)
+        formulas = None if slope is None else fold.rule(parent, box.terms, ONE, out), rule
+        _add_arrow(box, box.operands.index(operand), formulas, slope, contribution, contribution)
 
 
-def _step(box: Box, node: Node, position: int, product: Array) -> Step:
-    """What the pass has just done, in full."""
-    operand = box.operands[position]
-    shape = np.shape(operand.value)
+def _in_order(boxes: list[Box]) -> list[Box]:
+    """The user's constants, then each value as it was made, after the constants that a named function made for it."""
+    tracked = {box.node.number: box for box in boxes if box.node}
+    made = [tracked[number] for number in sorted(tracked)]
+    order = [each for box in made if not _is_opened(box) for each in box.operands if not each.node]
+    for box in made:
+        order += [*box.operands, box]
+    return list(dict.fromkeys(order))
 
-    def in_full(result: Array) -> Array:
-        """A rule's result with all its elements."""
-        if type(result) is Patch:
-            return whole(result, shape)
-        result = np.asarray(0.0 if result is None else result)[()]
-        return spread(result, node.shape if node.op.traits.elementwise else result.shape or shape)
 
-    product, slope, one = in_full(product), None, node.out.dtype.type(1)
-    if node.op.traits.elementwise or not node.shape:
-        slope = in_full(pull(node, position, one))  # a rule is linear in the gradient, so 1 draws out the slope
-        if node.op.traits.custom and not np.allclose(box.gradient * slope, product, atol=0, equal_nan=True):
-            slope = None  # a user's rule need not be: it may clip the gradient, say
-    g, upstream = (box.gradient, ast.Name(f"grad({box.name})")) if slope is None else (one, literal(one))
-    formula = rule_formula(node, position, _terms(box), g, upstream)
-    return Step(box.name, operand.name, box.gradient, formula, slope, product, unbroadcast(product, node, shape))
+def _is_opened(box: Box) -> bool:
+    """Whether it is one of the operations within a named function."""
+    return box.node is not None and box.node.call is not None and not box.fold
+
+
+def _add_arrow(
+    box: Box, position: int, formulas: tuple[Term | None, Term], slope: Array, product: Array, contribution: Array
+) -> None:
+    operand, (slope_formula, rule) = box.operands[position], formulas
+    step = Step(box.name, operand.name, box.gradient, ast.unparse(slope_formula or rule), slope, product, contribution)
+    whole_rule = summed(rule, product.shape, operand.shape)
+    box.arrows[position] = Arrow(f"{box.id}p{position}", step, slope_formula, whole_rule)
+
+
+def _all_elements(result: Array, node: Node, shape: tuple[int, ...]) -> Array:
+    """What a rule of `node` gave for an input of `shape`, as a whole array."""
+    if type(result) is Patch:
+        return whole(result, shape)
+    result = np.asarray(0.0 if result is None else result)[()]
+    return spread(result, node.shape if node.op.traits.elementwise else result.shape or shape)
+
+
+def local_slope(node: Node, position: int, g: Array, product: Array) -> Array:
+    """The factor that turned `g` into `product`, or None if the operation mixes elements, and so has none."""
+    if node.shape and not node.op.traits.elementwise:
+        return None
+    one = node.out.dtype.type(1)  # a rule is linear in the gradient, so 1 draws out the slope
+    slope = _all_elements(pull(node, position, one), node, node.parents[position].shape)
+    # A user's rule need not be linear: it may clip the gradient, say. And a complex one may conjugate it.
+    is_doubtful = node.op.traits.custom or np.iscomplexobj(g)
+    if is_doubtful and not np.allclose(g * slope, product, atol=0, equal_nan=True):
+        return None
+    return slope
