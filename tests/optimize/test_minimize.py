@@ -282,14 +282,14 @@ def test_a_loss_that_reaches_minus_infinity_has_diverged():
 
 
 def test_cheap_steps_come_first_and_the_hessian_once(monkeypatch):
-    X, y = regression(200)
+    X, y = regression(20_000)
     hessians = []
     monkeypatch.setattr(
         Backpropagation, "hessian", lambda *args, real=Backpropagation.hessian: hessians.append(1) or real(*args)
     )
     logit = tg.minimize(lambda w: tg.binary_cross_entropy(X @ w, y > 0), np.zeros(3), backend="eager")
     curve = tg.minimize(lambda w: tg.mse(np.tanh(X @ w / 5), y / 5), np.zeros(3), backend="eager")
-    assert (logit.method, curve.method, len(hessians)) == ("lbfgs", "gauss-newton", 2) and curve.iterations < 15
+    assert (logit.method, curve.method, len(hessians)) == ("lbfgs", "gauss-newton", 1) and curve.iterations < 15
 
 
 def test_a_hard_valley_is_handed_on_to_newton():

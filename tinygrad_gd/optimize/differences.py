@@ -143,7 +143,8 @@ class Differences:
         steps = np.minimum(steps, (bounds.high - bounds.low) / 5)
         for _ in range(ADJUSTMENTS):
             centre = np.clip(vector, bounds.low + 2 * steps, bounds.high - 2 * steps)
-            short, long = (_second_differences(f, bounds, centre, times * steps) for times in (1, 2))
+            at_centre = f(centre)
+            short, long = (central_differences(f, bounds, centre, at_centre, times * steps)[1] for times in (1, 2))
             if np.isfinite(short + long).all():
                 break
             steps = steps / 10  # a step left the loss's domain
@@ -155,18 +156,19 @@ class Differences:
         return ((4 * short - long) / 3,)
 
 
-def _second_differences(f: Function, bounds: Bounds, x: Array, steps: Array) -> Array:
-    """The Hessian in the elements whose `steps` are not zero."""
+def central_differences(f: Function, bounds: Bounds, x: Array, loss: float, steps: Array) -> tuple[Array, Array]:
+    """The gradient and the Hessian at `x`, where `f` is `loss`, in the elements whose `steps` are not zero."""
     steps = (x + steps) - x
-    loss, moves, places = f(x), np.diag(steps), np.flatnonzero(steps)
+    moves, places = np.diag(steps), steps.nonzero()[0].tolist()
 
-    def rise(move: Array) -> float:
-        return (f(bounds.clip(x + move)) - loss) + (f(bounds.clip(x - move)) - loss)
+    def changes(move: Array) -> tuple[float, float]:
+        return f(bounds.clip(x + move)) - loss, f(bounds.clip(x - move)) - loss
 
-    rises = np.zeros_like(moves)
+    gaps, rises = np.zeros(x.size), np.zeros(moves.shape)
     for i in places:
-        rises[i, i] = rise(moves[i])
+        ahead, behind = changes(moves[i])
+        gaps[i], rises[i, i] = ahead - behind, ahead + behind
     for i, j in combinations(places, 2):
-        rises[i, j] = rises[j, i] = (rise(moves[i] + moves[j]) - rises[i, i] - rises[j, j]) / 2
+        rises[i, j] = rises[j, i] = (sum(changes(moves[i] + moves[j])) - rises[i, i] - rises[j, j]) / 2
     lengths = np.where(steps, steps, 1)
-    return rises / lengths / lengths[:, None]
+    return gaps / (2 * lengths), rises / lengths / lengths[:, None]

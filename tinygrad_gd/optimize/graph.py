@@ -1,6 +1,7 @@
 """Reading the graph of a loss, to learn what kind of loss it is."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..engine.apply import apply
 from ..engine.core import Array, Node, history
 from ..engine.memory import Forgotten, replay
 from ..engine.traits import Pattern
-from ..engine.value import Value, node_of, wrap
+from ..engine.value import Value, data_of, node_of, wrap
 from ..ops.elementwise import choice, product, quotient
 from ..ops.linalg import solution
 from ..ops.reductions import mean
@@ -50,6 +51,45 @@ class LossGraph:
         return results[max(results, key=lambda node: node.number)]
 
 
+class Replay:
+    """The operations that made `output` from `inputs`, to be run on plain arrays.
+
+    Every branch and mask stays as it was when the graph was made, so a result has to be held to the plain call.
+    """
+
+    def __init__(self, output: Value, inputs: Sequence[Node]) -> None:
+        self.places = len(inputs)
+        self.steps: list[tuple[Any, list[Array], dict[int, int], dict[str, Any]]] = []
+        place_of = {node: place for place, node in enumerate(inputs)}
+        graph = LossGraph(output)
+        for node in reversed(history(graph.root, inputs[0].number)):
+            links = {position: place_of[parent] for position, parent in enumerate(node.parents) if parent in place_of}
+            if links:
+                place_of[node] = len(place_of)
+                constants = [None if k in links else data_of(graph.operand(node, k)) for k in range(len(node.args))]
+                self.steps.append((node.op.forward, constants, links, node.params))
+
+    def results(self, x: Sequence[Array], before: Sequence[Array] = ()) -> list[Array]:
+        """`x`, and the result of each operation: the output is the last. Those of `before` are used again."""
+        results = list(x)
+        changed = {place for place, each in enumerate(x) if not (before and _is_same_number(each, before[place]))}
+        for place, (forward, constants, links, params) in enumerate(self.steps, self.places):
+            if changed.isdisjoint(links.values()):
+                results.append(before[place])
+                continue
+            args = constants.copy()
+            for position, source in links.items():
+                args[position] = results[source]
+            results.append(forward(*args, **params))
+            if not (before and _is_same_number(results[place], before[place])):
+                changed.add(place)
+        return results
+
+
+def _is_same_number(one: Array, other: Array) -> bool:
+    return not one.shape and one == other
+
+
 def explore(top: Node, passes: Callable[[Node], bool]) -> tuple[list[Node], list[Node]]:
     """Go down from `top` through the nodes that `passes` accepts. Return those, and the ones that stopped the way."""
     inside, edge, waiting, seen = [], [], [top], {top, None}
@@ -71,7 +111,7 @@ def tracked(node: Node) -> list[int]:
 
 
 def size_of(node: Any) -> int:
-    return int(np.prod(node.shape))
+    return math.prod(node.shape)
 
 
 def is_product(node: Node) -> bool:

@@ -10,14 +10,23 @@ from ..engine.errors import GradientWarning, warn
 from .differences import Differences
 from .loop import Checkpoint, Ending, Method, Run, Watchers, iterate
 from .methods.descent import BatchDescent, Descent
+from .methods.steppers import cheapest
 from .methods.stochastic import StochasticDescent
 from .objective import quietly
 from .parameters import FEW
 from .problem import Problem
 from .record import RunRecord
 from .result import ConvergenceWarning, Result
+from .rough import goes_roughly
 from .rules import RULES, Arrays, Rate
-from .self_check import is_gradient_error, obstacle_in, other_slope, other_value
+from .self_check import (
+    has_its_slope_at_the_start,
+    is_gradient_error,
+    obstacle_in,
+    other_slope,
+    other_value,
+    other_value_at_the_end,
+)
 from .settings import SEARCHES, chosen
 from .start import check_start
 
@@ -57,10 +66,7 @@ class Job(NamedTuple):
         with quietly():
             try:
                 result = self._attempt()
-                x = problem.parameters.point(problem.parameters.read(result.x))
-                obstacle = (
-                    "" if problem.by_differences else other_value(problem, x, problem.objective.sign * result.loss)
-                )
+                obstacle = "" if problem.by_differences else self._look_alike(result)
             except (TypeError, ValueError) as error:
                 if not (problem.started and is_gradient_error(error)) or problem.by_differences:
                     raise
@@ -71,6 +77,15 @@ class Job(NamedTuple):
         if result._record.idle or not result.success:
             warn(f"{result.status}: {result.message}", ConvergenceWarning)
         return result
+
+    def _look_alike(self, result: Result) -> str:
+        """Why the run is not one of the plain function, if it is not."""
+        problem, parameters = self.problem, self.problem.parameters
+        x = parameters.point(parameters.read(result.x))
+        reason = other_value_at_the_end(problem, x, problem.objective.sign * result.loss)
+        if not (reason or result.success) and problem.plain_loss:  # its slope may have been checked at the start alone
+            return other_slope(problem)[0]
+        return reason
 
     def _attempt(self) -> Result:
         problem = self.problem
@@ -93,12 +108,10 @@ class Job(NamedTuple):
     def _checked_start(self) -> tuple[float, list[int]]:
         """The loss at the start and the unused parameters, once it is settled how the loss is to be differentiated."""
         problem = self.problem
-        loss, unused = check_start(problem)
+        loss, unused = check_start(problem, self._is_a_search())
         problem.started = True
         if not problem.by_differences:
-            reason, by_a_rule = other_value(problem, problem.parameters.start, loss), False
-            if not reason:
-                reason, by_a_rule = other_slope(problem)
+            reason, by_a_rule = self._doubt(loss)
             if by_a_rule:
                 warn(f"{reason}.", GradientWarning)
             # A rule may be meant to differ, as a straight-through one is. Only a search needs the true slope.
@@ -110,6 +123,17 @@ class Job(NamedTuple):
             cost = f"each gradient takes {2 * size:,} calls of the loss, by differences"
             warn(f"{cost}. {problem.derivatives.reason}.", GradientWarning)
         return loss, unused
+
+    def _doubt(self, loss: float) -> tuple[str, bool]:
+        """Why not to trust the traced `loss` at the start, or its slope; and whether a custom rule is at fault."""
+        problem = self.problem
+        if not problem.plain_loss and (reason := other_value(problem, problem.parameters.start, loss)):
+            return reason, False
+        # Rough steps follow the plain call, and end only where the traced slope agrees with it once more.
+        is_rough = problem.plain_loss and goes_roughly(problem, self.method or cheapest(problem))
+        if is_rough and has_its_slope_at_the_start(problem):
+            return "", False
+        return other_slope(problem)
 
     def _is_a_search(self) -> bool:
         return self.lr is None and self.batch_size is None and self.method in (None, *SEARCHES)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,21 @@ def _as_dependent(array: Array, container: Container) -> Any:
     return dependent(as_plain(array, container))
 
 
+def _read_only(column: Array) -> Array:
+    array = data_of(column)[...]
+    array.flags.writeable = False
+    return array if array.shape else array[()]
+
+
+def _caller(function: Loss, like: Any) -> Callable[[Arrays], Any]:
+    """Calls `function` with the arrays of a point, in a tree like `like`. The usual trees are built at less cost."""
+    if isinstance(like, np.ndarray | np.generic):
+        return lambda x: function(x[0])
+    if isinstance(like, Mapping) and all(isinstance(each, np.ndarray | np.generic) for each in like.values()):
+        return lambda x: function(**dict(zip(like, x, strict=False)))
+    return lambda x: call_with(function, unflatten(like, x))
+
+
 def _one_number(loss: Any) -> Value:
     if loss is None or isinstance(loss, tuple | dict):
         raise ValueError(f"the loss must return one scalar, but returned {type(loss).__name__}")
@@ -58,6 +74,17 @@ def _one_number(loss: Any) -> Value:
     if loss.size != 1:
         raise ValueError(f"the loss must be a scalar, but has shape {loss.shape}: reduce it with `.sum()` or `.mean()`")
     return np.reshape(loss, ()) if loss.shape else loss  # type: ignore[return-value]
+
+
+class Skipping:
+    """Tells pandas' sums whether to skip NaN, and notes that one asked."""
+
+    def __init__(self, objective: "Objective") -> None:
+        self.objective = objective
+
+    def __bool__(self) -> bool:
+        self.objective.meets_pandas = True
+        return self.objective.skips_nan
 
 
 class Objective:
@@ -78,6 +105,8 @@ class Objective:
         """Whether pandas' sums may skip NaN, which makes a step outside the loss's domain look like a gain."""
         self.minds_new_nan = False
         """Whether a call in which NumPy makes a NaN gives NaN. Missing cells are then still skipped, and no others."""
+        self.meets_pandas = any(containers.values()) or any(parameters.containers)
+        """Whether the loss works on pandas' objects or the like, whose plain call is slow and may hide a NaN."""
 
     def _call(self, x: Arrays, form: Form, columns: Arrays, form_of_data: Form) -> Any:
         tree = unflatten(self.parameters.layout.like, map(form, x, self.parameters.containers))
@@ -94,6 +123,18 @@ class Objective:
         loss = self._call(x, form, columns, as_plain)
         return self.sign * float(loss if isinstance(loss, float) else data_of(_one_number(loss)))
 
+    def plain_of_vector(self, columns: Arrays) -> Callable[[Array], float]:
+        """`plain` for many calls, and for a loss of bare arrays. It shares the data, and so refuses to change it."""
+        data = dict(zip(self.containers, map(_read_only, columns), strict=True))
+        function, sign, parameters = partial(self.function, **data), self.sign, self.parameters
+        call = _caller(function, parameters.layout.like)
+
+        def loss_at(vector: Array) -> float:
+            loss = call(parameters.arrays(vector.copy()))
+            return sign * float(loss if isinstance(loss, float) else data_of(_one_number(loss)))
+
+        return loss_at
+
     def untraced(self, x: Arrays, *columns: Array) -> float:
         """`plain`, but for the terms that zero weights take out."""
         loss = self.plain(x, *columns)
@@ -105,7 +146,7 @@ class Objective:
             values[k] = detached(values[k])
         # New Values around the same numbers, so that a loss that says `y -= ...` changes only its own.
         own = tuple(map(constant, columns))
-        token = SKIPS_NAN.set(self.skips_nan)
+        token = SKIPS_NAN.set(Skipping(self))  # type: ignore[arg-type]
         try:
             with zero_weights_win() if self.zero_weights_win else nullcontext():
                 loss = _one_number(self._call(tuple(values), as_traced, own, as_traced))

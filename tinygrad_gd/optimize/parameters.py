@@ -65,6 +65,8 @@ class Parameters:
         self.constrained = self.bounds.any or self.size < self.layout.size
         self.fixed_leaves = [k for k, span in enumerate(self.layout.spans) if not self.movable[span].any()]
         self.floor = np.where(self.start, np.minimum(SHRINKAGE * np.abs(self.start), 1), 1)
+        self.usual = np.minimum(self.floor / SHRINKAGE, 1)
+        """The size that its start suggests for an element, should it come near zero."""
         if self.size > FEW:  # some of many random starts are near zero by chance
             self.floor = np.maximum(self.floor, self.floor.mean())
 

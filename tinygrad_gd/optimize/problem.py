@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -19,7 +20,7 @@ from ..engine.mode import using
 from ..engine.pullback import Pullback
 from ..engine.value import Value, as_value, data_of, node_of
 from ..transforms import grad, jacobian
-from .curvature import GaussNewton, Hessian, gauss_newton
+from .curvature import Curvature, Hessian, gauss_newton
 from .data import Columns, Table, cut
 from .differences import NOISE_SPACING, Differences
 from .noise import dip, noise_at, rounding_in
@@ -27,6 +28,7 @@ from .objective import Backpropagation, Objective
 from .parts import PartFunction, Reduction, adds_up, combined, on_part, penalty
 from .rules import Arrays
 from .squares import Squares, squares_in
+from .survey import Survey
 
 T = TypeVar("T")
 
@@ -36,6 +38,10 @@ DIFFERENCE_RESOLUTION = 1e-8
 """A Hessian by differences holds about half the digits of an exact one."""
 GRADIENT_STEP = 1e-5
 """Of each element's size, for differences of the gradient. This is the cube root of a float's precision."""
+SHORT_RUN = 20
+"""Most searches need fewer gradients than this, and would be over before a recording had paid for itself."""
+RECORDED_NUMBERS = 2**21
+"""A recorded Hessian keeps a copy of the graph's arrays for each parameter, where an eager one has a few at a time."""
 
 
 class Problem:
@@ -50,11 +56,17 @@ class Problem:
         self.repeated: tuple[str, ...] = ()  # what a method needs at every step; the rest is not worth native code
         self.compiled: dict[tuple[str, bool], PartFunction] = {}
         self.taken: dict[Any, int] = {}  # for `Scan`
+        self.calls = Counter[str]()
+        self.survey: Survey | None = None
+        self.plain_loss: Callable[[Array], float] | None = None
+        """The plain call at a vector, once it is known to give the traced loss. It costs far less."""
+        self.last_slope: tuple[Array, float, Array] = None, np.nan, None
         self._last_hessian: tuple[Array, Array] = None, None
 
     def use_differences(self, reason: str) -> None:
         self.derivatives, self.backend = Differences(self.objective, reason), "eager"
         self.twice_differentiable, self._last_hessian = False, (None, None)
+        self.survey, self.plain_loss, self.last_slope = None, None, (None, np.nan, None)
         vars(self).pop("reduction", None)
 
     @property
@@ -82,7 +94,7 @@ class Problem:
     def from_inside(self) -> "Problem":
         """The same loss, whose slope on a bound is taken just inside it. That of `abs` at a bound of 0 is then 1."""
         other = copy.copy(self)
-        other.inset = bool(self.bounds.any)
+        other.inset, other.last_slope = bool(self.bounds.any), (None, np.nan, None)
         return other
 
     def sharper_than(self, lengths: Array) -> "Problem":
@@ -90,7 +102,7 @@ class Problem:
         other = copy.copy(self)
         if isinstance(self.derivatives, Differences):
             other.derivatives = sharp = Differences(self.objective, self.obstacle)
-            sharp.longest = lengths
+            sharp.longest, other.last_slope = lengths, (None, np.nan, None)
         return other
 
     # Rows
@@ -140,12 +152,20 @@ class Problem:
 
     def on(self, name: str, columns: Columns, *args: Any) -> Arrays:
         function, key = getattr(self.derivatives, name), (name, self.objective.zero_weights_win)
-        if self.backend != "eager":
+        self.calls[name] += 1
+        if self._is_worth_recording(name):
             if key not in self.compiled:
                 backend = "auto" if self.backend == "numba" and name not in self.repeated else self.backend
                 self.compiled[key] = jit(function, backend, _reads=self.objective.function)
             function = self.compiled[key]
         return tuple(map(data_of, function(*args, *columns)))
+
+    def _is_worth_recording(self, name: str) -> bool:
+        if self.backend == "eager" or (self.backend == "auto" and self.calls[name] <= SHORT_RUN):
+            return False
+        if name == "hessian":
+            return self.survey is not None and self.survey.elements * self.parameters.size <= RECORDED_NUMBERS
+        return True
 
     def scan(self, step: StepFunction, compile_it: bool = True) -> Callable[..., Outcome]:
         """A `Scan` of `step`, which calls the loss, logs it first, and stops if it is NaN."""
@@ -177,13 +197,26 @@ class Problem:
     # Values and slopes
 
     def loss(self, x: Arrays) -> float:
+        is_a_vector = self.parameters.size == self.parameters.layout.size  # `x` may change a fixed element
+        if self.plain_loss and is_a_vector:
+            return self.loss_at(self.parameters.point(x))
+        return self._traced_loss(x)
+
+    def _traced_loss(self, x: Arrays) -> float:
         try:
             return float(self._past_zero_weights(partial(self.total, "value", x), itemgetter(0))[0])
         except np.linalg.LinAlgError:  # how `cholesky` says what `log` says with a NaN: this is outside the domain
             return np.nan
 
     def loss_at(self, vector: Array) -> float:
-        return self.loss(self.parameters.arrays(vector))
+        if self.plain_loss:
+            try:
+                loss = self.plain_loss(vector)
+            except (ArithmeticError, ValueError):
+                loss = np.nan
+            if loss == loss:  # for a NaN or an error, the traced call knows what is meant
+                return loss
+        return self._traced_loss(self.parameters.arrays(vector))
 
     def lowest(self, points: list[Arrays]) -> tuple[float, Arrays]:
         """The lowest finite loss among `points`, with its point."""
@@ -203,6 +236,11 @@ class Problem:
 
     def slope(self, vector: Array) -> tuple[float, Array]:
         """The loss and its gradient. The loss is infinite wherever either is not a number."""
+        if vector is not self.last_slope[0]:  # the verdict looks where the last step has just looked
+            self.last_slope = vector, *self._slope(vector)
+        return self.last_slope[1:]
+
+    def _slope(self, vector: Array) -> tuple[float, Array]:
         if self.inset:
             vector = self.bounds.just_inside(vector)
         try:
@@ -282,6 +320,8 @@ class Problem:
             return Backpropagation(self.objective).of_vector(self.table.columns)(Value(vector))
 
     def is_sum_of_squares(self) -> bool:
+        if self.survey and self.survey.residuals:
+            return True
         return not self.by_differences and squares_in(self.traced(self.parameters.start)) is not None
 
     def linearised(self, vector: Array, columns: Columns) -> tuple[Squares, Array] | None:
@@ -301,7 +341,7 @@ class Problem:
             matrix = jacobian(residuals)(vector)
         return (found[0], matrix) if found else None
 
-    def gauss_newton(self, vector: Array, free: Array) -> GaussNewton | None:
+    def gauss_newton(self, vector: Array, free: Array) -> Curvature | None:
         """The curvature that the residuals' slopes imply, if the loss is a sum of squares."""
         found = self.linearised(vector, self.table.columns) if self.table.in_memory else None
         if found is None:

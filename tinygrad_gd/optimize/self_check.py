@@ -56,6 +56,8 @@ def _plain_loss(problem: Problem) -> Callable[[Array], float]:
 
     def loss_at(vector: Array) -> float:
         try:
+            if problem.plain_loss:
+                return problem.plain_loss(vector)
             return problem.objective.plain(problem.parameters.arrays(vector), *_rows(problem))
         except Exception:
             return np.nan
@@ -78,12 +80,44 @@ def other_value(problem: Problem, x: Array, traced: float | None = None) -> str:
     return _look_alike(problem, "value") if gap > 100 * noise else ""
 
 
+def other_value_at_the_end(problem: Problem, x: Array, loss: float) -> str:
+    """`other_value` at the answer, whose `loss` may be the plain one. A gradient beside it has the traced one."""
+    if not problem.plain_loss:
+        return other_value(problem, x, loss)
+    last, traced, _ = problem.last_slope
+    is_beside = np.isfinite(traced) and (np.abs(last - x) <= STEP * problem.parameters.scale(x)).all()
+    reason = other_value(problem, last, traced) if is_beside else other_value(problem, x)
+    if not reason:
+        return ""
+    # On a stair that rounding has made, a perfect fit shows no noise. A gap that a tiny step outgrows moves no answer.
+    gap = abs(float(problem.on("value", _rows(problem), problem.parameters.arrays(x))[0]) - loss)
+    return "" if gap < problem.loss_at(x + STEP * _direction(problem, x)) - loss else reason
+
+
+def _direction(problem: Problem, x: Array) -> Array:
+    """One in which to take a difference at `x`, without leaving the bounds."""
+    room = np.minimum(x - problem.bounds.low, problem.bounds.high - x)
+    return np.minimum(problem.parameters.scale(x), 100 * room) * problem.parameters.irregular
+
+
+def _slope_error(problem: Problem, x: Array, direction: Array, claimed: float) -> float:
+    loss_at = _plain_loss(problem)
+    seen = (loss_at(x + STEP * direction) - loss_at(x - STEP * direction)) / (2 * STEP)
+    return abs(seen - claimed)
+
+
+def has_its_slope_at_the_start(problem: Problem) -> bool:
+    """Whether the gradient that the trial found there is clearly the plain call's."""
+    x = problem.parameters.start
+    direction = _direction(problem, x)
+    claimed = problem.slope(x)[1] @ direction
+    return bool(_slope_error(problem, x, direction, claimed) < SLOPE_TOLERANCE * abs(claimed))
+
+
 def other_slope(problem: Problem) -> tuple[str, bool]:
     """Why not to trust the traced loss near the start, if there is a reason; and whether a custom rule is at fault."""
-    parameters, rows, loss_at = problem.parameters, _rows(problem), _plain_loss(problem)
-    x = parameters.nearby()
-    room = np.minimum(x - problem.bounds.low, problem.bounds.high - x)
-    direction = np.minimum(parameters.scale(x), 100 * room) * parameters.irregular
+    rows, loss_at, x = _rows(problem), _plain_loss(problem), problem.parameters.nearby()
+    direction = _direction(problem, x)
     try:
         loss, gradient = problem.on("slope", rows, x)
     except np.linalg.LinAlgError:
@@ -93,8 +127,7 @@ def other_slope(problem: Problem) -> tuple[str, bool]:
     if problem.stops_on_purpose:
         return "", False
     claimed = gradient @ direction
-    seen = (loss_at(x + STEP * direction) - loss_at(x - STEP * direction)) / (2 * STEP)
-    if not abs(seen - claimed) > SLOPE_TOLERANCE * abs(claimed):
+    if not _slope_error(problem, x, direction, claimed) > SLOPE_TOLERANCE * abs(claimed):
         return "", False
 
     from ..check import gradcheck  # loaded on first use, which keeps `import tinygrad_gd` light

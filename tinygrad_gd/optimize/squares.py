@@ -1,16 +1,18 @@
 """Seeing from its graph that a loss is a sum of squares, or a multiple or root of one, and finding its residuals."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.core import Array, Node
+from ..engine.accumulation import gradients
+from ..engine.core import Array, Node, by_number, pull
 from ..engine.mode import using
 from ..engine.value import Value, data_of
 from ..ops.elementwise import power, quotient, sqrt, square
 from ..ops.linalg import solution
 from ..ops.reductions import euclidean, kept_shape
-from ..transforms import grad, jacobian, value_and_grad
+from ..transforms import grad, jacobian
 from .graph import (
     LossGraph,
     chain,
@@ -21,6 +23,11 @@ from .graph import (
     size_of,
     tracked,
 )
+
+SAME_TOTAL = 1e-4
+"""The share by which the squares may miss the loss: a long sum in float32 is off by far more than its last digit."""
+DIAGONAL = 1e-12
+"""A quadratic form that is this close to weighting each square on its own does so, but for rounding."""
 
 
 class Squares(NamedTuple):
@@ -47,18 +54,17 @@ def squares_in(loss: Value) -> Squares | None:
     if found is None:
         return None
     # A step that looked linear may be so only piecewise, as a remainder is.
-    total = np.sum(data_of(found.residuals) ** 2) ** found.power
-    return found if abs(total - data_of(loss)) <= 1e-4 * total else None
+    residuals = data_of(found.residuals)
+    total = (residuals @ residuals) ** found.power
+    return found if abs(total - data_of(loss)) <= SAME_TOTAL * total else None
 
 
 def _squares_under(graph: LossGraph, top: Node) -> Squares | None:
     linear, terms = explore(top, is_linear)
     if not all(map(_may_be_square, terms)):
         return None
-    with using(tracking=False):
-        combination = lambda values: graph.recomputed(linear, dict(zip(terms, values, strict=True))).sum()
-        offset, weights = value_and_grad(combination)(tuple(np.zeros(term.shape) for term in terms))
-    if offset != 0 or not all((each >= 0).all() for each in weights):
+    offset, weights = _linear_form(linear, terms)
+    if offset != 0 or not all(each.min(initial=0) >= 0 for each in weights):
         return None
     if len(terms) == 1 and size_of(terms[0]) == 1:
         inner = _under_a_root(graph, terms[0])
@@ -71,19 +77,36 @@ def _squares_under(graph: LossGraph, top: Node) -> Squares | None:
         term = _as_squares(graph, node)
         if term is None or not np.all(term.weights >= 0):
             return None
-        total = np.broadcast_to(weight.reshape(term.shape) * term.weights, term.residuals.shape).ravel()
-        pieces.append(_weighted(term.residuals.ravel(), total))
+        total = (weight.reshape(term.shape) if weight.shape else weight) * term.weights
+        pieces.append(_weighted(term.residuals, total))
         totals.append(total)
-    multiple = np.prod([constant_factor(node) for node in chain(top) if node in linear])
+    multiple = math.prod([constant_factor(node) for node in chain(top) if node in linear])
     if all((total == multiple / 2).all() for total in totals):  # a half that was written inside the sum
         multiple /= 2
     return Squares(np.concatenate(pieces) if pieces[1:] else pieces[0], 1, float(multiple))  # type: ignore[arg-type]
 
 
+def _linear_form(linear: list[Node], terms: list[Node]) -> tuple[Array, list[Array]]:
+    """The newest of the `linear` nodes as a constant plus the `terms` times weights: that constant, and the weights."""
+    nodes = sorted([*linear, *terms], key=by_number, reverse=True)
+    at_zero = {term: np.zeros(term.shape) for term in terms}
+    for node in reversed(nodes):
+        if node not in at_zero:
+            args = [at_zero.get(parent, arg) for parent, arg in zip(node.parents, node.args, strict=True)]
+            at_zero[node] = node.op.forward(*args, **node.params)
+    inside = set(linear)
+    step = lambda node, position, g: pull(node, position, g) if node in inside else None
+    found = dict(gradients(nodes, np.ones(nodes[0].shape)[()], step))
+    return at_zero[nodes[0]], [found.get(term, np.float64(0)) for term in terms]
+
+
 def _weighted(residuals: Value, weights: Array) -> Value:
-    """A residual of weight 0, as a mask leaves it, is no observation."""
+    """As a vector. A residual of weight 0, as a mask leaves it, is no observation."""
+    if residuals.ndim != 1 or weights.shape:
+        residuals, weights = residuals.ravel(), np.broadcast_to(weights, residuals.shape).ravel()
     if not weights.all():
-        residuals, weights = residuals[weights > 0], weights[weights > 0]
+        kept = np.broadcast_to(weights > 0, residuals.shape)
+        residuals, weights = residuals[kept], np.broadcast_to(weights, kept.shape)[kept]
     return residuals if (weights == 1).all() else residuals * np.sqrt(weights)
 
 
@@ -116,9 +139,13 @@ def _as_squares(graph: LossGraph, node: Any) -> Term | None:
         return None
     base = node.parents[0]
     if base.op is not euclidean.op:
-        return Term(graph.operand(node, 0).reshape(node.shape), 1, node.shape)
+        return Term(_shaped(graph.operand(node, 0), node.shape), 1, node.shape)
     residuals, axes = graph.operand(base, 0), base.params["axis"]
     return Term(residuals, 1, kept_shape(residuals.shape, axes))
+
+
+def _shaped(value: Value, shape: tuple[int, ...]) -> Value:
+    return value if value.shape == shape else value.reshape(shape)
 
 
 def _is_weighting(node: Node) -> bool:
@@ -168,7 +195,7 @@ def _quadratic_form(graph: LossGraph, node: Node, *sides: list[tuple[Node, Value
         # A form that weights each square on its own has half of those weights for its gradient at ones.
         weights = slopes(np.ones(residuals.shape)) / 2
         uneven = np.cos(np.arange(residuals.size)).reshape(residuals.shape)
-        if np.allclose(slopes(uneven), 2 * weights * uneven, rtol=1e-12, atol=0):
+        if np.allclose(slopes(uneven), 2 * weights * uneven, rtol=DIAGONAL, atol=0):
             return Term(residuals, weights, node.shape if size_of(node) > 1 else ())
         if size_of(node) > 1:
             return None

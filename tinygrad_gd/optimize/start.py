@@ -1,6 +1,7 @@
 """Trying the loss at the start: choosing how to differentiate it, or refusing the run with its cause."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .differences import Differences
 from .objective import Objective
 from .problem import Problem
 from .self_check import is_gradient_error, obstacle_in
+from .survey import Survey
 
 
 def _error_in(call: Callable[..., Any], *args: Any) -> Exception | None:
@@ -38,8 +40,8 @@ class Trial:
         self.inputs: list[Any] = list(map(node_of, params))
         with using(tracking=False):
             self.back = Pullback(self.loss, self.inputs)
-            gradients = self.back(loud=False)
-        self.victims = [node for node, g in zip(self.inputs, gradients, strict=True) if not np.isfinite(g).all()]
+            self.gradients = self.back(loud=False)
+        self.victims = [node for node, g in zip(self.inputs, self.gradients, strict=True) if not np.isfinite(g).all()]
         self.finite = bool(np.isfinite(data_of(self.loss)))
         self.sound = self.finite and not self.victims
 
@@ -170,7 +172,24 @@ def _with_skipping(problem: Problem, part: Columns, first_row: int, trial: Trial
     return trial
 
 
-def check_start(problem: Problem) -> tuple[float, list[int]]:
+def _learn_from(problem: Problem, trial: Trial) -> None:
+    """Keep for a search what the trial has shown: its first gradient, its graph, and whether plain calls will do."""
+    objective, parameters = problem.objective, problem.parameters
+    with using(tracking=True):
+        problem.survey = Survey(trial.loss, trial.back.nodes, trial.inputs, parameters.size)
+    if any(leaf.dtype != float for leaf in parameters.layout.arrays):  # a search works in float64, as the trial did not
+        return
+    loss = float(data_of(trial.loss))
+    problem.last_slope = parameters.start, loss, parameters.point(tuple(trial.gradients))
+    if objective.meets_pandas:
+        return
+    plain_loss = objective.plain_of_vector(problem.table.columns)
+    with suppress(Exception):  # it may change its data, or run only on Values
+        if abs(plain_loss(parameters.start) - loss) <= problem.precision * abs(loss):
+            problem.plain_loss = plain_loss
+
+
+def check_start(problem: Problem, for_a_search: bool = False) -> tuple[float, list[int]]:
     """The loss at the start, and the places of the parameters that it does not use."""
     first_row, loss, parameters = 0, np.nan, problem.parameters
     for part in problem.table.parts():
@@ -179,7 +198,10 @@ def check_start(problem: Problem) -> tuple[float, list[int]]:
         problem.stops_on_purpose = bool(trial and trial.stops)
         if trouble := _trouble(problem, part, trial):
             raise ValueError(_missing_cell(problem, part, first_row) or trouble)
-        if not first_row:
+        if trial and trial.sound and for_a_search and problem.table.in_memory and not problem.by_differences:
+            _learn_from(problem, trial)
+            loss = float(data_of(trial.loss))
+        elif not first_row:
             loss = problem.loss(parameters.layout.arrays)
         if np.isfinite(loss):  # otherwise a later part is at fault
             unused = trial.unused() if trial and not problem.by_differences else []

@@ -25,13 +25,15 @@ def _furthest_moved(problem: Problem, x: Array) -> str:
     return problem.parameters.name(int(np.abs(x - problem.parameters.start).argmax()))
 
 
-def gone(problem: Problem, x: Array, loss: float, steepness: float, first_loss: float) -> Ending | None:
-    """End a run whose parameters or loss are on their way to overflow. `steepness` is the largest slope at `x`."""
+def gone(problem: Problem, x: Array, loss: float, gradient: Array, first_loss: float) -> Ending | None:
+    """End a run whose parameters or loss are on their way to overflow."""
+    if x.dot(x) < RUNAWAY and loss > -RUNAWAY:  # the usual case, decided quickly
+        return None
     size, first_size = np.abs(x).max(), max(np.abs(problem.parameters.start).max(), 1)
     if size < RUNAWAY * first_size and loss > -(RUNAWAY**3) * max(abs(first_loss), 1):
         return None
     name = _furthest_moved(problem, x)
-    if steepness * size < ROUNDING * (first_loss - loss):
+    if np.abs(gradient).max() * size < ROUNDING * (first_loss - loss):
         return plateau(f"the loss only levels off as {name} runs away")
     return Ending("diverged", f"The loss has no optimum: it improves for ever along {name}. Check its sign.")
 

@@ -24,6 +24,12 @@ def _nearest_to_zero(points: Array, weights: Array) -> tuple[Array, Array]:
         points = np.delete(points, room.argmin(), 0)
 
 
+def _across(points: Array, mixture: Array) -> Array:
+    """The shortest `mixture` is at right angles to the sides between its `points`. Undo what rounding adds."""
+    sides = (points[1:] - points[0]).T
+    return mixture - sides @ np.linalg.lstsq(sides, mixture)[0]
+
+
 def is_kinked(problem: Problem, x: Array, reach: Array) -> bool:
     """Whether the gradient jumps within `reach` of `x`. A smooth one is midway between its ends at the middle."""
     step = reach * problem.parameters.irregular
@@ -49,7 +55,7 @@ def way_down(problem: Problem, x: Array, reach: Array, negligible: float) -> Arr
     points, weights = sampled(np.zeros_like(x))[None], np.ones(1)
     sizes, drift = np.abs(points[0]), _drift(problem, x, reach)
     for _ in range(min(40 + 4 * x.size, MOST_SAMPLES)):
-        mixture = weights @ points
+        mixture = _across(points, weights @ points)
         downhill = x - reach * np.sign(mixture)
         blocked = bounds.clip(downhill) != downhill
         allowed = np.minimum(

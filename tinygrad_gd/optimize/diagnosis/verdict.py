@@ -233,6 +233,8 @@ def _tail(around: Surroundings, line: Transect, blurred: bool) -> Verdict | None
     """Level on both sides is a parameter too many. On one side only, one has run off to where it has no effect."""
     direction, sides = line
     nearer, further = sorted(sides, key=lambda probe: probe.stride)
+    if nearer.outcome == "blocked" and further.doubtful:  # the level stretch would have gone on beyond the bound
+        nearer, further = further, nearer
     if nearer.outcome != "rises" or around.is_long(nearer.stride * around.unit(direction), FAR / 16):
         return None
     back = direction if nearer is sides[0] else -direction

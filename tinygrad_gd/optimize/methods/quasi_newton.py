@@ -43,25 +43,53 @@ def _secant(problem: Problem, here: Point, there: Point) -> tuple[Array, Array, 
     return step, change, float(step @ change)
 
 
+class Secants:
+    """What L-BFGS remembers, in the compact form of Byrd, Nocedal and Schnabel (1994).
+
+    The rows of `steps` and `changes` are overwritten in turn. `inverse` is that of the triangular matrix which holds
+    the product of each step with its own change and with each later one.
+    """
+
+    def __init__(self, diagonal: Array, steps: Array, changes: Array, bends: Array, inverse: Array, count: int) -> None:
+        self.diagonal, self.steps, self.changes = diagonal, steps, changes
+        self.bends, self.inverse, self.count = bends, inverse, count
+
+    @classmethod
+    def of_none(cls, diagonal: Array) -> "Secants":
+        steps, changes = np.zeros((2, PAIRS, diagonal.size))
+        return cls(diagonal, steps, changes, np.zeros(PAIRS), np.zeros((PAIRS, PAIRS)), 0)
+
+    def inverse_times(self, vector: Array) -> Array:
+        """The two loops of the usual recursion, each as a product of matrices."""
+        shares = self.inverse.dot(self.steps.dot(vector))
+        rest = self.diagonal * (vector - shares.dot(self.changes))
+        return rest + (self.bends * shares - self.changes.dot(rest)).dot(self.inverse).dot(self.steps)
+
+    def learn(self, step: Array, change: Array, bend: float) -> None:
+        """What the pairs forget is kept in the diagonal (Gilbert and Lemaréchal, 1989)."""
+        stiffness = change.dot(self.diagonal * change) / bend / self.diagonal
+        along = stiffness * step
+        updated = stiffness + change * (change / bend) - along * (along / along.dot(step))
+        self.diagonal = 1 / np.maximum(updated, stiffness / 9)
+        row = self.count % PAIRS
+        self.inverse[row] = self.inverse[:, row] = 0
+        self.steps[row], self.changes[row], self.bends[row] = step, change, bend
+        self.inverse[:, row] = self.inverse.dot(self.steps.dot(change)) / -bend
+        self.inverse[row, row] = 1 / bend
+        self.count += 1
+
+
 def lbfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | None:
-    """Learn from the last few steps. What they forget is kept in a diagonal (Gilbert and Lemaréchal, 1989)."""
-    first_scale = np.full_like(scale, scale.mean())
-    diagonal, pairs = here.memory or (_first_guess(_free_gradient(problem, here)[0], first_scale), ())
-
-    def inverse_times(vector: Array) -> Array:
-        vector, shares = vector.copy(), []
-        for step, change, bend in reversed(pairs):
-            shares.append(step @ vector / bend)
-            vector -= shares[-1] * change
-        vector *= diagonal
-        for (step, change, bend), share in zip(pairs, reversed(shares), strict=True):
-            vector += (share - change @ vector / bend) * step
-        return vector
-
-    direction = _direction(problem, here, inverse_times)
-    if pairs and np.abs(direction / scale).max() <= tol:
+    """Learn from the last few steps."""
+    if here.memory:
+        secants = Secants(**here.memory)
+    else:
+        secants = Secants.of_none(_first_guess(_free_gradient(problem, here)[0], np.full_like(scale, scale.mean())))
+    direction = _direction(problem, here, secants.inverse_times)
+    length = np.abs(direction / scale).max()
+    if secants.count and length <= tol:
         return None
-    if scale.size <= FEW:  # a first trial that more than doubles a parameter tends to land on a plateau
+    if length > 1 and scale.size <= FEW:  # a first trial that more than doubles a parameter tends to land on a plateau
         sizes = np.maximum(scale, np.abs(problem.parameters.start))
         direction = direction / max(np.abs(direction / sizes).max(), 1)
     there = line_search(problem, here, direction)
@@ -69,12 +97,8 @@ def lbfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | No
         return None
     step, change, bend = _secant(problem, here, there)
     if bend > 0:
-        stiffness = change @ (diagonal * change) / bend / diagonal
-        along = stiffness * step
-        updated = stiffness + change * (change / bend) - along * (along / (along @ step))
-        diagonal = 1 / np.maximum(updated, stiffness / 9)
-        pairs = (*pairs[1 - PAIRS :], (step, change, bend))
-    return there._replace(memory=(diagonal, pairs))
+        secants.learn(step, change, bend)
+    return Point(there.x, there.loss, there.gradient, vars(secants))
 
 
 def bfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | None:

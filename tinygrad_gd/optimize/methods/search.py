@@ -1,6 +1,6 @@
 """Minimising with no learning rate: cheap steps first, dearer ones where those falter, and a verdict at the end."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,12 @@ from ..diagnosis import causes
 from ..diagnosis.kinks import is_kinked
 from ..diagnosis.surroundings import CLEARLY, ROUNDING, Surroundings
 from ..diagnosis.valleys import Valley
-from ..diagnosis.verdict import REACH, Verdict, examine
+from ..diagnosis.verdict import NEARLY_FLAT, REACH, Verdict, examine
 from ..loop import Advance, Ending, Run
 from ..parameters import FEW
+from ..problem import Problem
+from ..rough import Rough, goes_roughly
+from .landing import NEAR, landing
 from .points import Point, point_at
 from .steppers import STEPPERS, rescuers, settle
 
@@ -23,6 +26,9 @@ MOST_IDLE, NEXT_TO_NOTHING = 12, 1e-6
 """A search ends after this many verdicts in a row between which it gained no more than that share of the loss."""
 SECOND_LOOK = 100
 """A very flat minimum cannot be placed as closely as others. So before giving up, we look this many times as far."""
+
+Stage = Literal["rough", "near", "fine"]
+"""How far steps go: near to the minimum on slopes by differences, as near on exact ones, or all the way."""
 
 
 class SearchState(NamedTuple):
@@ -38,9 +44,11 @@ class SearchState(NamedTuple):
     """The steppers that got no further than the loss `stuck_at`."""
     stuck_at: float = np.inf
     idle: int = 0
+    stage: Stage = "fine"
 
-    def turned_to(self, stepper: str, point: Point) -> "SearchState":
-        return self._replace(stepper=stepper, point=point._replace(memory=None), steps=0, reviewed=np.inf)
+    def turned_to(self, stepper: str, point: Point, stage: Stage = "fine") -> "SearchState":
+        fresh = point._replace(memory=None)
+        return self._replace(stepper=stepper, point=fresh, steps=0, reviewed=np.inf, stage=stage)
 
 
 class Search:
@@ -58,14 +66,17 @@ class Search:
         self.problem.repeated = ("slope", "hessian") if self.first == "newton" else ("slope",)
         self.origin, self.rescuers = point_at(self.problem, self.parameters.start), rescuers(self.problem)
         self.stepping = self.problem  # as the steppers see it
+        self.rough = Rough(self.problem, self.first == "gauss-newton")
         if stored:
             return SearchState(**{**stored, "point": Point(**stored["point"])})
-        return SearchState(self.first, self.origin)
+        if self.first == "newton" or self.parameters.size > FEW:
+            return SearchState(self.first, self.origin)
+        return SearchState(self.first, self.origin, stage="rough" if goes_roughly(self.problem, self.first) else "near")
 
     def step(self, run: Run, state: SearchState) -> Advance | Ending:
         x, loss, gradient, _ = state.point
-        ending = self.found or causes.gone(self.problem, x, loss, np.abs(gradient).max(), self.origin.loss)
-        outcome = ending or self._onward(state)
+        ending = self.found or causes.gone(self.problem, x, loss, gradient, self.origin.loss)
+        outcome = ending or (self._roughly(state) if state.stage == "rough" else self._onward(state))
         if isinstance(outcome, Ending):
             return outcome
         return Advance(outcome, 0) if outcome.point.x is x else self.advance(outcome)
@@ -88,6 +99,34 @@ class Search:
 
     # On the way
 
+    def _roughly(self, state: SearchState) -> SearchState:
+        """A rough step. After the last comes a landing; failing that, Newton's rough steps; and then exact ones."""
+        here, stepper = state.point, STEPPERS[state.stepper]
+        is_tired = state.steps >= stepper.rough_patience
+        there = None if is_tired else self._stepped(self.rough, state, max(NEAR, self.tol))
+        if there:
+            return state._replace(point=there, steps=state.steps + 1)
+        if landed := self._landed(self.rough, state):
+            return landed
+        if state.stepper == "lbfgs" and state.steps:
+            return state.turned_to("newton", here, "rough")
+        exact = point_at(self.problem, here.x)
+        if exact.loss == np.inf:  # the plain call has a value here, but backpropagation has no slope
+            exact = self.origin
+        return state.turned_to(self.rescuers[0], exact) if is_tired else state.turned_to(self.first, exact, "near")
+
+    def _stepped(self, problem: Problem, state: SearchState, tol: float) -> Point | None:
+        here, bounds = state.point, problem.bounds
+        slopes = here.gradient[bounds.free(here.x, here.gradient)] if bounds.any else here.gradient
+        return STEPPERS[state.stepper].step(problem, here, self.parameters.scale(here.x), tol) if slopes.any() else None
+
+    def _landed(self, problem: Problem, state: SearchState) -> SearchState | None:
+        there = landing(self.problem, problem, state.point, self.tol, self.descent(state.point))
+        if there is None:
+            return None
+        self.found = self._converged(Verdict("minimum"))
+        return state._replace(point=there)
+
     def _onward(self, state: SearchState) -> SearchState | Ending:
         here, stepper = state.point, STEPPERS[state.stepper]
         if self.rescuers and state.steps >= stepper.patience(here.x.size):
@@ -98,9 +137,8 @@ class Search:
             state = self._after_a_leap(state)._replace(reviewed=here.loss)
             if state.point is not here:
                 return state
-        there = None
-        if here.gradient[self.problem.bounds.free(here.x, here.gradient)].any():
-            there = stepper.step(self.stepping, here, self.parameters.scale(here.x), stepper.fineness * self.tol)
+        least = stepper.fineness * self.tol
+        there = self._stepped(self.stepping, state, max(NEAR, self.tol) if state.stage == "near" else least)
         return state._replace(point=there, steps=state.steps + 1) if there else self._at_rest(state)
 
     def _after_a_leap(self, state: SearchState) -> SearchState:
@@ -128,6 +166,10 @@ class Search:
     def _at_rest(self, state: SearchState) -> SearchState | Ending:
         """When a stepper can go no further: a lower point, another stepper to try, or the end."""
         problem, here, descent = self.problem, state.point, self.descent(state.point)
+        if here.x.size <= FEW and (landed := self._landed(problem, state)):
+            return landed
+        if state.stage == "near":
+            return state._replace(stage="fine", reviewed=np.inf)
         snapped = self._onto_bounds(here)
         if snapped is not here:
             return state._replace(point=snapped, reviewed=np.inf)
@@ -202,7 +244,9 @@ class Search:
         more_digits = stepper != state.stepper and next_length > self.tol / 10
         # A parameter may be so much smaller than `reach` supposes that even this short step matters.
         mattered = gained > rounding and gained > CLEARLY * problem.noise(x)
-        if not (more_digits or mattered):
+        # Beside the floor of a curved valley, the Hessian shows a bend along it, in proportion to the distance.
+        may_be_flat = local.values[0] < CLEARLY * length * local.values[-1] and not local.flat(NEARLY_FLAT).any()
+        if not (more_digits or mattered or may_be_flat):
             self.found = converged
         return state.turned_to(stepper, there)
 

@@ -25,18 +25,22 @@ class Stepper(NamedTuple):
     """Its steps end at this multiple of `tol`. Where they end sooner, the verdict's Newton step does the rest."""
     patience: Callable[[int], float]
     """The steps that it gets, for so many parameters, before the next takes over."""
+    rough_patience: int = 0
+    """The same, while its slopes are rough."""
 
 
 STEPPERS = {
-    "gauss-newton": Stepper(levenberg_marquardt, 100, lambda size: 30),
-    "lbfgs": Stepper(lbfgs, 1, lambda size: (20 if size <= FEW else 200) + 2 * size),
-    "newton": Stepper(newton, 1e-3, lambda size: 1000),
+    "gauss-newton": Stepper(levenberg_marquardt, 100, lambda size: 30, 30),
+    "lbfgs": Stepper(lbfgs, 1, lambda size: (20 if size <= FEW else 200) + 2 * size, 100),
+    "newton": Stepper(newton, 1e-3, lambda size: 1000, 20),
     "bfgs": Stepper(bfgs, 1e-4, lambda size: np.inf),
 }
 
 
 def cheapest(problem: Problem) -> str:
     """The stepper to begin with."""
+    if problem.survey:
+        return "gauss-newton" if problem.survey.residuals else "lbfgs"
     few = problem.parameters.size <= FEW and problem.table.in_memory
     return "gauss-newton" if few and problem.is_sum_of_squares() else "lbfgs"
 

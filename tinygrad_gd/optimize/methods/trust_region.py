@@ -9,7 +9,7 @@ from ...engine.core import Array
 from ..bounds import Bounds
 from ..curvature import Curvature, Spectrum, spectrum, spectrum_in
 from ..problem import Problem
-from .points import Point, gain, point_at, trial
+from .points import Point, completed, gain, point_at, trial
 
 FIRST_RADIUS = 0.1
 """Of the parameters' own sizes. A bolder first step tends to land on a plateau."""
@@ -77,7 +77,7 @@ def _step(problem: Problem, here: Point, curvature: Curvature, free: Array, scal
         try_longer = held_back and abs(ratio - 1) < 0.1
         if length <= tol or (best and not try_longer):
             break
-    return best
+    return best and completed(problem, best)
 
 
 def _has_minimum(local: Spectrum, gradient: Array, distance: float) -> bool:

@@ -1,0 +1,88 @@
+"""The end of a search at a clear minimum, for the price of one Hessian: the chord method (Kelley, 1995).
+
+Newton's steps, all with that one Hessian, shrink fast only at a minimum that curves up in every direction. If the loss
+around it is then what the parabola foretells, nothing is left in doubt. All other points go to the full verdict.
+"""
+
+import numpy as np
+
+from ...engine.core import Array
+from ..curvature import Spectrum, spectrum
+from ..diagnosis.surroundings import ROUNDING
+from ..diagnosis.verdict import NEARLY_FLAT
+from ..problem import Problem
+from ..rough import CENTRAL_STEP, Rough
+from .points import Point, point_at
+
+NEAR = 1e-4
+"""Of each parameter's size. Once cheap steps are this short, the chord method needs one or two more gradients."""
+TOO_FAR = 1e-2
+"""Over a longer first step, the Hessian changes too much to speak for the minimum."""
+CONTRACTION = 0.1
+"""Each step must be at most this share of the last. Towards an inflection or along a tail, they are half or more."""
+VISIBLE, LEAST_MOVE = 1e-10, 1e-5
+"""The parabola is tried where each direction adds this share of the loss, and some parameter moves by that share."""
+MISMATCH = 0.1
+"""Of the part that one direction adds: by how much the loss may miss the parabola."""
+
+
+def landing(problem: Problem, stepping: Problem, here: Point, tol: float, descent: float) -> Point | None:
+    """The minimum near `here`, if it is a clear one. The steps so far saw `stepping`, and came down by `descent`."""
+    bounds, scale = problem.bounds, problem.parameters.scale(here.x)
+    free = bounds.free(here.x, here.gradient)
+    if not free.any() or (bounds.any and (free & bounds.touched(here.x)).any()):
+        return None
+    is_rough = isinstance(stepping, Rough)
+    if isinstance(stepping, Rough):
+        gradient, hessian = stepping.parabola(here.x, here.loss, free)
+    else:
+        gradient, hessian = here.gradient, problem.hessian(here.x, free)
+    if not np.isfinite(hessian.matrix).all():
+        return None
+    local = spectrum(hessian, free, scale)
+    if not local.values[0] > NEARLY_FLAT * local.resolution * local.values[-1]:
+        return None
+    inverse = local.inverse()
+
+    there, step = here, -inverse.dot(gradient)
+    length, contraction = _length(step, scale), 1.0
+    if not length <= TOO_FAR:
+        return None
+    while is_rough or length * contraction > tol / 10:  # about what is left of the way after this step
+        if contraction > CONTRACTION and there is not here:
+            return None
+        there = point_at(problem, bounds.clip(there.x + step))
+        # What a central difference is off by shows how the curvature changes over its own length.
+        before, is_rough = max(length, CENTRAL_STEP) if is_rough else length, False
+        step = -inverse.dot(there.gradient)
+        length = _length(step, scale)
+        contraction = min(length / before, 1)
+
+    is_lower = there.loss <= here.loss + ROUNDING * (abs(here.loss) + descent)
+    keeps_its_bounds = not bounds.any or (bounds.free(there.x, there.gradient) == free).all()
+    if not (is_lower and keeps_its_bounds and _follows_the_parabola(problem, there, local, scale)):
+        return None
+    x = bounds.clip(there.x + step)
+    return there if (x == there.x).all() else Point(x, problem.loss_at(x), np.where(free, 0, there.gradient))
+
+
+def _length(step: Array, scale: Array) -> float:
+    return float(np.abs(step / scale).max())
+
+
+def _follows_the_parabola(problem: Problem, here: Point, local: Spectrum, scale: Array) -> bool:
+    """Try a line along which every eigenvector adds the same rise, so that a fault in any one of them shows.
+
+    Curvature alone would miss an inflection, a kink, a loss that has levelled off, and one that is only noise.
+    """
+    mixture = local.directions.dot(local.values**-0.5)
+    stride = max((2 * VISIBLE * abs(here.loss)) ** 0.5, LEAST_MOVE / _length(mixture, scale))
+    part = stride**2 / 2
+    for move in (stride * mixture, -stride * mixture):
+        x = here.x + move
+        if problem.bounds.any and (problem.bounds.clip(x) != x).any():
+            return False
+        foretold = here.loss + here.gradient.dot(move) + len(local.values) * part
+        if not abs(problem.loss_at(x) - foretold) < MISMATCH * part:
+            return False
+    return True
