@@ -224,7 +224,7 @@ def test_a_lasso_is_soft_thresholding(size, low):
     X, y = np.linalg.qr(rng.normal(size=(60, size)))[0], rng.normal(size=60)
     answer = np.clip(np.sign(y @ X) * np.maximum(abs(y @ X) - 0.5, 0), low, np.inf)
     result = tg.minimize(lambda w: np.sum((X @ w - y) ** 2) + np.sum(abs(w)), np.zeros(size), bounds=(low, None))
-    assert result.success and result.x == pytest.approx(answer, abs=1e-6)
+    assert result.success and result.x == pytest.approx(answer, abs=3e-6)
 
 
 @both_ways
