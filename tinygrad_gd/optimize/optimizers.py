@@ -18,6 +18,11 @@ def _listed(params: Any) -> list[Any]:
     return [param for group in groups for param in group]
 
 
+def _real_numbers(x: Any) -> Any:
+    """A complex parameter is stepped as two real ones, so that Adam squares each part by itself."""
+    return np.stack([x.real, x.imag]) if x.dtype.kind == "c" else x
+
+
 class Optimizer:
     """Applies a rule to `params`: a Value, or dicts, lists and tuples of them. `lr` can be changed between steps."""
 
@@ -32,7 +37,7 @@ class Optimizer:
         if len(set(self.params)) < len(self.params):
             raise ValueError("a parameter is listed twice, and would be stepped twice: list each one once")
         self.lr, self.rule, self.weight_decay = checked_rate(lr), rule, checked("weight_decay", weight_decay)
-        self.memories = [rule.start(data_of(param)) for param in self.params]
+        self.memories = [rule.start(_real_numbers(data_of(param))) for param in self.params]
         self.steps = 0
 
     def step(self) -> None:
@@ -44,7 +49,10 @@ class Optimizer:
             x, g = data_of(param), unspent_grad(param)
             if g is not None:
                 g = g + self.weight_decay * x if self.weight_decay else g
-                (new,), self.memories[place] = update(self.rule, (x,), (g,), self.memories[place], lr)
+                point, slopes = _real_numbers(x), _real_numbers(g)
+                (new,), self.memories[place] = update(self.rule, (point,), (slopes,), self.memories[place], lr)
+                if point is not x:
+                    new = new[0] + 1j * new[1]
                 if is_lent(param):  # whoever holds `.data` sees the step
                     x[...] = new
                 param.data = x if is_lent(param) else new
