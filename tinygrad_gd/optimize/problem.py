@@ -155,7 +155,7 @@ class Problem:
         self.calls[name] += 1
         if self._is_worth_recording(name):
             if key not in self.compiled:
-                backend = "auto" if self.backend == "numba" and name not in self.repeated else self.backend
+                backend = "auto" if self.backend == "native" and name not in self.repeated else self.backend
                 self.compiled[key] = jit(function, backend, _reads=self.objective.function)
             function = self.compiled[key]
         return tuple(map(data_of, function(*args, *columns)))
