@@ -27,6 +27,7 @@ _NAMED = {
     "numpy.fft": "fftfreq rfftfreq",
     "numpy.polynomial.polynomial": "polyval",
     "scipy.special": "comb factorial log_softmax logsumexp polygamma softmax softplus zeta",
+    "scipy.stats": "abs exp log",  # which any use of NumPy's seems to ask for
 }
 _WHOLE_MODULES = ("math", "itertools")
 _MODULES_OF_UFUNCS = ("numpy", "scipy.special")

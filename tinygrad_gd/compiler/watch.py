@@ -31,6 +31,9 @@ MAX_OBJECTS = 5_000
 MAX_BYTES = 2**28
 """We keep a copy of each plain array, and will not double the memory of a larger one."""
 
+_DISTRIBUTIONS = "tinygrad_gd.scipy.distributions"
+"""Known by its name, since importing it would import SciPy."""
+
 _UNDER_ERRSTATE = np.errstate()(len).__code__
 """The code of any function that `np.errstate` has decorated."""
 
@@ -88,6 +91,8 @@ class Watch:
             self._table(thing, label)
         elif is_sparse(thing) and is_from_a_library(kind.__module__):  # all that it is, is in its own attributes
             self._reference("{}.__dict__", (thing,), vars(thing), label)
+        elif kind.__module__ == _DISTRIBUTIONS:
+            self._distribution(thing, label)
         elif issubclass(kind, Wrapper):
             self._reference("{}.__wrapped__", (thing,), thing.__wrapped__, label)
             self._holder(self._own_attribute, thing, label)
@@ -159,6 +164,17 @@ class Watch:
         self._collection(items.values(), label)
         if type(items) is OrderedDict:
             self._holder(self._own_attribute, items, label)
+
+    def _distribution(self, distribution: Any, label: str) -> None:
+        """It depends on its parameters alone, unless it is asked to draw numbers."""
+
+        def ask(name: str) -> None:
+            if name in ("rvs", "random_state"):
+                raise _unknown(f"{label}.{name}")
+
+        for name in vars(distribution).keys() & {"args", "kwds"}:  # of a frozen one
+            self._own_attribute(distribution, label, name)
+        self.holders.append((ask, set()))
 
     # Functions
 
