@@ -52,7 +52,7 @@ def entries():
     for name in (*SCIPY_SPECIAL, "digamma"):  # SciPy's other name for psi
         yield "`scipy.special`", name
     for name in dir(tg.Value):
-        if not name.startswith("_"):
+        if not name.startswith("_") and hasattr(tg.Value, name):
             yield "Methods and attributes of a Value", name
 
 

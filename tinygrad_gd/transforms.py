@@ -17,7 +17,7 @@ from .batched import unit_passes
 from .engine.core import Array
 from .engine.errors import GradientError
 from .engine.memory import check_fits
-from .engine.mode import MODE, using
+from .engine.mode import MODE, Tracing, using
 from .engine.pullback import Pullback, start
 from .engine.value import Value, as_value, data_of, detached, frozen, is_followed, node_of
 from .tree import flatten, leaves, tree_map, unflatten
@@ -55,11 +55,8 @@ class _Call:
                 if replaced[place] is not args[place]:
                     raise ValueError(f"argnums={argnums} lists an argument twice")
                 replaced[place] = tree_map(self._start, args[place])
-        if MODE.get().tracking:
+        with Tracing() if MODE.get().tracking else using(tracking=True):
             self.result = f(*replaced, **kwargs)
-        else:
-            with using(tracking=True):
-                self.result = f(*replaced, **kwargs)
 
     def _start(self, leaf: Any) -> Value:
         value = start(leaf)

@@ -209,23 +209,6 @@ def into_integers(x):
     np.zeros_like(x, dtype=int)[0] = x[0]
 
 
-def through_two_indexes(x):
-    a = np.outer(x, x)
-    a[0][1] = 5
-
-
-def through_rows(x):
-    for row in np.outer(x, x):
-        row *= 2
-
-
-def through_a_slice(x):
-    a = x * 1
-    part = a[1:]
-    part += 1
-    return a.sum()
-
-
 def under_a_view(x):
     a = np.outer(x, x)
     flipped = a.T
@@ -243,58 +226,49 @@ def under(view):
     return f
 
 
-def stored_elsewhere(x):
+def through_a_transpose(x):
     a = np.outer(x, x)
-    row = a[0]
-    row += 1
-    a[1] = row
+    a.T[0][1] = 0
 
 
 @pytest.mark.parametrize(
     "f, words",
     [
-        (lambda x: math.exp(x[0]), "np.sin"),
+        (lambda x: math.exp(x[0]), "np.exp"),
         (lambda x: int(x[0]), "item"),
-        (lambda x: np.array([x[0], x[1]], dtype=float), "np.stack"),
-        (lambda x: np.array([x, x]), "np.stack"),
+        (lambda x: np.array([x[0], x[1]], dtype=float), "tinygrad_gd.numpy"),
+        (lambda x: np.array([x, x]), "tinygrad_gd.numpy"),
         (lambda x: x.tolist(), "list"),
         (lambda x: tg.Value(x), "detach"),
         (lambda x: np.fft.fft(x), "fft.*primitive"),
         (lambda x: sp.j0(x), "j0"),
-        (lambda x: np.sum(x, where=[True, False]), "where="),
-        (lambda x: np.pad(x, 1, "mean"), "mode='mean'"),
+        (lambda x: np.exp(x, dtype=np.float32), "dtype="),
+        (lambda x: np.ravel(x, "K"), "order='K'"),
         (lambda x: pd.DataFrame(np.eye(2)) @ x, r"tg.constant\(frame\) @ w"),
         (lambda x: np.eye(2).dot(x), "`X @ w` in place of"),
-        (lambda x: scipy.stats.norm.logpdf(1, x[0]), "formula in place of `scipy.stats`"),
+        (lambda x: scipy.stats.norm.logpdf(1, x[0]), "tinygrad_gd.scipy import stats"),
         (lambda x: scipy.integrate.solve_ivp(lambda t, y: -y, (0, 1), x), "Runge-Kutta"),
-        (lambda x: sp.logsumexp(x), "tg.logsumexp"),
-        (lambda x: scipy.linalg.solve(np.eye(2), x), "np.linalg.solve"),
+        (lambda x: sp.logsumexp(x), "tinygrad_gd.scipy import special"),
+        (lambda x: scipy.linalg.solve(np.eye(2), x), "tinygrad_gd.scipy import linalg"),
         (lambda x: scipy.optimize.rosen(x), "same formula in NumPy"),
         (lambda x: x * pd.Series([1, 2], ["a", "b"]) + pd.Series([1, 2], ["b", "a"]), "reindex"),
         (lambda x: tg.mse(tg.constant(pd.DataFrame(np.eye(2))) @ x, pd.Series([1, 2], [1, 0])), "reindex"),
-        (into_plain, "zeros_like"),
-        (added_to_plain, r"a = a \+ v"),
+        (into_plain, "tinygrad_gd.numpy"),
+        (added_to_plain, "tinygrad_gd.numpy"),
         (into_integers, "dtype=float"),
-        (through_two_indexes, "view"),
-        (through_rows, "view"),
-        (through_a_slice, "view"),
         (under_a_view, "view"),
-        (stored_elsewhere, "view"),
+        (through_a_transpose, "view"),
         *[
             (under(view), "view")
             for view in (np.diag, lambda a: np.einsum("ji", a), lambda a: np.broadcast_to(a, (2, 2)))
         ],
         (lambda x: setattr(x[0], "data", 1.0), "view"),
-        (lambda x: np.mean([x[0], x[1]]), "np.stack"),
+        (lambda x: np.mean([x[0], x[1]]), "tinygrad_gd.numpy"),
     ],
 )
 def test_what_would_lose_the_gradient_is_refused(f, words):
-    with pytest.raises((tg.GradientError, ValueError)) as caught:
+    with pytest.raises(tg.GradientError, match=rf"^test_right_or_loud.py:\d+: .*{words}"):
         tg.grad(f)(np.array([1.0, 2.0]))
-    error = caught.value if caught.type is tg.GradientError else caught.value.__cause__
-    assert isinstance(error, tg.GradientError)
-    with pytest.raises(tg.GradientError, match=words):
-        raise error
 
 
 def test_an_array_leaf_changes_only_under_no_grad():

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import scipy.special
 from calls.draw import NEVER_SUPPORTED, SIGNATURES
+from calls.making import WITH_LIKE
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -233,10 +234,10 @@ def test_slopes_and_replay(name, random):
 
 
 def test_every_function_has_a_generator():
-    generated = {signature.function for signature in SIGNATURES.values()}
+    generated = {signature.function for signature in SIGNATURES.values()} | WITH_LIKE
     assert {*SUPPORTED, *[getattr(scipy.special, name) for name in SCIPY_SPECIAL]} - generated == set()
 
 
 def test_every_method_has_a_generator():
-    shared = {name for name in dir(tg.Value) if hasattr(np.ndarray, name) and not name.startswith("_")}
-    assert {name for name in shared if f".{name}" not in SIGNATURES} == {"data"}  # NumPy's is a buffer
+    shared = {name for name in dir(tg.Value(0)) if hasattr(np.ndarray, name) and not name.startswith("_")}
+    assert {name for name in shared if f".{name}" not in SIGNATURES} == {"data", "flat"}  # a buffer and an iterator

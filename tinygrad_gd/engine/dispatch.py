@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .advice import for_filling
+from .caller import caller_now
 from .conform import accepts, raise_as_numpy, respelled
 from .core import Op, Variable
 from .errors import GradientError
+from .mode import is_tracing
+from .spellings import refuse_foreign
 
 Function = Callable[..., Any]
 
@@ -18,29 +22,41 @@ SUPPORTED: dict[Any, Function] = {}
 SCIPY_SPECIAL: dict[str, Function] = {}
 """By the name in `scipy.special`, which we do not import. Each moves to `SUPPORTED` when its ufunc is first seen."""
 
+SCIPY_PRIVATE: dict[str, Function] = {}
+"""The same for the ufuncs that SciPy wraps in a Python function, as it wraps `_zeta` in `zeta`."""
+
 UNARY: dict[np.ufunc, Op] = {}
 """The ufuncs among those that are just one differentiable operation of one input, which a Value runs directly."""
 
 METHODS: dict[Any, Function] = {}
 """For the methods of a Value that NumPy has no function for, such as `relu`, by the method."""
 
+_NUMPYS_TOO = {"dtype", "device"}
+
+
+class PlainTarget(Exception):
+    """Our version of a function that writes was given a plain array to write to."""
+
 
 def implementation(function: Any) -> Function | None:
     if function not in SUPPORTED and type(function) is np.ufunc:
         name = function.__name__
-        if name in SCIPY_SPECIAL and function is getattr(sys.modules.get("scipy.special"), name, None):
-            SUPPORTED[function] = SCIPY_SPECIAL[name]
+        ours = SCIPY_SPECIAL.get(name) or SCIPY_PRIVATE.get(name)
+        if ours and function is getattr(sys.modules.get("scipy.special._ufuncs"), name, None):
+            SUPPORTED[function] = ours
     return SUPPORTED.get(function)
 
 
 def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run our version of `function`. Without one, the function itself will do, provided that nothing is tracked."""
-    ours, keywords = implementation(function), ""
+    ours, keywords, into_plain = implementation(function), "", False
     if ours:
         if kwargs:
             kwargs = {name: item for name, item in kwargs.items() if item is not None or name not in ("out", "dtype")}
         try:
             return ours(*args, **kwargs)
+        except PlainTarget:
+            into_plain = True
         except NotImplementedError as limit:
             keywords = f" with {limit}"
         except GradientError:
@@ -51,16 +67,22 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
                 raise
             if accepts(ours, *(call := respelled(function, args, kwargs))):
                 return dispatch(function, *call)
+            refuse_foreign(kwargs.keys() - _NUMPYS_TOO, function.__name__)
             keywords = f" with these arguments ({', '.join(f'{name}=' for name in kwargs) or len(args)})"
     action = f"`{_name(function)}`{keywords}, which is not supported"
     instead = "the functions listed in docs/operations.md, `tg.primitive` to add your own, or `v.data` to drop it"
     if "out" in kwargs:
-        instead = "`a = a + v` in place of `a += v` or `out=a`, or start from `a = np.zeros_like(v)`"
+        action, into_plain = f"`{_name(function)}` into a plain array, as in `a += v` or with `out=a`", True
+    elif into_plain:
+        action = f"`{_name(function)}` into a plain array"
 
     def plain(item: Any) -> Any:
         if type(item) in (list, tuple):
             return type(item)(map(plain, item))
-        return item._plain(action, instead) if isinstance(item, Variable) else item  # type: ignore[attr-defined]
+        if not isinstance(item, Variable):
+            return item
+        mend = for_filling(caller_now(), is_tracing()) if into_plain and item._node else instead
+        return item._plain(action, mend)  # type: ignore[attr-defined]
 
     return function(*plain(args), **{name: plain(item) for name, item in kwargs.items()})
 

@@ -4,25 +4,20 @@ import os
 import sys
 import warnings
 
+from .caller import IN_A_LIBRARY as IN_A_LIBRARY
+from .caller import caller_now
 from .core import Node
-
-_GO_BETWEENS = ("tinygrad_gd", "numpy", "scipy", "pandas", "xarray", "contextlib")
-"""The libraries whose code may stand between the user's line and ours."""
-
-
-class _Library(dict[str, bool]):
-    """Whether a source file belongs to one of those. Every operation asks, so the answers are kept."""
-
-    def __missing__(self, filename: str) -> bool:
-        homes = [sys.modules[name].__file__ or "" for name in _GO_BETWEENS if name in sys.modules]
-        return self.setdefault(filename, filename.startswith(tuple(home.removesuffix("__init__.py") for home in homes)))
-
-
-IN_A_LIBRARY = _Library()
 
 
 class GradientError(TypeError):
-    """Going on would lose a gradient or give a wrong one."""
+    """Going on would lose a gradient or give a wrong one. `site` is the user's line, as `file.py:line`."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.site = caller_now().site()
+
+    def __str__(self) -> str:
+        return f"{self.site}: {self.args[0]}"
 
 
 class GradientWarning(RuntimeWarning):

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from .advice import FOR_A_NUMBER, FOR_AN_ARRAY, advice
+from .advice import advice
+from .caller import caller_now
 from .convert import has_own_meaning
 from .core import Array, Variable
 from .dispatch import METHODS, SUPPORTED, dispatch
 from .errors import GradientError
-from .mode import MODE, note_stop
+from .mode import MODE, TRACING, is_tracing, note_stop
 from .safety import Guard
+from .spellings import ATTRIBUTES, Missing
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -52,6 +54,22 @@ def _comparison(ufunc: np.ufunc) -> "Callable[[Any, Any], NDArray[np.bool]]":
         return self._call_ufunc(ufunc, (self, other)) if numeric else NotImplemented
 
     return compare
+
+
+class Flat:
+    """`a.flat`, by which `a.flat[:: n + 1] += noise` reaches a diagonal."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __iter__(self) -> Any:
+        return iter(self.array.ravel())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.array.ravel()[index].copy()
+
+    def __setitem__(self, index: Any, new: Any) -> None:
+        np.put(self.array, np.arange(self.array.size)[index], new)
 
 
 class ArrayMethods(Variable):
@@ -173,6 +191,8 @@ class ArrayMethods(Variable):
     def mT(self) -> Self:
         return self.swapaxes(-1, -2)
 
+    flat = property(Flat)
+
     def transpose(self, *axes: Any) -> Self:
         order = axes[0] if len(axes) == 1 else axes or None
         return dispatch(np.transpose, (self, order), {})  # type: ignore[no-any-return]
@@ -207,6 +227,9 @@ class ArrayMethods(Variable):
             raise ValueError(f"`fill` takes one number, not shape {np.shape(value)}: write `a[...] = value`")
         self[...] = value
 
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in ATTRIBUTES]
+
     # The ways out
 
     def item(self, *index: int) -> float:
@@ -235,7 +258,7 @@ class ArrayMethods(Variable):
         return bool(truth._read() if isinstance(truth, ArrayMethods) else truth)
 
     def __float__(self) -> float:
-        return float(self._converted("a plain number", FOR_A_NUMBER))
+        return float(self._converted("a plain number"))
 
     def __int__(self) -> int:
         return int(self._read("turning it into an integer", "`int(v.item())`, or `np.floor(v)`"))
@@ -253,15 +276,17 @@ class ArrayMethods(Variable):
         if is_tracked and not self.shape and dtype in (None, object):
             box = np.empty((), object)  # lets `np.array([v1, v2])` hold the Values themselves
             box[()] = self
+            if tracing := TRACING.get():
+                tracing.made_objects = True
             return box
-        array = np.array(self._converted("a plain array", FOR_AN_ARRAY), dtype, copy=copy or None).view()
+        array = np.array(self._converted("a plain array"), dtype, copy=copy or None).view()
         array.flags.writeable = bool(copy)  # graphs may share this memory
         return array
 
-    def _converted(self, into: str, usual_advice: str) -> Array:
+    def _converted(self, into: str) -> Array:
         """The data, for a conversion that Python or NumPy has asked for on someone's behalf."""
         if self._node and MODE.get().tracking:
-            self._refuse_to_drop(f"turning it into {into}", advice(usual_advice))
+            self._refuse_to_drop(f"turning it into {into}", advice(caller_now(), is_tracing()))
         return self._read()
 
     def _plain(self, action: str, instead: str) -> Any:
@@ -282,3 +307,7 @@ class ArrayMethods(Variable):
     def _refuse_to_drop(self, action: str, instead: str) -> None:
         if self._node and MODE.get().tracking:
             raise GradientError(f"a Value would lose its gradient through {action}. Use {instead}")
+
+
+for _name in ATTRIBUTES:
+    setattr(ArrayMethods, _name, Missing(_name))

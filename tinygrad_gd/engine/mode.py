@@ -1,11 +1,15 @@
 """What the current thread does with operations: track them for gradients, and tell a listener about them."""
 
+import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
+from .advice import advice
+from .caller import caller_in
 from .core import Array, Op
+from .errors import GradientError
 
 
 class Tape(Protocol):
@@ -42,15 +46,54 @@ SKIPS_NAN = ContextVar("skips_nan", default=True)
 _STOPS: ContextVar[list[str] | None] = ContextVar("stops", default=None)
 
 
+_ABOUT_OBJECTS = r"dtype\('O'\)|loop of ufunc|object arrays?|(data ?type|dtype) .*object|the input types"
+"""How NumPy and SciPy complain of an array of objects."""
+
+
+class Tracing:
+    """The block in which a transform runs the user's function on Values. It raises the true cause of a failure."""
+
+    made_objects = False
+    """Whether NumPy has put tracked Values in an array of objects, as `np.array([v, w])` does."""
+
+    def __enter__(self) -> None:
+        self.token = TRACING.set(self)
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        TRACING.reset(self.token)
+        if not isinstance(error, TypeError | ValueError) or isinstance(error, GradientError):
+            return
+        if isinstance(error.__cause__, GradientError):  # behind "setting an array element with a sequence"
+            raise error.__cause__.with_traceback(traceback) from None
+        if self.made_objects and re.search(_ABOUT_OBJECTS, str(error)):
+            caller = caller_in(traceback)
+            refusal = GradientError(f"this cannot work on an array of objects. Use {advice(caller, True)}")
+            refusal.site = caller.site()
+            raise refusal.with_traceback(traceback) from error
+
+
+TRACING: ContextVar[Tracing | None] = ContextVar("tracing", default=None)
+
+
+def is_tracing() -> bool:
+    """Whether a transform, or a recording, is running the user's function on Values."""
+    return bool(TRACING.get() or MODE.get().tape)
+
+
 @contextmanager
-def using(**changes: Any) -> Iterator[None]:
-    """Change fields of the mode within a block."""
-    mode = MODE.get()._replace(**changes)
+def within(mode: Mode) -> Iterator[None]:
     token = MODE.set(ORDINARY if mode == ORDINARY else mode)  # which operations know by its identity
     try:
         yield
     finally:
         MODE.reset(token)
+
+
+@contextmanager
+def using(**changes: Any) -> Iterator[None]:
+    """Change fields of the mode within a block. Whoever turns tracking on is about to trace a function."""
+    with within(MODE.get()._replace(**changes)), Tracing() if changes.get("tracking") else nullcontext():
+        yield
 
 
 def no_grad() -> AbstractContextManager[None]:

@@ -1,6 +1,6 @@
 """What users can change behind a graph's back: data that they were lent, and arrays that NumPy would let share memory.
 
-Values never share memory. Where NumPy's arrays would, and a write would show through, we raise.
+Values never share memory. `filling.py` lets a write show through indexing all the same. For any other view, we raise.
 """
 
 import weakref
@@ -12,7 +12,7 @@ from .core import INPUT, NO_PARAMS, Array, Node, make_node
 from .errors import GradientError
 from .mode import MODE
 
-ADVICE = "Index the whole array in one step (`a[i, j] = w`, `a[i] *= 2`), or take `.copy()` of the part"
+ADVICE = "Take `.copy()` of the part, or write to the array itself, as in `a[i, j] = w`"
 
 
 class Leaf(Node):
@@ -44,12 +44,19 @@ def make_leaf(data: Array) -> Leaf:
 class SharedMemory:
     """The buffer that an array and its views would share."""
 
-    __slots__ = ("owner", "writes", "is_shown")
+    __slots__ = ("owner", "writes", "is_shown", "views")
 
     def __init__(self, owner: object) -> None:
         self.owner = weakref.ref(owner)
         self.writes = 0
         self.is_shown = False  # by `np.asarray`, while a Value stood in for a plain array in a recording
+        self.views: weakref.WeakValueDictionary[int, Any] | None = None
+
+    def keep_up(self, view: Any) -> None:
+        """Tell this indexed view of the next write."""
+        if self.views is None:
+            self.views = weakref.WeakValueDictionary()
+        self.views[id(view)] = view
 
 
 class Guard:
@@ -69,9 +76,14 @@ class Guard:
     memory: SharedMemory | None = None
     seen = 0
     """The writes to `memory` that this Value shows. With fewer than there were, it is out of date."""
-    index: Any = NotImplemented
-    """The index that took this view from the owner, so that `a[i] += w` can be told by its closing `a[i] = ...`."""
-    from_loop = False
+    source: Any = None
+    """The Value that this view was taken from, by `index` and in `mode`."""
+    index: Any = None
+    mode: Any = None
+    places: Array = None
+    """Where its elements are in the flattened array that owns them."""
+    ledger: Any = None
+    """The writes that its array does not show yet."""
 
     def is_quiet(self) -> bool:
         """Whether an operation can take the Value's array as it is."""
@@ -91,7 +103,7 @@ class Guard:
         if self.memory and self.seen != self.memory.writes:
             raise GradientError(
                 "this array shares memory, in NumPy, with a slice, row, transpose or reshape that has since been "
-                f"changed; Values have no views, so it would not show the change. {ADVICE}"
+                f"changed, and as a Value this view would not show the change. {ADVICE}"
             )
 
     def note_write(self) -> None:
@@ -100,16 +112,12 @@ class Guard:
                 tape.spoil("it writes to an array that `np.asarray` shows")
             self.memory.writes += 1
             self.seen = self.memory.writes
-
-    def take_back(self, part: "Guard | None", index: Any) -> None:
-        """If `part` is this array's `[index]`, updated in place and now being stored back, all is in step again."""
-        if part is None or part.memory is not self.memory:
-            return
-        if part.seen == self.seen + 1 and repr(part.index) == repr(index):
-            self.seen = part.seen
+            views, self.memory.views = self.memory.views, None
+            for view in views.values() if views else ():
+                view._defer()
 
 
 def refuse_write_through() -> GradientError:
     return GradientError(
-        f"NumPy would write through this view into the array it came from, but Values have no views. {ADVICE}"
+        f"NumPy would write through this view into the array it came from, which a Value cannot do. {ADVICE}"
     )

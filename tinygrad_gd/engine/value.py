@@ -3,23 +3,24 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Never
 
 import numpy as np
 from numpy import float64, ndarray
 
 from .accumulation import finished
-from .advice import FOR_AN_ARRAY
+from .caller import IN_A_LIBRARY
 from .convert import as_array, as_operand, is_column_or_table, is_pandas, is_xarray, owned_copy
 from .core import NO_PARAMS, Array, History, Node, Op, Variable, blank, make_node
 from .dispatch import METHODS, SUPPORTED, UNARY, dispatch
-from .errors import IN_A_LIBRARY, GradientError
+from .errors import GradientError
 from .loud import gradients_to_keep
 from .memory import HOLDERS, Forgotten, forget, hold
 from .methods import ArrayMethods, takes_over
 from .mode import MODE, ORDINARY, note_stop
 from .safety import Guard, Leaf, SharedMemory, make_leaf, refuse_write_through
 from .sparse import answer_to_sparse, beside_sparse, is_sparse
+from .spellings import refuse_any
 from .traits import SMALL, Pattern
 
 if TYPE_CHECKING:
@@ -73,8 +74,6 @@ def _in_place(ufunc: np.ufunc) -> Callable[["Value", Any], "Value"]:
         updates_a_leaf = type(self._node) is Leaf and not _mode().tracking
         if result is NotImplemented or not (self.shape or updates_a_leaf):
             return result
-        if self._guard and self._guard.from_loop:
-            raise refuse_write_through()
         self._become(as_value(result))
         return self
 
@@ -96,8 +95,13 @@ class Value(ArrayMethods):
 
     _label_like: ClassVar[Callable[["Value", Any], "Value"]]
     """Makes a new Value stand for a pandas object. The subclass that does so supplies it."""
+    _assign: ClassVar[Callable[["Value", Any, Any], None]]
+    _defer: ClassVar[Callable[["Value"], None]]
+    """`filling.py` supplies these two."""
 
-    def __init__(self, data: Any, name: str | None = None) -> None:
+    def __init__(self, data: Any, name: str | None = None, **unknown: Never) -> None:
+        if unknown:
+            refuse_any(unknown, "Value")
         source = constant(data)
         array = source._array if source.dtype.kind == "f" else owned_copy(source._read())
         super().__init__(array, make_leaf(array))
@@ -159,8 +163,10 @@ class Value(ArrayMethods):
     # Gradients
 
     @np.errstate(all="ignore")
-    def backward(self, seed: Any = None) -> None:
+    def backward(self, seed: Any = None, **unknown: Never) -> None:
         """Give everything that this Value was computed from its `.grad`. An array needs a `seed` of its shape."""
+        if unknown:
+            refuse_any(unknown, "backward")
         if self._node is None:
             raise GradientError(
                 "there is nothing to differentiate: this is a constant, or was computed under `no_grad`"
@@ -231,7 +237,8 @@ class Value(ArrayMethods):
 
     @data.setter
     def data(self, data: Any) -> None:
-        if self._node and self._node.op.traits.pattern is Pattern.GATHER:  # as in `w[0].data -= step`
+        is_a_view = self._guard and self._guard.source is not None
+        if is_a_view or (self._node and self._node.op.traits.pattern is Pattern.GATHER):  # as in `w[0].data -= step`
             raise refuse_write_through()
         if data is not self._array:
             new = constant(data)._array
@@ -250,30 +257,24 @@ class Value(ArrayMethods):
 
     def __getitem__(self, index: Any) -> "Value":
         result: Value = METHODS[Value.__getitem__](self, index)
-        if result._guard is not None:
-            result._guard.index = index
+        guard = result._guard
+        if guard is not None and guard.memory is not None:
+            guard.source, guard.index, guard.mode = self, index, _mode()
+            if guard.seen:  # an array that has been written to is likely to be again
+                guard.memory.keep_up(result)
         return result
 
     def __setitem__(self, index: Any, new: Any) -> None:
-        if self._guard:
-            if self._guard.is_view_of_another(self):
-                raise refuse_write_through()
-            self._guard.take_back(new._guard if isinstance(new, Value) else None, index)
-        self._become(METHODS[Value.__setitem__](self, index, new))
+        self._assign(index, new)
 
     def __iter__(self) -> Iterator["Value"]:
-        return map(self._row, range(len(self)))
-
-    def _row(self, position: int) -> "Value":
-        row = Value.__getitem__(self, position)
-        if row._guard:
-            row._guard.from_loop = True
-        return row
+        return (self[position] for position in range(len(self)))
 
     def _become(self, result: "Value") -> None:
         """Change this Value to `result`. Earlier uses keep the old node, and so the old numbers."""
-        mode, owner = _mode(), self._guard and self._guard.owner()
-        if mode.tracking and (is_leaf(self) or is_leaf(owner)):
+        mode, guard = _mode(), self._guard
+        source = guard and guard.source  # which minds its own leaf
+        if mode.tracking and source is None and (is_leaf(self) or is_leaf(guard and guard.owner())):
             raise GradientError(
                 "a leaf cannot be changed in place while gradients are tracked: update it under "
                 "`with tg.no_grad():` or through `.data`, or work on `v.copy()`"
@@ -283,31 +284,38 @@ class Value(ArrayMethods):
         if result.dtype != self.dtype:
             result = as_value(result.astype(self.dtype, casting="same_kind"))
         is_plain = not result._node and not mode.tape
-        if is_plain and is_lent(self) and self._array.flags.writeable:
+        if guard and source is not None:
+            source[guard.index] = result
+            self._defer()
+        elif is_plain and is_lent(self) and self._array.flags.writeable:
             self._array[...] = result._array
             self.data = self._array
         elif is_leaf(self):
             self.data = result
         else:
-            name = self.name
-            if self._node:
-                HOLDERS.pop(self._node, None)
-            self._set_array(result._array)
-            self._node = result._node
-            hold(self)
-            if name is not None:
-                self.name = name
+            self._take_on(result)
             if self._guard:
                 self._guard.note_write()
+
+    def _take_on(self, result: "Value") -> None:
+        """Take the numbers and the node of `result`, and keep the name."""
+        name = self.name
+        if self._node:
+            HOLDERS.pop(self._node, None)
+        self._set_array(result._array)
+        self._node = result._node
+        hold(self)
+        if name is not None:
+            self.name = name
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> "NDArray[Any]":
         if (answer := answer_to_sparse(_frame(1))) is not None:
             return answer  # type: ignore[no-any-return]
         if _frame(1).f_globals.get("__name__") == "numpy.ma.core":  # which skips NumPy's protocols
-            self._converted("a plain array", FOR_AN_ARRAY)  # not even a number may go there in a box
+            self._converted("a plain array")  # not even a number may go there in a box
         array = super().__array__(dtype, copy)
         if _mode().tape and self.shape and not copy:
-            _memory_of(self).is_shown = True
+            memory_of(self).is_shown = True
         return array
 
     def __copy__(self) -> "Value":
@@ -512,11 +520,11 @@ def is_on_purpose(item: Array) -> bool:
 
 def note_view(source: Value, view: Value) -> None:
     """NumPy would let these two share their memory."""
-    memory, guard = _memory_of(source), guard_of(view)
+    memory, guard = memory_of(source), guard_of(view)
     guard.memory, guard.seen = memory, memory.writes
 
 
-def _memory_of(value: Value) -> SharedMemory:
+def memory_of(value: Value) -> SharedMemory:
     guard = guard_of(value)
     if guard.memory is None:
         guard.memory = SharedMemory(value)

@@ -11,10 +11,11 @@ from ..engine.apply import apply
 from ..engine.careful import all_finite
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
+from ..engine.filling import fillable
 from ..engine.fixed import note_false_zero
 from ..engine.operations import define
 from ..engine.traits import Native, Pattern, Use
-from ..engine.value import Value, as_value, data_of, node_of, wrap
+from ..engine.value import Value, as_value, data_of, node_of
 from .define import Function, implements, ufunc
 from .rehearsal import in_dtype, plain, with_plain
 
@@ -107,7 +108,7 @@ def _about_layout(function: Any) -> Function:
 
 
 def _like(function: Any) -> Function:
-    return lambda a, *args, **options: wrap(with_plain(function, data_of(a), *args, **options)[()])
+    return lambda a, *args, **options: fillable(with_plain(function, data_of(a), *args, **options))
 
 
 for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.allclose, np.array_equal):
@@ -125,7 +126,7 @@ def full_like(
 ) -> Array:
     blank = np.zeros_like(a, dtype, order, subok, shape)
     if type(fill_value) in (int, float):
-        return wrap(np.full_like(data_of(blank), fill_value)[()])
+        return fillable(np.full_like(data_of(blank), fill_value))
     fill = in_dtype(as_value(fill_value), blank.dtype)
     while fill.ndim > blank.ndim and len(fill) == 1:
         fill = fill[0]

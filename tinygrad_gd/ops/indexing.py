@@ -10,12 +10,12 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..engine.accumulation import PATCHING, Patch
 from ..engine.apply import apply
 from ..engine.core import Array, Node
-from ..engine.dispatch import METHODS
+from ..engine.dispatch import METHODS, PlainTarget
 from ..engine.labelled import unlabelled
 from ..engine.mode import MODE
 from ..engine.operations import define
 from ..engine.traits import Pattern, Use
-from ..engine.value import Value, as_value, on_purpose, refuse_to_drop
+from ..engine.value import Value, as_value, note_view, on_purpose, refuse_to_drop
 from .batching import as_last_axis
 from .define import Operation, arraylike, implements, operation
 from .rehearsal import with_plain
@@ -118,7 +118,14 @@ def getitem(x: Array, index: Any) -> Array:
     if index in ((), (...,)) and not x.shape:  # a number has no part to make a patch of
         return x.copy()
     result = apply(GET, (x, *arrays), {"index": index})
+    if arrays and type(x) is Value and result.shape and all(map(_is_one_position, arrays)):
+        note_view(x, result)
     return on_purpose(result) if None in index else result
+
+
+def _is_one_position(part: Array) -> bool:
+    """Such a Value stands for an integer, with which NumPy gives a view."""
+    return type(part) is Value and not part.shape and part.dtype.kind in "iu"
 
 
 def _added_up(patches: Any, shape: tuple[int, ...]) -> Array:
@@ -233,7 +240,7 @@ METHODS[Value.__getitem__], METHODS[Value.__setitem__] = getitem, setitem
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
     if type(a) is not Value:
-        raise NotImplementedError("a plain array to fill")
+        raise PlainTarget
     marks, val = np.full(a.shape, -1), ravel(as_value(val))
     np.fill_diagonal(marks, np.arange(val.size), wrap)  # NumPy says which of `val` goes where
     places = np.nonzero(marks >= 0)
@@ -243,7 +250,7 @@ def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
 @implements(np.add.at)
 def add_at(a: Array, indices: Any, b: Array) -> None:
     if type(a) is not Value:
-        raise NotImplementedError("a plain array to add to (make it with `np.zeros_like(v)`)")
+        raise PlainTarget
     b = as_value(b)
     if a.dtype.kind != "f" and not np.can_cast(b.dtype, a.dtype):  # NumPy rounds after each addition
         refuse_to_drop(b, f"adding it to an array of {a.dtype}", "`np.zeros_like(v, dtype=float)` for the array")

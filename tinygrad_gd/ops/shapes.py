@@ -218,6 +218,18 @@ def _gathering(function: Any) -> Function:
     return gather
 
 
+def rearranged(arrange: Function, *arrays: Any) -> Array:
+    """The same for several arrays at once: `arrange` is given the positions of their elements, end to end."""
+    parts = [array if type(array) in (int, float) else as_value(array) for array in arrays]
+    elements = concatenate(parts, None)
+    starts = accumulate(map(np.size, parts), initial=0)
+    places = [start + np.arange(np.size(part)).reshape(np.shape(part)) for part, start in zip(parts, starts)]  # noqa: B905
+    positions = np.asarray(arrange(*places))
+    if not np.array_equal(positions.ravel(), np.arange(elements.size)):
+        return elements[positions]
+    return elements if positions.ndim == 1 else reshape(elements, positions.shape)
+
+
 for _function in (np.tile, np.repeat, np.rot90, np.delete):
     SUPPORTED[_function] = _gathering(_function)
 

@@ -1,0 +1,213 @@
+"""Assignment to a Value's elements, with NumPy's meaning, at a cost that grows only with what is written.
+
+A small write goes into a `Ledger`. A write to a slice or a row goes to the array that it was indexed from, its `root`.
+Either way, the Values whose numbers are now out of date turn into a `Deferred`, and work them out when next asked.
+"""
+
+import copyreg
+from typing import Any
+
+import numpy as np
+
+from .core import Array
+from .dispatch import METHODS
+from .ledger import Ledger, snapshot
+from .memory import Forgotten
+from .mode import MODE, within
+from .safety import Guard, refuse_write_through
+from .value import Value, as_value, is_followed, is_leaf, memory_of, wrap
+
+SMALL_SHARE = 1 / 16
+"""To read or write more of an array than this, copying all of it is as quick as using a ledger."""
+
+_ABOUT_LAYOUT = (np.shape, np.ndim, np.size)
+_old_array, _guard_of = Value._array.__get__, Value._guard.__get__  # type: ignore[misc, union-attr]
+
+
+def _once_settled(name: str) -> Any:
+    return property(lambda self: getattr(_settled(self), name), lambda self, new: setattr(_settled(self), name, new))
+
+
+def _known_already(name: str) -> Any:
+    return property(lambda self: getattr(_old_array(self), name))
+
+
+class Deferred(Value):
+    """An array with writes in its ledger, or a view of one that was written. A look at its numbers makes it a Value."""
+
+    __slots__ = ()
+    _array, _node, _guard = map(_once_settled, ("_array", "_node", "_guard"))
+    shape, ndim, size, dtype = map(_known_already, ("shape", "ndim", "size", "dtype"))
+
+    def _unlabelled(self) -> Value:
+        return _settled(self)
+
+    def _call_ufunc(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+        return _settled(self)._call_ufunc(ufunc, inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if function in _ABOUT_LAYOUT and args:
+            return function(np.broadcast_to(0, self.shape), *args[1:], **kwargs)
+        return _settled(self).__array_function__(function, types, tuple(map(_settled, args)), kwargs)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return copyreg.dispatch_table[Value](_settled(self))
+
+    def __getitem__(self, index: Any) -> Value:
+        root = _root(self)
+        if _ledger_of(root) and not _is_computed(self, index):
+            places = _places(self)[index]
+            if _is_a_view(places, root):
+                return _view(self, index, places)
+            if _is_small(places, root):
+                return _guard_of(root).ledger.read(places)  # type: ignore[no-any-return]
+        return _settled(self)[index]
+
+
+def fillable(array: Array) -> Value:
+    """A constant that is about to be written to, so that even its earliest views follow the writes."""
+    value = wrap(array[()] if not array.shape else array)
+    if value.shape:
+        memory_of(value)
+        _guard_of(value).note_write()
+    return value
+
+
+def assign(target: Value, index: Any, new: Any) -> None:
+    """`target[index] = new`."""
+    if _is_that_part(new, target, index):  # the end of `a[i] += w`, whose `+=` has written through
+        return
+    *views, root = _lineage(target)
+    memory = _guard_of(root).memory if type(root) is Deferred else memory_of(root)
+    if _guard_of(root).is_view_of_another(root):
+        raise refuse_write_through()
+    for view in views:
+        if _guard_of(view).seen != memory.writes:
+            defer(view)
+    if not _wrote_in_ledger(root, target, index, new):
+        target._become(METHODS[Value.__setitem__](_settled(target), index, new))
+    for view in views:
+        defer(view)
+
+
+def _wrote_in_ledger(root: Value, target: Value, index: Any, new: Any) -> bool:
+    if not _may_keep_a_ledger(root) or _is_computed(target, index):
+        return False
+    places = _places(target)[index]
+    if not _is_small(places, root):
+        return False
+    piece = as_value(new)
+    piece = snapshot(piece if piece.dtype == root.dtype else piece.astype(root.dtype))
+    ledger = _ledger_of(root) or Ledger(_settled(root))
+    ledger.write(places, piece, index if target is root and _is_a_view(places, root) else None)
+    root.__class__, guard = Deferred, _guard_of(root)
+    guard.ledger = ledger
+    guard.note_write()
+    return True
+
+
+def _may_keep_a_ledger(root: Value) -> bool:
+    """A first write is often the only one, so it copies."""
+    if type(root) is Deferred:
+        return True
+    guard = _guard_of(root)
+    is_private = guard.is_quiet() and not is_leaf(root)
+    return bool(is_private and guard.memory.writes and root.dtype.kind in "fc")
+
+
+def _ledger_of(root: Value) -> Ledger | None:
+    """The ledger, if there is one that may be used in the present mode."""
+    ledger: Ledger | None = _guard_of(root).ledger
+    return ledger if ledger and ledger.mode == MODE.get() else None
+
+
+def _is_small(places: Array, root: Value) -> bool:
+    return bool(places.size < SMALL_SHARE * root.size)
+
+
+def _is_computed(value: Value, index: Any) -> bool:
+    """Whether a recording must see how `value[index]` is found, because the places may be others in a replay."""
+    if not MODE.get().tape:
+        return False
+    indices = [index, *[_guard_of(view).index for view in _lineage(value)[:-1]]]
+    return any(isinstance(part, Value) and is_followed(part) for each in indices for part in _parts(each))
+
+
+def _parts(index: Any) -> tuple[Any, ...]:
+    return index if type(index) is tuple else (index,)
+
+
+# Views
+
+
+def _lineage(value: Value) -> list[Value]:
+    """`value`, the array that it was indexed from, and so on up to the root."""
+    found = [value]
+    while (guard := _guard_of(found[-1])) and guard.source is not None:
+        found.append(guard.source)
+    return found
+
+
+def _root(value: Value) -> Value:
+    return _lineage(value)[-1]
+
+
+def _places(value: Value) -> Array:
+    """Where each element of `value` is in its flattened root."""
+    guard = _guard_of(value)
+    if guard.places is None:
+        is_root = guard.source is None
+        guard.places = np.arange(value.size).reshape(value.shape) if is_root else _places(guard.source)[guard.index]
+    return guard.places
+
+
+def _is_a_view(places: Array, root: Value) -> bool:
+    """NumPy has given a view of the places exactly where it would give one of the numbers."""
+    return bool(places.shape and np.may_share_memory(places, _places(root)))
+
+
+def _view(source: Value, index: Any, places: Array) -> Value:
+    view, guard = wrap(Forgotten(places.shape, source.dtype)), Guard()
+    guard.source, guard.index, guard.mode, guard.places = source, index, MODE.get(), places
+    guard.memory = _guard_of(source).memory
+    guard.axis_on_purpose = any(part is None for part in _parts(index))
+    view._guard, view.__class__ = guard, Deferred
+    return view
+
+
+def _is_that_part(new: Any, target: Value, index: Any) -> bool:
+    if type(new) is not Deferred or _guard_of(new).source is not target:
+        return False
+    taken = _guard_of(new).index
+    return taken is index or (type(taken) is type(index) is slice and taken == index)
+
+
+def defer(view: Value) -> None:
+    """Its root has changed."""
+    view.__class__ = Deferred
+
+
+def _settled(value: Value) -> Value:
+    """`value` as an ordinary Value. The work is done in the mode that it was put off in."""
+    if type(value) is not Deferred:
+        return value
+    guard = _guard_of(value)
+    with within(guard.ledger.mode if guard.ledger else guard.mode):
+        result = guard.ledger.whole() if guard.ledger else _viewed(value)
+    value.__class__, guard.ledger = Value, None  # type: ignore[assignment]
+    value._take_on(result)
+    if guard.source is not None:
+        guard.seen = guard.memory.writes
+        guard.memory.keep_up(value)
+    return value
+
+
+def _viewed(view: Value) -> Any:
+    root, guard = _root(view), _guard_of(view)
+    ledger = _ledger_of(root)
+    if ledger and not _is_computed(view, ()) and _is_small(_places(view), root):
+        return ledger.read(_places(view))
+    return METHODS[Value.__getitem__](_settled(guard.source), guard.index)
+
+
+Value._assign, Value._defer = assign, defer
