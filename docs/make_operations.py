@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import tinygrad_gd as tg
-from tinygrad_gd.engine.dispatch import SCIPY_SPECIAL, SUPPORTED
+from tinygrad_gd.engine.dispatch import NUMPY_FFT, SCIPY_SPECIAL, SUPPORTED
 from tinygrad_gd.engine.operations import is_differentiable
 
 INTRODUCTION = """# Supported operations
@@ -41,6 +41,8 @@ def entries():
     """Each public function as (section, name)."""
     for function, ours in SUPPORTED.items():
         owner = getattr(function, "__self__", None)
+        if function.__name__ in NUMPY_FFT:  # which is here only once it has been used
+            continue
         if ours.__module__.endswith("discrete") and function is not np.full_like or has_no_rules(ours):
             yield "With no gradient", function.__name__
         elif type(owner) is np.ufunc:
@@ -51,6 +53,8 @@ def entries():
             yield "NumPy's ufuncs", function.__name__
     for name in (*SCIPY_SPECIAL, "digamma"):  # SciPy's other name for psi
         yield "`scipy.special`", name
+    for name in NUMPY_FFT:
+        yield "`numpy.fft`", name
     for name in dir(tg.Value):
         if not name.startswith("_") and hasattr(tg.Value, name):
             yield "Methods and attributes of a Value", name

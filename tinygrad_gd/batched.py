@@ -51,7 +51,7 @@ def _at_once(back: Pullback, seeds: Array) -> list[Array] | None:
     count, twins = seeds.shape[-1], dict[Node, Node]()
     for node in reversed(back.nodes):  # the same graph, with the shapes of the batched gradients
         parents = tuple(map(twins.get, node.parents))
-        twins[node] = make_node(node.op, (node,), parents, {}, Forgotten((*node.shape, count), seeds.dtype))
+        twins[node] = make_node(node.op, (node,), parents, {}, Forgotten((*node.shape, count), node.out.dtype))
 
     view = lru_cache(1)(with_constants) if MODE.get().tape else lambda node: node
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .batched import unit_passes
+from .engine.complex_numbers import is_complex, is_inexact
 from .engine.core import Array
 from .engine.errors import GradientError
 from .engine.memory import check_fits
@@ -86,7 +87,7 @@ def _output(result: Any) -> Value:
     if result is None:
         raise TypeError("the function returned None: is a `return` missing?")
     value = result if type(result) is Value else as_value(result)
-    return value if value.dtype.kind == "f" else as_value(value.astype(float))
+    return value if is_inexact(value) else as_value(value.astype(float))
 
 
 def _derived(f: Function, kind: str) -> Callable[[Function], Function]:
@@ -146,9 +147,18 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
 def _blocks(call: _Call, output: Value) -> list[Array]:
     """The derivatives of `output` by each input."""
+    from_complex = any(is_complex(node.out) for node in call.nodes)
+    if is_complex(output):
+        if from_complex:
+            raise TypeError(
+                "one matrix cannot hold the derivatives of complex numbers by complex numbers, which have four real "
+                "parts each: use `tg.jvp`, `tg.vjp` or `tg.hvp`, or take real `a` and `b` and write `z = a + 1j * b`"
+            )
+        parts = zip(_blocks(call, output.real), _blocks(call, output.imag), strict=True)
+        return [real + 1j * imag for real, imag in parts]
     blocks, inputs = [], sum(math.prod(node.shape) for node in call.nodes)
     check_fits("the matrix of derivatives", (output.size, inputs))
-    if inputs + FORWARD_SETUP < output.size:
+    if inputs + FORWARD_SETUP < output.size and not from_complex:  # forward, each pass moves along the real axis alone
         with suppress(GradientError):  # from a user's rule that cannot take a Value, and so only goes backward
             blocks = [unit_passes(push)[0] for push in call.forward_mode(output)]
     blocks = blocks or [np.moveaxis(block, -1, 0) for block in unit_passes(Pullback(output, call.nodes))]

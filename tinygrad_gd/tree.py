@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .engine.complex_numbers import is_complex
 from .engine.core import Array
 from .engine.value import Value
 
@@ -86,6 +87,8 @@ class Layout:
 
     def __init__(self, like: Any) -> None:
         self.like = like
+        if any(map(is_complex, self.arrays)):
+            raise TypeError("the parameters must be real here: pass real `a` and `b`, and write `z = a + 1j * b`")
         self.spans = [slice(*ends) for ends in pairwise(accumulate([x.size for x in self.arrays], initial=0))]
         self.size = sum(x.size for x in self.arrays)
 

@@ -240,7 +240,7 @@ def through_a_transpose(x):
         (lambda x: np.array([x, x]), "tinygrad_gd.numpy"),
         (lambda x: x.tolist(), "list"),
         (lambda x: tg.Value(x), "detach"),
-        (lambda x: np.fft.fft(x), "fft.*primitive"),
+        (lambda x: np.poly(x), "poly.*primitive"),
         (lambda x: sp.j0(x), "j0"),
         (lambda x: np.exp(x, dtype=np.float32), "dtype="),
         (lambda x: np.ravel(x, "K"), "order='K'"),

@@ -200,8 +200,6 @@ def test_scalars_follow_numpy():
         (lambda: tg.Value("1.5"), TypeError, "text '1.5'"),
         (lambda: tg.Value(1.0) + "a", TypeError, "text"),
         (lambda: tg.Value(pd.DataFrame({"a": [1.0], "b": ["Adelie"]})), TypeError, "Adelie"),
-        (lambda: tg.Value(1j), TypeError, "complex"),
-        (lambda: tg.Value(2.0) * 1j, TypeError, "complex"),
         (lambda: tg.Value(None), TypeError, "NoneType"),
         (lambda: tg.Value([[1, 2], [3]]), ValueError, "ragged"),
         (lambda: tg.Value(np.ma.masked_invalid([1, np.nan])), TypeError, "mask"),

@@ -121,16 +121,16 @@ def assert_same_array(got, want, call):
     assert got.dtype == want.dtype, "dtype"
     if call.name == "empty_like":
         return
-    if want.dtype.kind != "f":
+    if want.dtype.kind not in "fc":
         assert np.array_equal(got, want), "value"
         return
     if call.name in OVER_NO_FREEDOM and "ddof" in call.arguments:
         got, want = (np.where(np.isinf(each), np.nan, each) for each in (got, want))
     if not np.array_equal(got, want, equal_nan=True):
-        floats = [array for array in (want, *call.arrays) if array.dtype.kind == "f"]
+        floats = [array for array in (want, *call.arrays) if array.dtype.kind in "fc"]
         tolerance = ROUNDINGS * max(float(np.finfo(array.dtype).eps) for array in floats)
         assert np.allclose(got, want, tolerance, tolerance, equal_nan=True), "value"
-    if call.name not in ANY_ZERO:
+    if call.name not in ANY_ZERO and want.dtype.kind == "f":
         zeros = (got == 0) & (want == 0)
         assert np.array_equal(np.signbit(got[zeros]), np.signbit(want[zeros])), "sign of zero"
 
@@ -160,8 +160,10 @@ def total_of_floats(result):
     """One number that depends on every float in a result."""
     if isinstance(result, list | tuple):
         return sum(map(total_of_floats, result), 0.0)
-    if not isinstance(result, tg.Value | np.ndarray | np.generic) or result.dtype.kind != "f":
+    if not isinstance(result, tg.Value | np.ndarray | np.generic) or result.dtype.kind not in "fc":
         return 0.0
+    if result.dtype.kind == "c":
+        return total_of_floats([result.real, 2 * result.imag])
     return np.sum(result * np.cos(np.arange(result.size)).reshape(result.shape))
 
 

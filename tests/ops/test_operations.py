@@ -3,16 +3,19 @@
 import numpy as np
 import pytest
 import scipy.special
+from operations.complex_numbers import NOT_COMPILED
 from operations.general import WITHOUT_GRADIENT
 from operations.linalg import FIRST_ORDER_ONLY
 from operations.table import ROWS, inputs
 
 import tinygrad_gd as tg
 from tinygrad_gd.engine import value
-from tinygrad_gd.engine.dispatch import SCIPY_SPECIAL, SUPPORTED, UNARY, implementation
+from tinygrad_gd.engine.dispatch import NUMPY_FFT, SCIPY_SPECIAL, SUPPORTED, UNARY, implementation
 from tinygrad_gd.engine.operations import OPS
 
-EVERY_ROW = {**ROWS, **FIRST_ORDER_ONLY}
+pytestmark = pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
+
+EVERY_ROW = {**ROWS, **NOT_COMPILED, **FIRST_ORDER_ONLY}
 
 
 def weighted(function, args):
@@ -125,6 +128,8 @@ def test_every_operation_has_a_row(monkeypatch):
 
     for name in SCIPY_SPECIAL:
         assert implementation(getattr(scipy.special, name))
+    for name in NUMPY_FFT:
+        assert implementation(getattr(np.fft, name))
     for key, function in SUPPORTED.items():
         monkeypatch.setitem(SUPPORTED, key, noted(key, function))
     for op in OPS.values():
@@ -132,7 +137,7 @@ def test_every_operation_has_a_row(monkeypatch):
     for name, (function, shapes) in EVERY_ROW.items():
         args = tuple(inputs(shapes))
         loss = weighted(function, args)
-        tg.hvp(loss, args, args) if name in ROWS else tg.grad(loss)(args)
+        tg.hvp(loss, args, args) if name not in FIRST_ORDER_ONLY else tg.grad(loss)(args)
     x, y = map(tg.Value, inputs([(2, 3), (2, 3)]))
     for source in WITHOUT_GRADIENT:
         eval(source.strip(), {"np": np, "x": x, "y": y})

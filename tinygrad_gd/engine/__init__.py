@@ -2,6 +2,7 @@
 
 traits, operations                  what else is known about an operation
 accumulation                        adding up the gradients of arrays
+complex_numbers                     the convention by which real rules serve complex numbers
 memory                              forgetting large arrays, and computing them again
 safety                              what users can change behind a graph's back
 filling, ledger                     assignment to elements, and through slices, without a copy each time

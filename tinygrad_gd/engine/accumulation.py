@@ -4,17 +4,19 @@
 - A gradient that is the same for every element, as the one behind a sum is, travels as one number.
 - A gradient that is zero but for a few elements, as the one behind `x[i]` is, travels as a `Patch`.
 - A total that we allocated ourselves is added to in place.
+- A complex gradient travels as its conjugate, and a real input takes its real part: see `complex_numbers.py`.
 """
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from .complex_numbers import COMPLEX_DTYPES, conjugate, in_kind_of
 from .core import Array, History, Node, Op, Pull, Variable, backward_pass, pull
 from .traits import SMALL
 
@@ -29,7 +31,8 @@ PATCHING: set[Op] = set()
 """The operations whose rules give a `Patch`."""
 
 _PLAIN, _reduce = (ndarray, np.generic), np.add.reduce
-_shape, _op = attrgetter("shape"), attrgetter("op")
+_op, _out, _dtype = attrgetter("op"), attrgetter("out"), attrgetter("out.dtype")
+_REAL_NUMBERS = frozenset({np.float64, np.float32})
 
 
 class Patch(tuple[Any, ...]):
@@ -97,11 +100,23 @@ def _for_arrays(step: Pull, totals: Any) -> Pull:
 def gradients(nodes: History, seed: Array, step: Pull = pull) -> Iterator[tuple[Node, Array]]:
     """The core's backward pass from the first of `nodes`, on any graph. `step` may watch `pull`, or take more care."""
     output = nodes[0]
-    if not any(map(_shape, nodes)):
+    if _REAL_NUMBERS.issuperset(map(type, map(_out, nodes))):
         return backward_pass(nodes, {output: seed}, step)
     totals = {} if PATCHING.isdisjoint(map(_op, nodes)) else WithPatches()
-    totals[output] = seed
-    return backward_pass(nodes, totals, _for_arrays(step, totals))
+    if COMPLEX_DTYPES.isdisjoint(map(_dtype, nodes)):
+        totals[output] = seed
+        return backward_pass(nodes, totals, _for_arrays(step, totals))
+    totals[output] = conjugate(seed)
+    passing = backward_pass(nodes, totals, _for_arrays(partial(_real_or_complex, step), totals))
+    return ((node, conjugate(g)) for node, g in passing)
+
+
+def _real_or_complex(step: Pull, node: Node, position: int, g: Array) -> Array:
+    """The chain rule `step`, with each contribution real or complex as its parent is."""
+    contribution = step(node, position, g)
+    if contribution is None or type(contribution) is Patch:  # a patch is part of an array of the same kind
+        return contribution
+    return in_kind_of(contribution, node.parents[position].out)
 
 
 def stretched(x: Array, shape: Shape) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from .complex_numbers import adapted
 from .convert import as_operand
 from .core import NO_PARAMS, Array, Node, Op, make_node
 from .memory import forget
@@ -70,6 +71,8 @@ def _unpacked(operands: tuple[Any, ...]) -> tuple[list[Array], list[Node | None]
                 if value._guard.lent:
                     borrowed.append(len(args))
             has_values, parent, operand = True, value._node, value._array
+        elif kind is complex:
+            operand = adapted(operand, operands)
         elif kind not in NUMBERS:
             operand = as_operand(operand)
             borrowed.append(len(args))

@@ -4,6 +4,7 @@ The gradient at an element that `where`, `max` or an index left out is 0, and th
 0 by local slopes, which may be infinite. Here each gradient comes with a mask of the elements that are `live`.
 """
 
+import cmath
 import math
 from collections.abc import Callable
 from functools import partial, reduce
@@ -29,8 +30,8 @@ def all_finite(x: Array) -> Any:
         return math.isfinite(x)
     if type(x) is ndarray:  # a sum of squares is one fast pass, and is finite unless an element is not, or is huge
         flat = x if x.ndim == 1 else x.ravel("K")
-        return math.isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
-    return np.isfinite(x).all() if isinstance(x, Variable) else math.isfinite(x)  # type: ignore[call-overload]
+        return cmath.isfinite(flat.dot(flat)) or bool(np.isfinite(x).all())
+    return np.isfinite(x).all() if isinstance(x, Variable) else cmath.isfinite(x)  # type: ignore[call-overload]
 
 
 class CarefulPull:
@@ -99,8 +100,10 @@ def _any_of(reaches: list[Any], shape: tuple[int, ...]) -> Mask:
 
 def _reach(node: Node, live: Mask, position: int) -> Any:
     """Non-zero at the elements of an input that live outputs depend on. The operation's own rule tells us."""
-    if node.op.traits.drops or is_linear(node.op, position):
+    if node.op.traits.drops:
         reached = pull(node, position, np.ones(node.shape) if live is None else live * 1.0)
+    elif is_linear(node.op, position):  # ones could cancel, as they do in a Fourier transform
+        reached = pull(node, position, np.where(live, np.nan, 0.0))
     else:  # NaN marks whatever it touches, provided that nothing else is NaN
         ordinary = revised(node, map(_ordinary, node.args), _ordinary(node.out))
         reached = pull(ordinary, position, np.where(live, np.nan, 0.0))

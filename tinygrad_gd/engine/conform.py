@@ -16,7 +16,7 @@ Function = Callable[..., Any]
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 _signature = cache(inspect.signature)
-_SETTINGS = (int, float, str, slice, type, np.generic, np.dtype, type(None), type(...))
+_SETTINGS = (int, float, complex, str, slice, type, np.generic, np.dtype, type(None), type(...))
 
 
 def accepts(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -66,7 +66,7 @@ def _is_known(item: Any) -> bool:
     if type(item) in (list, tuple):
         return all(map(_is_known, item))
     if type(item) is np.ndarray:
-        return item.dtype.kind in "fiub"
+        return item.dtype.kind in "fiubc"
     return isinstance(item, (Variable, *_SETTINGS))
 
 

@@ -5,16 +5,19 @@ an object of its types.
 """
 
 import sys
-from numbers import Real
+from numbers import Complex, Real
 from typing import Any
 
 import numpy as np
 
+from .complex_numbers import is_complex, is_inexact
 from .core import Array, Variable
 from .errors import GradientError
 
 _PROTOCOLS = ("__array_ufunc__", "__array_function__", "__array_priority__", "__array_wrap__")
 """By any of these a type gives NumPy's functions and operators a meaning of its own."""
+
+_SINGLE = frozenset({np.dtype(np.float32), np.dtype(np.complex64)})
 
 _ADVICE = {
     ("numpy", "matrix"): "its `*` is a matrix product. Use `np.asarray(matrix)`, and `@` for that product",
@@ -72,24 +75,26 @@ def refuse_own_meaning(data: Any) -> None:
 
 
 def as_array(data: Any) -> Array:
-    """`data` as an array of booleans, integers or floats. It may share memory with `data`."""
+    """`data` as an array of booleans, integers, floats or complex numbers. It may share memory with `data`."""
     if type(data) is not np.ndarray:
         data = _plain_array(data)
-    if data.dtype.kind in "fiub":
+    if data.dtype.kind in "fiubc":
         return data
-    if data.dtype.kind == "c":
-        raise TypeError("complex numbers are not supported: pass the real and imaginary parts separately")
     for item in data.flat:
         if isinstance(item, str | bytes):
             raise TypeError(f"expected numbers, got the text {str(item)[:40]!r}: convert it or leave it out")
         if data.dtype != object or not _is_number(item):
             raise TypeError(f"expected numbers, got {type(item).__name__}")
-    return data.astype(float)
+    return data.astype(complex if any(map(_is_imaginary, data.flat)) else float)
 
 
 def _is_number(item: Any) -> bool:
     """Having a `__float__` is not enough: that may drop a unit or an uncertainty."""
-    return isinstance(item, Real | np.bool | Variable) or is_instance(item, "decimal", "Decimal")
+    return isinstance(item, Complex | np.bool | Variable) or is_instance(item, "decimal", "Decimal")
+
+
+def _is_imaginary(item: Any) -> bool:
+    return is_complex(item) or (isinstance(item, Complex) and not isinstance(item, Real))
 
 
 def _plain_array(data: Any) -> Array:
@@ -118,7 +123,8 @@ def _has_hidden_cells(data: Any) -> bool:
 
 
 def owned_copy(array: Array, keep_integers: bool = False) -> Array:
-    """A private copy, as float64 unless it is float32. A scalar comes as a NumPy scalar, which cannot change."""
-    keeps_type = array.dtype == np.float32 or (keep_integers and array.dtype.kind != "f")
-    array = array.astype(array.dtype if keeps_type else np.float64, order="C")
+    """A private copy, in double precision unless it is in single. A scalar comes as NumPy's, which cannot change."""
+    keeps_type = array.dtype in _SINGLE or (keep_integers and not is_inexact(array))
+    double = np.complex128 if array.dtype.kind == "c" else np.float64
+    array = array.astype(array.dtype if keeps_type else double, order="C")
     return array if array.ndim else array[()]

@@ -25,12 +25,16 @@ SCIPY_SPECIAL: dict[str, Function] = {}
 SCIPY_PRIVATE: dict[str, Function] = {}
 """The same for the ufuncs that SciPy wraps in a Python function, as it wraps `_zeta` in `zeta`."""
 
+NUMPY_FFT: dict[str, Function] = {}
+"""The same for `numpy.fft`, which NumPy loads on first use."""
+
 UNARY: dict[np.ufunc, Op] = {}
 """The ufuncs among those that are just one differentiable operation of one input, which a Value runs directly."""
 
 METHODS: dict[Any, Function] = {}
 """For the methods of a Value that NumPy has no function for, such as `relu`, by the method."""
 
+_BY_NAME = [("scipy.special", SCIPY_SPECIAL), ("scipy.special._ufuncs", SCIPY_PRIVATE), ("numpy.fft", NUMPY_FFT)]
 _NUMPYS_TOO = {"dtype", "device"}
 
 
@@ -39,11 +43,11 @@ class PlainTarget(Exception):
 
 
 def implementation(function: Any) -> Function | None:
-    if function not in SUPPORTED and type(function) is np.ufunc:
+    if function not in SUPPORTED:
         name = function.__name__
-        ours = SCIPY_SPECIAL.get(name) or SCIPY_PRIVATE.get(name)
-        if ours and function is getattr(sys.modules.get("scipy.special._ufuncs"), name, None):
-            SUPPORTED[function] = ours
+        for module, by_name in _BY_NAME:
+            if name in by_name and function is getattr(sys.modules.get(module), name, None):
+                SUPPORTED[function] = by_name[name]
     return SUPPORTED.get(function)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .complex_numbers import is_complex, is_inexact
 from .core import Array
 from .dispatch import METHODS
 from .ledger import Ledger, snapshot
@@ -97,6 +98,8 @@ def _wrote_in_ledger(root: Value, target: Value, index: Any, new: Any) -> bool:
     if not _is_small(places, root):
         return False
     piece = as_value(new)
+    if is_complex(piece) and not is_complex(root):  # which `setitem` refuses
+        return False
     piece = snapshot(piece if piece.dtype == root.dtype else piece.astype(root.dtype))
     ledger = _ledger_of(root) or Ledger(_settled(root))
     ledger.write(places, piece, index if target is root and _is_a_view(places, root) else None)
@@ -112,7 +115,7 @@ def _may_keep_a_ledger(root: Value) -> bool:
         return True
     guard = _guard_of(root)
     is_private = guard.is_quiet() and not is_leaf(root)
-    return bool(is_private and guard.memory.writes and root.dtype.kind in "fc")
+    return bool(is_private and guard.memory.writes and is_inexact(root))
 
 
 def _ledger_of(root: Value) -> Ledger | None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .careful import Mask, all_finite
+from .complex_numbers import is_complex
 from .core import Array, History, Node, Op, history, numbers
 from .memory import Forgotten, replay
 from .operations import has_rule, is_linear
@@ -70,7 +71,7 @@ def _shadow(node: Node, args: tuple[Array, ...], out: Array, shadows: dict[Node,
     inputs = list(args)
     for position, parent in enumerate(node.parents):
         if parent:
-            inputs[position] = shadows[parent] if parent in shadows else np.full(parent.shape, np.nan)[()]
+            inputs[position] = shadows[parent] if parent in shadows else np.full(parent.shape, _unknown(parent.out))[()]
     shadow = None
     moves = all(is_linear(op, position) for position in positions)
     keeps_nan_in_place = op.traits.elementwise or op.traits.pattern is Pattern.REDUCE or moves  # `sort` does not
@@ -94,6 +95,13 @@ def _may_fix(op: Op, shadows: dict[Node, Array], arg: Array, parent: Node | None
 
 def _with(shadow: Array, mask: Mask, out: Array) -> Array:
     """`shadow`, in which the elements at `mask` are fixed too."""
+    if is_complex(out):  # one part may be infinite while the other still moves
+        mask = mask & np.isfinite(out)
     if not np.any(mask):
         return shadow
-    return np.where(mask, out, np.nan if shadow is None else shadow)[()]
+    return np.where(mask, out, _unknown(out) if shadow is None else shadow)[()]
+
+
+def _unknown(like: Array) -> complex:
+    """NaN, in both parts of a complex number."""
+    return complex(np.nan, np.nan) if is_complex(like) else np.nan

@@ -50,7 +50,7 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[V, Any], V]:
 
 def _comparison(ufunc: np.ufunc) -> "Callable[[Any, Any], NDArray[np.bool]]":
     def compare(self: "ArrayMethods", other: Any) -> Any:
-        numeric = isinstance(other, int | float | list | tuple) or hasattr(other, "__array__")
+        numeric = isinstance(other, int | float | complex | list | tuple) or hasattr(other, "__array__")
         return self._call_ufunc(ufunc, (self, other)) if numeric else NotImplemented
 
     return compare
@@ -192,6 +192,13 @@ class ArrayMethods(Variable):
         return self.swapaxes(-1, -2)
 
     flat = property(Flat)
+    @property
+    def real(self) -> Self:
+        return dispatch(np.real, (self,), {})  # type: ignore[no-any-return]
+
+    @property
+    def imag(self) -> Self:
+        return dispatch(np.imag, (self,), {})  # type: ignore[no-any-return]
 
     def transpose(self, *axes: Any) -> Self:
         order = axes[0] if len(axes) == 1 else axes or None
@@ -259,6 +266,9 @@ class ArrayMethods(Variable):
 
     def __float__(self) -> float:
         return float(self._converted("a plain number"))
+
+    def __complex__(self) -> complex:
+        return complex(self._converted("a plain number"))
 
     def __int__(self) -> int:
         return int(self._read("turning it into an integer", "`int(v.item())`, or `np.floor(v)`"))

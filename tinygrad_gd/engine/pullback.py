@@ -11,6 +11,7 @@ from numpy import float64, ndarray
 from .accumulation import finished, gradients
 from .apply import apply
 from .careful import CarefulPull, Mask, View
+from .complex_numbers import is_inexact
 from .convert import refuse_own_meaning
 from .core import INPUT, NO_PARAMS, Array, History, Node, Pull, history, make_node, pull
 from .errors import site
@@ -41,7 +42,7 @@ def _start_with_care(x: Any) -> Value:
     if not isinstance(x, Value):
         refuse_own_meaning(x)
     value = as_value(x)
-    if value.dtype.kind != "f":
+    if not is_inexact(value):
         value = value.astype(float)
     elif not value.shape and MODE.get().tape:  # it may stand in for Python's float, which becomes NumPy's here
         value = value.copy()
@@ -167,7 +168,8 @@ def _minding_ties(careful: CarefulPull, fixed: Callable[[], dict[Node, Mask]]) -
 def _warn_of_tie(g: Array, out: Array, contribution: Array, x: Array, where: str) -> None:
     complain(
         f"a second derivative was taken exactly at a tie or tip of {where}, where the slope jumps, so it may be "
-        "wrong. Move off that point, or use a smooth spelling (`x**2` for `abs(x)**2`, `np.sum(x**2)` for `norm(x)**2`)"
+        "wrong. Move off that point, or use a smooth spelling: `x**2` for `abs(x)**2`, or `z.real**2 + z.imag**2` if "
+        "it is complex, and `np.sum(x**2)` for `norm(x)**2`"
     )
 
 

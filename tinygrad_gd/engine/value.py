@@ -10,6 +10,7 @@ from numpy import float64, ndarray
 
 from .accumulation import finished
 from .caller import IN_A_LIBRARY
+from .complex_numbers import is_complex, is_inexact
 from .convert import as_array, as_operand, is_column_or_table, is_pandas, is_xarray, owned_copy
 from .core import NO_PARAMS, Array, History, Node, Op, Variable, blank, make_node
 from .dispatch import METHODS, SUPPORTED, UNARY, dispatch
@@ -103,7 +104,7 @@ class Value(ArrayMethods):
         if unknown:
             refuse_any(unknown, "Value")
         source = constant(data)
-        array = source._array if source.dtype.kind == "f" else owned_copy(source._read())
+        array = source._array if is_inexact(source) else owned_copy(source._read())
         super().__init__(array, make_leaf(array))
         self._guard = None
         self._node.name = name
@@ -146,7 +147,7 @@ class Value(ArrayMethods):
                 return beside_sparse(ufunc, inputs)
             if takes_over(item):
                 return NotImplemented
-            is_a_count = self.dtype.kind != "f" and not self.shape
+            is_a_count = not is_inexact(self) and not self.shape
             if is_a_count and ufunc is np.multiply and isinstance(item, list | tuple):
                 self._only_as_a_value("it repeats a list a computed number of times")
         ours = SUPPORTED.get(ufunc)
@@ -413,6 +414,11 @@ def checked_seed(output: Value, seed: Any) -> Array:
     if seed is None:
         if type(output._array) is float64:
             return _ONE
+        if is_complex(output):
+            raise TypeError(
+                "the loss must be real, but is complex: take `.real` of it if its imaginary part is 0, or else "
+                "`abs(z) ** 2` of each complex term"
+            )
         if output.size != 1:
             raise ValueError(
                 f"the loss must be a scalar, but has shape {output.shape}: reduce it with `.sum()` or `.mean()`, "
@@ -422,6 +428,8 @@ def checked_seed(output: Value, seed: Any) -> Array:
     seed = as_value(seed)
     if seed.shape != output.shape:
         raise ValueError(f"the seed has shape {seed.shape}, but the output has shape {output.shape}")
+    if is_complex(seed) and not is_complex(output):
+        raise TypeError("the seed or direction is complex, where the numbers are real: make both real, or both complex")
     if seed.dtype != output.dtype:
         seed = seed.astype(output.dtype)
     return seed if is_followed(seed) else frozen(seed)

@@ -1,10 +1,11 @@
 """The operations, a file for each family. Importing them fills the table of NumPy's dispatch."""
 
-from . import (
+from . import (  # noqa: F401
     creation,
     curves,
     discrete,
     elementwise,
+    fourier,
     indexing,
     linalg,
     products,
@@ -14,18 +15,3 @@ from . import (
     special,
     statistics,
 )
-
-__all__ = [
-    "creation",
-    "curves",
-    "discrete",
-    "elementwise",
-    "indexing",
-    "linalg",
-    "products",
-    "reductions",
-    "shapes",
-    "sparse",
-    "special",
-    "statistics",
-]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.complex_numbers import is_inexact
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
 from ..engine.filling import fillable
@@ -37,7 +38,7 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
 
 def to_fill(made: Array) -> Array:
     """A new array as a constant, if it is of a kind that could hold a gradient."""
-    can_hold = type(made) is np.ndarray and made.dtype.kind in "fc"
+    can_hold = type(made) is np.ndarray and is_inexact(made)
     return fillable(made) if can_hold else made
 
 

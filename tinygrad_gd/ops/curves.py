@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.complex_numbers import is_complex
 from ..engine.core import Array
 from ..engine.fixed import note_false_zero
 from ..engine.value import as_value, node_of
-from .define import arraylike, implements, operation
+from .define import Function, arraylike, implements, operation
 from .elementwise import mark_ties, valued, where
 from .rehearsal import common_dtype, in_dtype
 
@@ -63,8 +64,17 @@ def _slope(x: Array, xp: Array, fp: Array, side: Any) -> Array:
     return where(is_inside, fp[end] - fp[start], 0) / where(is_inside, xp[end] - xp[start], 1)
 
 
+def _by_parts(x: Array, xp: Array, *heights: Array) -> Array:
+    def of(part: Function) -> Array:
+        return interp(x, xp, *[None if each is None else part(each) for each in heights])
+
+    return of(np.real) + 1j * of(np.imag)
+
+
 @implements(np.interp)
 def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
+    if is_complex(as_value(fp)):
+        return _by_parts(x, xp, as_value(fp), left, right)
     x, xp, fp = (in_dtype(as_value(each), np.float64) for each in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"xp and fp must be vectors of one length, not of shapes {xp.shape} and {fp.shape}")

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ..engine.apply import apply
+from ..engine.complex_numbers import is_inexact
 from ..engine.convert import as_operand
 from ..engine.core import OPERATORS, Array, Op, Rule
 from ..engine.dispatch import SUPPORTED, UNARY
@@ -92,4 +93,10 @@ def arraylike(data: Any) -> Array:
 
 def floating(x: Array) -> Array:
     """Small integers would overflow, or be promoted only to float16."""
-    return x if type(x) in (int, float) or x.dtype.kind == "f" else x.astype(float)
+    return x if type(x) in (int, float) or is_inexact(x) else x.astype(float)
+
+
+def in_double(x: Array) -> Array:
+    """`x` as float64, or as complex128 if it is complex."""
+    dtype = np.result_type(x.dtype, np.float64)
+    return x if x.dtype == dtype else x.astype(dtype)

@@ -1,5 +1,6 @@
 """Functions with no gradient. They give plain arrays, so `if`, `while` and masks work as in NumPy."""
 
+import cmath
 import inspect
 import math
 import operator
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..engine.apply import apply
 from ..engine.careful import all_finite
+from ..engine.complex_numbers import is_complex
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
 from ..engine.filling import fillable
@@ -16,6 +18,7 @@ from ..engine.fixed import note_false_zero
 from ..engine.operations import define
 from ..engine.traits import Native, Pattern, Use
 from ..engine.value import Value, as_value, data_of, node_of
+from .complex_parts import direction
 from .define import Function, implements, ufunc
 from .rehearsal import in_dtype, plain, with_plain
 
@@ -59,7 +62,7 @@ sign = ufunc(np.sign, native="select({0} > 0.0, 1.0, select({0} < 0.0, -1.0, {0}
 def _sign_of_a_parameter(x: Array) -> Array:
     if node_of(x) and (x == 0).any():
         note_false_zero()
-    return sign(x)
+    return direction(x) if is_complex(x) else sign(x)
 
 
 def _without_gradient(function: Any, arrays: int, **traits: Any) -> Any:
@@ -78,7 +81,7 @@ def _without_gradient(function: Any, arrays: int, **traits: Any) -> Any:
 
 
 for _function in (np.argmax, np.argmin, np.argsort, np.argpartition, np.nanargmax, np.nanargmin, np.count_nonzero,
-                  np.round, np.around, np.isneginf, np.isposinf):  # fmt: skip
+                  np.round, np.around, np.isneginf, np.isposinf, np.iscomplex, np.isreal):  # fmt: skip
     _without_gradient(_function, 1)
 for _function in (np.searchsorted, np.digitize, np.isclose, np.isin):
     _without_gradient(_function, 2)
@@ -91,10 +94,14 @@ def _any_code(use: Use) -> str:
 
 _without_gradient(np.any, 1, code=_any_code, pattern=Pattern.REDUCE, native=Native(booleans="{0}", combine="any"))
 ALL = _without_gradient(np.all, 1, pattern=Pattern.REDUCE, native=Native(booleans="{0}", combine="all"))
-ALL_FINITE = define(
-    "all_finite", all_finite, pattern=Pattern.ALL_FINITE,
-    code=lambda use: f"{use.hold(all_finite if use.args[0].shape else math.isfinite, 'finite')}({use.operands[0]})",
-)  # fmt: skip
+
+
+def _finite_code(use: Use) -> str:
+    of_one = cmath.isfinite if is_complex(use.args[0]) else math.isfinite
+    return f"{use.hold(all_finite if use.args[0].shape else of_one, 'finite')}({use.operands[0]})"
+
+
+ALL_FINITE = define("all_finite", all_finite, pattern=Pattern.ALL_FINITE, code=_finite_code)
 """What the compiler makes of `np.isfinite(x).all()`, which ends every backward pass."""
 
 

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.complex_numbers import is_complex, is_inexact
 from ..engine.core import Array, pull
 from ..engine.dispatch import METHODS, SUPPORTED
 from ..engine.errors import BroadcastWarning, warn
 from ..engine.mode import MODE
 from ..engine.traits import Cost, Native, Use
 from ..engine.value import Value, is_on_purpose, node_of
-from .define import Operation, arraylike, elementwise, floating, implements, operation, ufunc
+from .complex_parts import direction
+from .define import Operation, arraylike, elementwise, floating, implements, in_double, operation, ufunc
 from .discrete import sign
 from .rehearsal import common_dtype, in_dtype, rehearse
 from .typed import activation
@@ -71,7 +73,7 @@ negative = ufunc(
     operator=operator.neg, notation="-{0}", code="-{0}", reads="", native=_on_any_number("-{0}"), cost=CHEAP,
 )  # fmt: skip
 ufunc(np.positive, lambda g, out, x: g, reads="", identity=True)
-ufunc(np.conjugate, lambda g, out, x: g, reads="", identity=True)
+ufunc(np.conjugate, lambda g, out, x: np.conjugate(g), reads="", notation="conj({0})", native="{0}", cost=CHEAP)
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out, reads="out", native="1.0 / {0}")
 _as_in_numpy(
     np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.floor_divide(x, y),
@@ -131,7 +133,8 @@ def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 
 def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
-    return g * out * np.log(np.where((x == 0) & (y > 0), 1.0, x))  # 0**y is flat for y > 0
+    base = np.where((x == 0) & (y > 0), 1.0, x)  # 0**y is flat for y > 0
+    return g * out * np.log(base + 0j if is_complex(y) and not is_complex(x) else base)
 
 
 def _is_settled(out: Array, x: Array, y: Array) -> Array:
@@ -167,7 +170,7 @@ _float_power = ufunc(
     notation="{0} ** {1}", reads=("x y", "out x y"), absorbs=_is_settled, overflows=True, hint=_POWER_HINT,
     native="{0} ** {1}", cost=SLOW,
 )  # fmt: skip
-SUPPORTED[np.float_power] = lambda x, y: _float_power(in_dtype(arraylike(x), float), y)  # so its rules are in float64
+SUPPORTED[np.float_power] = lambda x, y: _float_power(in_double(arraylike(x)), y)  # and so are its rules
 square = ufunc(np.square, lambda g, out, x: g * 2 * x, reads="x", native="{0} * {0}", cost=CHEAP)
 sqrt = _as_in_numpy(np.sqrt, lambda g, out, x: g / (2 * out), reads="out", hint=_ROOT_HINT)
 _as_in_numpy(np.cbrt, lambda g, out, x: g / (3 * out * out), reads="out")
@@ -243,7 +246,7 @@ def _sech_squared(x: Array, tanh: Array) -> Array:
         return 1 / np.cosh(x) ** 2
     slope = tanh * tanh
     np.subtract(1, slope, out=slope)
-    tail = np.flatnonzero(slope < TANH_TAIL)
+    tail = np.flatnonzero(slope < TANH_TAIL)  # of complex numbers, this compares the real parts
     if len(tail):
         slope.put(tail, 1 / np.cosh(x.take(tail)) ** 2)
     return slope
@@ -255,13 +258,28 @@ _tanh_slope = elementwise(
     native="4.0 * exp(-2.0 * abs({0})) / (1.0 + exp(-2.0 * abs({0}))) ** 2",
 )  # fmt: skip
 
+# On a branch cut the sign of a zero picks the side. A square root would lose it, so complex numbers go the long way.
+
+
+def _cos_of_arcsin(x: Array) -> Array:
+    return np.cos(np.arcsin(x)) if is_complex(x) else np.sqrt(_one_minus_square(x))
+
+
+def _cosh_of_arcsinh(x: Array) -> Array:
+    return np.cosh(np.arcsinh(x)) if is_complex(x) else np.hypot(x, 1)
+
+
+def _sinh_of_arccosh(x: Array) -> Array:
+    return np.sinh(np.arccosh(x)) if is_complex(x) else np.sqrt(x - 1) * np.sqrt(x + 1)
+
+
 _SMALL_ANGLE = "(abs({0}) > 1e14) ^ True"  # beyond this, native code's reduction of the angle is not exact
 
 ufunc(np.sin, lambda g, out, x: g * np.cos(x), reads="x", native=Native("sin({0})", valid=_SMALL_ANGLE), cost=SLOW)
 ufunc(np.cos, lambda g, out, x: -g * np.sin(x), reads="x", native=Native("cos({0})", valid=_SMALL_ANGLE), cost=SLOW)
 _as_in_numpy(np.tan, lambda g, out, x: g * (1 + out * out), reads="out", cost=SLOW)
-_as_in_numpy(np.arcsin, lambda g, out, x: g / np.sqrt(_one_minus_square(x)), reads="x", cost=SLOW)
-_as_in_numpy(np.arccos, lambda g, out, x: -g / np.sqrt(_one_minus_square(x)), reads="x", cost=SLOW)
+_as_in_numpy(np.arcsin, lambda g, out, x: g / _cos_of_arcsin(x), reads="x", cost=SLOW)
+_as_in_numpy(np.arccos, lambda g, out, x: -g / _cos_of_arcsin(x), reads="x", cost=SLOW)
 _as_in_numpy(np.arctan, lambda g, out, x: g / (1 + x * x), reads="x", cost=SLOW)
 _as_in_numpy(
     np.arctan2,
@@ -272,8 +290,8 @@ _as_in_numpy(
 _as_in_numpy(np.sinh, lambda g, out, x: g * np.cosh(x), reads="x", overflows=True, cost=SLOW)
 _as_in_numpy(np.cosh, lambda g, out, x: g * np.sinh(x), reads="x", overflows=True, cost=SLOW)
 ufunc(np.tanh, lambda g, out, x: g * _tanh_slope(x, out), reads="out x", native="tanh({0})", cost=SLOW)
-_as_in_numpy(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1), reads="x", cost=SLOW)
-_as_in_numpy(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)), reads="x", cost=SLOW)
+_as_in_numpy(np.arcsinh, lambda g, out, x: g / _cosh_of_arcsinh(x), reads="x", cost=SLOW)
+_as_in_numpy(np.arccosh, lambda g, out, x: g / _sinh_of_arccosh(x), reads="x", cost=SLOW)
 _as_in_numpy(np.arctanh, lambda g, out, x: g / _one_minus_square(x), reads="x", cost=SLOW)
 
 # Functions with a corner. There the slope is the mean of the two sides.
@@ -320,7 +338,7 @@ METHODS[Value.relu] = _relu = elementwise(
 )  # fmt: skip
 for _absolute in (np.absolute, np.fabs):  # of which the second turns integers into floats
     ufunc(
-        _absolute, lambda g, out, x: g * sign(x),
+        _absolute, lambda g, out, x: g * (np.conjugate(direction(x)) if is_complex(x) else sign(x)),
         tie=lambda out, x: x == 0, reads="x", notation="abs({0})", native="abs({0})", cost=CHEAP,
     )  # fmt: skip
 _as_in_numpy(
@@ -436,14 +454,21 @@ def clip(a: Array, a_min: Array = ..., a_max: Array = ..., *, min: Array = None,
     return where(pinned & (a == a), high, a) if np.any(pinned) else a
 
 
-@implements(np.nan_to_num)
-def nan_to_num(x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None) -> Array:
-    if x.dtype.kind != "f":
-        return x.copy() if copy else x
+def _replaced(x: Array, nan: Array, posinf: Array, neginf: Array) -> Array:
     limits, result = np.finfo(x.dtype), x
     for found, given, default in [(np.isnan(x), nan, 0.0), (x == np.inf, posinf, limits.max),
                                   (x == -np.inf, neginf, limits.min)]:  # fmt: skip
         result = where(found, in_dtype(arraylike(default if given is None else given), x.dtype), result)
+    return result
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None) -> Array:
+    if not is_inexact(x):
+        return x.copy() if copy else x
+    result = _replaced(x.real, nan, posinf, neginf)
+    if is_complex(x):
+        result = result + 1j * _replaced(x.imag, nan, posinf, neginf)
     if result.shape != x.shape:
         raise ValueError(f"the replacements do not fit shape {x.shape}")
     if copy or not x.shape:
@@ -457,7 +482,7 @@ def nan_to_num(x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = No
 
 def _whole_from_whole(use: Use) -> str:
     """What a float that does not fit turns into depends on the processor, so that is left to NumPy."""
-    return "" if use.args[0].dtype.kind == "f" else use.operands[0]
+    return "" if is_inexact(use.args[0]) else use.operands[0]
 
 
 _copy = elementwise("copy", lambda x: x.copy(), lambda g, out, x: g, reads="", identity=True)
@@ -479,8 +504,6 @@ valued = operation(
 It claims to be neither elementwise nor linear: `engine/fixed.py` would run it, and take its result for data.
 """
 
-SUPPORTED[np.real] = lambda val: val
-
 
 @implements(np.copy)
 def copy(a: Array, order: str = "K") -> Array:
@@ -496,10 +519,11 @@ def astype(
     if order != "K":
         rehearse(np.copy, x, order)
     dtype = np.dtype(dtype)
-    if dtype.kind not in "fiub":
-        raise TypeError(f"a Value holds real numbers, and cannot be converted to {dtype}")
+    if dtype.kind not in "fiubc":
+        raise TypeError(f"a Value holds numbers, and cannot be converted to {dtype}")
     if not np.can_cast(x.dtype, dtype, casting):
-        raise TypeError(f"an array of {dtype} cannot hold {x.dtype} results: convert it with `.astype(float)` first")
+        wider = "complex" if is_complex(x) else "float"
+        raise TypeError(f"an array of {dtype} cannot hold {x.dtype} results: convert it with `.astype({wider})` first")
     if not copy and dtype == x.dtype:
         return x
-    return (_to_float if dtype.kind == "f" else _to_whole)(x, dtype=dtype.name)
+    return (_to_float if dtype.kind in "fc" else _to_whole)(x, dtype=dtype.name)

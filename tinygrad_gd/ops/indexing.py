@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine.accumulation import PATCHING, Patch
 from ..engine.apply import apply
+from ..engine.complex_numbers import is_complex, is_inexact
 from ..engine.core import Array, Node
 from ..engine.dispatch import METHODS, PlainTarget
 from ..engine.labelled import unlabelled
@@ -222,10 +223,12 @@ _store: Operation = operation(
 
 def setitem(x: Value, index: Any, new: Any) -> Array:
     """A copy of `x` with `new` at `index`."""
-    if x.dtype.kind != "f" and type(new) in (int, float):
+    if type(new) is complex or (not is_inexact(x) and type(new) in (int, float)):
         new = np.array(new, x.dtype)  # NumPy refuses a Python number that does not fit, where it would cast an array
     new = as_value(new)
-    if x.dtype.kind != "f":
+    if is_complex(new) and not is_complex(x):
+        refuse_to_drop(new, "storing it in a real array", "`np.zeros_like(v, dtype=complex)` for the array, or `.real`")
+    if not is_inexact(x):
         refuse_to_drop(new, f"storing it in an array of {x.dtype}", "`np.zeros_like(v, dtype=float)` for the array")
     arrays: list[Array] = []
     index = split_index(index, arrays)
@@ -252,7 +255,7 @@ def add_at(a: Array, indices: Any, b: Array) -> None:
     if type(a) is not Value:
         raise PlainTarget
     b = as_value(b)
-    if a.dtype.kind != "f" and not np.can_cast(b.dtype, a.dtype):  # NumPy rounds after each addition
+    if not is_inexact(a) and not np.can_cast(b.dtype, a.dtype):  # NumPy rounds after each addition
         refuse_to_drop(b, f"adding it to an array of {a.dtype}", "`np.zeros_like(v, dtype=float)` for the array")
         totals = np.array(a)
         with_plain(np.add.at, totals, indices, b)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.complex_numbers import conjugate, is_complex
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
 from ..engine.value import as_value, refuse_to_drop
@@ -68,8 +69,8 @@ def _lower_half(a: Array) -> Array:
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     half_diagonal = _lower_half(out)
-    inner = np.linalg.solve(out.mT, np.linalg.solve(out.mT, (out.mT @ np.tril(g)) * half_diagonal).mT)
-    return (inner + inner.mT) * half_diagonal  # NumPy reads the lower triangle alone
+    inner = np.linalg.solve(out.mT, conjugate(np.linalg.solve(out.mT, (out.mT @ np.tril(g)) * half_diagonal)).mT)
+    return (inner + conjugate(inner).mT) * half_diagonal  # NumPy reads the lower triangle alone
 
 
 _cholesky = operation("cholesky", np.linalg.cholesky, _cholesky_rule, reads="out", **_MAY_BE_SINGULAR)
@@ -126,6 +127,8 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
         raise ValueError("UPLO argument must be 'L' or 'U'")
     if UPLO.upper() == "U":  # the signs of the vectors depend on it, so a transpose would not give NumPy's
         raise NotImplementedError("UPLO='U'")
+    if is_complex(a):
+        raise NotImplementedError("complex numbers")
     return EighResult(*_eigh(floating(a)))
 
 
@@ -145,7 +148,11 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-SUPPORTED[np.linalg.slogdet] = lambda a: SlogdetResult(_det_sign(a), _log_det(a))
+@implements(np.linalg.slogdet)
+def slogdet(a: Array) -> SlogdetResult:
+    if is_complex(a):
+        raise NotImplementedError("complex numbers")
+    return SlogdetResult(_det_sign(a), _log_det(a))
 
 
 @implements(np.linalg.solve)
@@ -161,7 +168,7 @@ def _vector_norm(x: Array, ord: float, axis: Axes) -> Array:
         return abs(x).sum(axis)
     if abs(ord) == np.inf:
         return abs(x).max(axis) if ord > 0 else abs(x).min(axis)
-    total = (x**ord if ord % 2 == 0 else abs(x) ** ord).sum(axis)
+    total = (x**ord if ord % 2 == 0 and not is_complex(x) else abs(x) ** ord).sum(axis)
     root = total ** (1 / ord)
     return mark_ties(where(total == 0, 0, root), total == 0) if ord > 0 else root
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..engine.complex_numbers import conjugate
 from ..engine.core import OPERATORS, Array, Node
 from ..engine.dispatch import SUPPORTED
 from ..engine.mode import MODE
@@ -131,7 +132,7 @@ def _outer(ufunc: np.ufunc) -> Function:
 for _ufunc in (np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum):
     SUPPORTED[_ufunc.outer] = _outer(_ufunc)
 SUPPORTED[np.outer] = lambda a, b: ravel(as_value(a))[:, None] * ravel(as_value(b))
-SUPPORTED[np.vdot] = lambda a, b: ravel(as_value(a)) @ ravel(as_value(b))
+SUPPORTED[np.vdot] = lambda a, b: conjugate(ravel(as_value(a))) @ ravel(as_value(b))
 
 
 @implements(np.vecdot)
@@ -139,7 +140,7 @@ def vecdot(a: Array, b: Array) -> Array:
     a, b = as_value(a), as_value(b)
     if not a.ndim or a.shape[-1:] != b.shape[-1:]:  # `einsum` would broadcast a length of 1
         raise ValueError(f"shapes {a.shape} and {b.shape} do not end in axes of one length")
-    return np.einsum("...i,...i->...", a, b)
+    return np.einsum("...i,...i->...", conjugate(a), b)
 
 
 @implements(np.kron)

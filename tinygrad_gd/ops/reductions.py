@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine.accumulation import add_up, spread
+from ..engine.complex_numbers import is_complex
 from ..engine.core import Array, Node, pull
 from ..engine.dispatch import SUPPORTED
 from ..engine.memory import revised
@@ -153,6 +154,8 @@ def length(x: Array, axis: Axes, as_numpy: bool = False) -> Array:
     There NumPy's length is infinite or 0. With `as_numpy` so is this one, and only the slopes are rescued.
     """
     x = floating(x)
+    if is_complex(x):
+        x, axis = np.stack([x.real, x.imag], -1), None if axis is None else (*axis, x.ndim)
     with np.errstate(over="ignore", under="ignore"):
         plain = euclidean(x, axis=axis)
     safe = float(np.finfo(x.dtype).max) ** SAFE_POWER

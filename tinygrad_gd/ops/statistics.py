@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.complex_numbers import is_complex, is_inexact
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
 from ..engine.value import as_value, detached, on_purpose, refuse_to_drop
+from .complex_parts import squared_size
 from .define import Function, arraylike, floating, implements
 from .elementwise import where
 from .reductions import (
@@ -58,7 +60,7 @@ def average(
         weight = np.full(result.shape, a.size / result.size, result.dtype)[()]
     else:
         weights = _fitted(as_value(weights), a.shape, axis)
-        at_least = np.float16 if a.dtype.kind == "f" else np.float64
+        at_least = np.float16 if is_inexact(a) else np.float64
         dtype = common_dtype(a, weights, at_least(0))
         a, weights = in_dtype(a, dtype), in_dtype(weights, dtype)
         weight = weights.sum(axis, keepdims=keepdims)
@@ -84,7 +86,7 @@ def _fitted(weights: Array, shape: tuple[int, ...], axis: Axes) -> Array:
 
 
 def _without_nan(a: Array, fill: float) -> Array:
-    return where(np.isnan(a), fill, a) if a.dtype.kind == "f" else a
+    return where(np.isnan(a), fill, a) if is_inexact(a) else a
 
 
 def _present(a: Array, axis: Any, keepdims: bool = False) -> Array:
@@ -103,7 +105,7 @@ def nanprod(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = F
 
 @implements(np.nanmean)
 def nanmean(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-    if a.dtype.kind != "f":
+    if not is_inexact(a):
         return np.mean(a, axis, dtype, keepdims=keepdims)
     if dtype is not None:
         rehearse(np.nanmean, a, axis, dtype)
@@ -113,7 +115,7 @@ def nanmean(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = F
 def _nan_extreme(extreme: Function, worst: float) -> Function:
     def function(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
         best = extreme(_without_nan(a, worst), axis, keepdims=keepdims)
-        return on_purpose(where(_present(a, axis, keepdims) > 0, best, np.nan)) if a.dtype.kind == "f" else best
+        return on_purpose(where(_present(a, axis, keepdims) > 0, best, np.nan)) if is_inexact(a) else best
 
     return function
 
@@ -135,7 +137,7 @@ def _deviations(a: Array, axis: Axes, ddof: float) -> tuple[Array, Array]:
 
 
 def _deviations_without_nan(a: Array, axis: Axes, ddof: float) -> tuple[Array, Array]:
-    if a.dtype.kind != "f":
+    if not is_inexact(a):
         return _deviations(a, axis, ddof)
     freedom = _present(a, axis) - ddof
     return where(np.isnan(a), 0, a - nanmean(a, axis, keepdims=True)), where(freedom > 0, freedom, np.nan)
@@ -143,9 +145,9 @@ def _deviations_without_nan(a: Array, axis: Axes, ddof: float) -> tuple[Array, A
 
 def _spread(numpy: Function, deviations: Function, root: bool) -> Function:
     def function(a: Array, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
-        if np.dtype(dtype).kind != "f":
+        if np.dtype(dtype).kind != "f" or (dtype and is_complex(a)):
             raise NotImplementedError(f"dtype={np.dtype(dtype)}")
-        skips = deviations if a.dtype.kind == "f" else _deviations  # whatever `dtype` is
+        skips = deviations if is_inexact(a) else _deviations  # whatever `dtype` is
 
         def of_axes(a: Array, axis: Axes) -> Array:
             centred, freedom = skips(a, axis, float(ddof))
@@ -153,7 +155,7 @@ def _spread(numpy: Function, deviations: Function, root: bool) -> Function:
                 freedom = arraylike(freedom)
             if root:
                 return _divided(length(centred, axis, as_numpy=True), freedom**0.5)
-            return _divided(total(centred**2, axis=axis), freedom)
+            return _divided(total(squared_size(centred), axis=axis), freedom)
 
         return reduction(of_axes, numpy)(a, axis, dtype, keepdims=keepdims)
 
@@ -170,7 +172,7 @@ SUPPORTED[np.nanstd] = _spread(np.nanstd, _deviations_without_nan, root=True)
 
 def _unless_nan(ordered: Array, result: Array) -> Array:
     """A NaN is sorted to the end, and spoils every quantile."""
-    return where(np.isnan(ordered[-1]), ordered[-1], result) if ordered.dtype.kind == "f" else result
+    return where(np.isnan(ordered[-1]), ordered[-1], result) if is_inexact(ordered) else result
 
 
 def _median(a: Array, axis: Axes) -> Array:
