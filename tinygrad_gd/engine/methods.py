@@ -192,6 +192,7 @@ class ArrayMethods(Variable):
         return self.swapaxes(-1, -2)
 
     flat = property(Flat)
+
     @property
     def real(self) -> Self:
         return dispatch(np.real, (self,), {})  # type: ignore[no-any-return]

@@ -274,7 +274,7 @@ class Value(ArrayMethods):
     def _become(self, result: "Value") -> None:
         """Change this Value to `result`. Earlier uses keep the old node, and so the old numbers."""
         mode, guard = _mode(), self._guard
-        source = guard and guard.source  # which minds its own leaf
+        source = guard.source if guard else None  # which minds its own leaf
         if mode.tracking and source is None and (is_leaf(self) or is_leaf(guard and guard.owner())):
             raise GradientError(
                 "a leaf cannot be changed in place while gradients are tracked: update it under "

@@ -51,7 +51,7 @@ isfinite = ufunc(np.isfinite, native=Native(booleans="abs({0}) < np.inf", compar
 ufunc(np.isinf, native=Native(booleans="abs({0}) == np.inf", compares=True))
 ufunc(np.isnan, native=Native(booleans="{0} != {0}", compares=True))
 ufunc(np.signbit)
-ufunc(np.floor_divide, notation="{0} // {1}")  # not native: Numba's rounds the quotient first, so `1 // 0.1` is 10
+ufunc(np.floor_divide, notation="{0} // {1}")  # not native: `floor(1 / 0.1)` is 10, where NumPy has 9
 for _function in (np.floor, np.ceil, np.trunc, np.rint):
     ufunc(_function, native=f"np.{_function.__name__}({{0}})")
 
