@@ -1,6 +1,7 @@
 """`tinygrad_gd.numpy` is NumPy, and keeps the gradient where NumPy's dispatch does not reach."""
 
 import pickle
+from inspect import signature
 
 import numpy
 import pytest
@@ -83,7 +84,7 @@ def test_it_has_all_of_numpy():
     assert ours.random is numpy.random and ours.float64 is numpy.float64 and ours.__version__ == numpy.__version__
     assert LinAlgError is numpy.linalg.LinAlgError and norm([3, 4]) == 5 and ours.add.nin == 2
     assert all(hasattr(ours, name) for name in numpy.__all__ if name in vars(numpy))
-    assert ours.mean.__doc__ == numpy.mean.__doc__ and pickle.loads(pickle.dumps(ours.mean)) is ours.mean
+    assert signature(ours.mean) == signature(numpy.mean) and pickle.loads(pickle.dumps(ours.mean)) is ours.mean
     with pytest.raises(AttributeError):
         ours.no_such_function  # noqa: B018
 

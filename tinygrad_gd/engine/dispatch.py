@@ -71,7 +71,7 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
                 raise
             if accepts(ours, *(call := respelled(function, args, kwargs))):
                 return dispatch(function, *call)
-            refuse_foreign(kwargs.keys() - _NUMPYS_TOO, function.__name__)
+            refuse_foreign([name for name in kwargs if name not in _NUMPYS_TOO], function.__name__)
             keywords = f" with these arguments ({', '.join(f'{name}=' for name in kwargs) or len(args)})"
     action = f"`{_name(function)}`{keywords}, which is not supported"
     instead = "the functions listed in docs/operations.md, `tg.primitive` to add your own, or `v.data` to drop it"

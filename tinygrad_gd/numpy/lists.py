@@ -84,7 +84,8 @@ def mirror(module: ModuleType, home: str, replacements: dict[str, Any]) -> dict[
         dispatches = type(member) in (np.ufunc, type(np.sum)) and member is not np.block  # which does look inside
         ours = replacements.get(name) or (_wrapped(member) if dispatches else None)
         if ours is not None and callable(member) and not isinstance(member, type):
-            members[name] = update_wrapper(ours, member, ("__doc__",), ())
+            members[name] = update_wrapper(ours, member, (), ())
+            ours.__doc__ = f"`{module.__name__}.{name}`, which see. This one also finds the Values in a list."
             ours.__module__, ours.__name__, ours.__qualname__ = home, name, name  # by which `pickle` finds it
     loaded_on_use = {"__getattr__": partial(getattr, module), "__dir__": partial(dir, module)}
     return members | replacements | loaded_on_use | {"__all__": module.__all__}
