@@ -61,7 +61,7 @@ def test_one_bad_parameter():
     f, x = lambda W, b: loss(W) + b @ b, {"W": W, "b": A[0]}
     report = tg.gradcheck(f, x, lambda W, b: {"W": slope(W), "b": b})
     assert report.reason.startswith("only the parameter ['b']: a constant factor of 0.5") and report.worst[0] == "b"
-    assert "['b'] is missing" in tg.gradcheck(f, x, lambda W, b: {"W": slope(W)}).reason
+    assert "['b']: the gradient is missing" in tg.gradcheck(f, x, lambda W, b: {"W": slope(W)}).reason
 
 
 def test_the_faulty_primitive_is_named_and_the_sound_one_is_not():
@@ -171,7 +171,7 @@ def test_the_words_for_an_inconclusive_check():
 
 def test_second_derivatives_wait_for_the_first():
     wrong = tg.primitive(np.sin, lambda g, out, x: -g * np.cos(x))
-    assert tg.gradcheck(wrong, 1, order=2).reason == "a flipped sign"
+    assert tg.gradcheck(wrong, 1, order=2).reason == "the rule for input 0 of the primitive `sin`: a flipped sign"
 
 
 def test_a_type_checker_is_told_the_verdicts_and_the_orders():

@@ -32,7 +32,7 @@ def test_a_plainly_right_entry_takes_six_calls_though_other_outputs_ignore_it(sc
     f, calls = recorded(np.square)
     grad, claims = recorded(lambda x: 2 * x)
     assert tg.gradcheck(f, scale * X[:20], grad)
-    assert len(calls) <= 6 * 20 + 7 and len(claims) == 1
+    assert len(calls) <= 6 * 20 + 9 and len(claims) == 1
 
 
 @pytest.mark.parametrize("x, most", [(1, 100), (0, 140)])
@@ -67,7 +67,7 @@ def test_a_failure_in_the_sample_ends_the_search():
         "Checked 13 of 2,000 entries one by one.",
         "The entries were sampled, so more may be wrong.",
     )
-    assert max(np.count_nonzero(point != X) for point in calls) == 1
+    assert sum(np.count_nonzero(point != X) > 1 for point in calls) == 1  # only to see that f uses its argument
     assert len(report.rows) == 5
 
 

@@ -12,6 +12,7 @@ import pytest
 import tinygrad_gd as tg
 
 PASSES, FAILS, KINK = {"pass"}, {"fail"}, {"kink"}
+UNSURE = {"inconclusive"}
 NO_ALARM = {"pass", "inconclusive"}  # the claim is right, and hard to confirm
 NO_PASS = {"fail", "inconclusive"}  # the claim is wrong, and hard to refute
 
@@ -46,7 +47,7 @@ STEPS = {
     "far steps stop short of the largest float": (lambda x: 1e12 + 1e-305 * x, lambda x: 1e-305, 1e305, PASSES),
     "no far steps where a feature ended the ladder": (lambda x: floor(10 * x + 0.5), zero, 0, PASSES),
     "from afar anything bounded looks level": (lambda x: 5e13 + log(1 + (3 * x + 0.6) ** 2), minus_one, 0, FAILS),
-    "but a constant is level": (lambda x: 1e16 + tanh(x + 5), lambda x: -1e-3, 0, FAILS),
+    "but a constant is level": (lambda x: 1e16, zero, 0, PASSES),
     "a faint far slope may be a residue": (
         lambda x: 3e6 + (x - 1 + 3e-10) ** 2,
         lambda x: 2 * (x - 1 + 3e-10),
@@ -270,9 +271,18 @@ SLOPES_NEAR_ZERO = {
         0.001,
         NO_PASS,
     ),
-    "noise is no steepness": (lambda x: 3e15 + cos(10 * x), zero, 0, PASSES),
+    "noise is no steepness": (lambda x: 1e13 + 1e-3 * cos(10 * x), zero, 1, NO_PASS),
     "a claim of 0 is judged by the slopes beyond a flat stretch": (lambda x: 1e11 + x * x, zero, 0, PASSES),
-    "or by 1 if there are none": (lambda x: 2e16 + cos(0.1 * x), zero, 0, PASSES),
+    "however far beyond": (lambda x: np.maximum(x - 5000, 0), zero, 0, PASSES),
+    "with no slope at any step it needs evidence": (lambda x: 1e12 + 1e-9 * tanh(x), zero, 1, UNSURE),
+    "at any scale": (lambda x: 1 + 1e-20 * tanh(x), zero, 1, UNSURE),
+    "and with a value of exactly 0": (lambda x: 1e30 + x - 1e30, zero, 1, UNSURE),
+    "one stair at a wide step is none": (lambda x: 1e6 + 2e-10 * tanh(x), zero, 0, UNSURE),
+    "nor is rounding that could hide a slope": (lambda x: (1e10 + 1e9 * x) - 1e9 * x + 1e-6 * x, zero, 1, NO_PASS),
+    "nor a steep slope in another entry": (lambda x: 1e20 * x[0] + sin(x[1]), lambda x: [1e20, 0], [1, 1], UNSURE),
+    "an entry that is never read is evidence": (lambda x: 1e12, zero, 1, PASSES),
+    "but only for a claim of 0": (lambda x: 1e12, lambda x: 1e-3, 1, NO_PASS),
+    "so is rounding far below the other slopes": (lambda x: x[0] + 0 * x[1], lambda x: [1, 0], [1, 1], PASSES),
     "no other claim is": (lambda x: tanh(x + 18), lambda x: -(cosh(x + 18) ** -2), 0, NO_PASS),
     "a small entry is judged beside the largest": (
         lambda x: 1e9 * x[0] + sin(x[1]) / 100,

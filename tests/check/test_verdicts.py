@@ -178,7 +178,7 @@ def test_nested_parameters():
         ((np.sin, [[1], [1, 2]]), ValueError, "ragged"),
         ((lambda x: None, 1), TypeError, "return"),
         ((np.sin, 1, lambda x: None), TypeError, "return"),
-        ((np.sin, 1, 0.54), TypeError, "functions"),
+        ((0.84, 1, 0.54), TypeError, "function"),
         ((np.sin, 1, None, 3), ValueError, "1 or 2"),
         ((np.sin, 1, np.cos, 2), ValueError, "hessian"),
         ((lambda a: a, {"a": 1}, lambda a: (1,)), TypeError, "structure"),

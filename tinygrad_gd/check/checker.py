@@ -1,58 +1,55 @@
-"""The gradient checker: from a function and a point to a report."""
+"""`gradcheck`: working out whose gradient is meant, from the function and the point as they were given."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from ..engine.apply import apply
-from ..engine.core import Array, Node, history
-from ..engine.errors import site
-from ..engine.memory import replay
-from ..engine.value import node_of
-from .compare import FAIL, INCONCLUSIVE, KINK, MAX_ENTRIES, PASS, Comparison, compare
-from .mistakes import likely_mistake
-from .problem import Autodiff, Claimed, Function, Misshapen, layout_of, random_weights, spell
-from .report import Report, Row, Verdict
-
-VERDICTS: dict[int, Verdict] = {PASS: "pass", INCONCLUSIVE: "inconclusive", KINK: "kink", FAIL: "fail"}
-SHOWN = 5  # rows in a report
-NOISY = 100 * np.finfo(float).eps  # noise over this share of a value is more than the rounding of float64 arithmetic
+from ..engine.core import Array
+from ..tree import leaves, tree_map, unflatten
+from .calling import taking
+from .claims import Autodiff, Claim, Claimed, Computed
+from .frameworks import NUMPY, Framework, framework_of, refuse_other_frameworks
+from .problem import BlackBox, Function, arrays_in, layout_of, random_weights
+from .report import Report
+from .rules import ABOUT_THE_SECOND, check_autodiff
+from .verdict import BESIDE, NOT_FINITE, check
 
 
 @np.errstate(all="ignore")
-def gradcheck(f: Function, x: Any, grad: Function | None = None, order: Literal[1, 2] = 1) -> Report:
-    """Hold a gradient of `f` at `x` against numerical differences: that of our autodiff, or what `grad` returns.
+def gradcheck(f: Function, x: Any, grad: Any = None, order: Literal[1, 2] = 1) -> Report:
+    """Hold a gradient of `f` at `x` against numerical differences.
 
-    `x` is a number, an array, or a dict, list or tuple of them; a dict reaches `f` and `grad` by keyword. With `grad`,
-    both are black boxes that see plain float64 arrays. `order=2` checks our second derivatives as well.
+    `x` is a number, an array, or a dict, list or tuple of them; a dict reaches `f` and `grad` by keyword. `grad` is a
+    function of `x`, or the gradient itself, or True if `f` returns `(value, gradient)`. Left out, it is that of our
+    autodiff, or of PyTorch or JAX if `x` holds their arrays. `order=2` then checks second derivatives as well.
 
     >>> gradcheck(np.sin, 1.0, grad=lambda x: -np.cos(x)).reason
     'a flipped sign'
     """
-    functions = [f] if grad is None else [f, grad]
-    if not all(map(callable, functions)):
-        raise TypeError("`f` and `grad` must be functions of x, as in `gradcheck(lambda x: x**2, 3.0, lambda x: 2*x)`")
+    if not callable(f):
+        raise TypeError("`f` must be a function of x, as in `gradcheck(lambda x: x**2, 3.0, lambda x: 2*x)`")
     if order not in (1, 2):
         raise ValueError(f"`order` must be 1 or 2, got {order!r}")
+    grad = None if grad is False else grad
     if order == 2 and grad is not None:
         raise ValueError("`order=2` needs autodiff: check a hand-written Hessian with `gradcheck(grad, x, hessian)`")
-    inputs = layout_of(x)
-    if not inputs.size:
-        raise ValueError("x holds no numbers, so there is nothing to check")
-    if not np.isfinite(inputs.vector(inputs.arrays)).all():
-        return Report("inconclusive", "outside the domain: x holds NaN or infinity")
+    framework = framework_of(x)
+    if grad is None and framework is NUMPY:
+        refuse_other_frameworks(x)
+    point = _Point(x, framework, own_gradient=grad is None)
+    if not point.layout.size:
+        raise ValueError("x holds no numbers that have a gradient, so there is nothing to check")
+    if not np.isfinite(point.layout.vector(point.layout.arrays)).all():
+        return NOT_FINITE
     try:
-        problem = Autodiff(f, inputs) if grad is None else Claimed(f, inputs, grad)
-    except (ArithmeticError, ValueError) as error:
-        return Report("inconclusive", f"outside the domain, or a bug in the function: at x it raised {error!r}")
-    report = _check_to(order, problem)
-    if report.verdict == "fail" and isinstance(problem, Autodiff):
-        return replace(report, notes=(*_faulty_primitives(problem, order), *report.notes))
-    return report
+        return _check_at(point, f, grad, order)
+    except Exception as error:
+        if not framework.takes_less_precision(error):
+            raise
+    return _check_at(point, f, grad, order)
 
 
-def assert_gradients(f: Function, x: Any, grad: Function | None = None, order: Literal[1, 2] = 1) -> None:
+def assert_gradients(f: Function, x: Any, grad: Any = None, order: Literal[1, 2] = 1) -> None:
     """Raise an `AssertionError` that holds the report, unless `gradcheck` passes."""
     __tracebackhide__ = True  # pytest then points at the caller's line
     report = gradcheck(f, x, grad, order)
@@ -60,129 +57,120 @@ def assert_gradients(f: Function, x: Any, grad: Function | None = None, order: L
         raise AssertionError(str(report))
 
 
-def _check_to(order: int, problem: Claimed | Autodiff) -> Report:
-    report = _check(problem)
-    if order == 2 and report and isinstance(problem, Autodiff):
-        report = _check(problem.derivative())
-        return replace(report, notes=("The first derivatives pass; this is about the second.", *report.notes))
-    return report
+class _Point:
+    """x as it was given, and the layout of its numbers, in which a leaf that has no gradient is empty."""
+
+    def __init__(self, x: Any, framework: Framework, own_gradient: bool) -> None:
+        self.x, self.framework, self.given = x, framework, leaves(x)
+        self.fixed = [own_gradient and framework.is_fixed(leaf, self.given) for leaf in self.given]
+        varied = [np.zeros(0) if fixed else leaf for leaf, fixed in zip(self.given, self.fixed, strict=True)]
+        self.layout = layout_of(unflatten(x, varied))
+
+    def on_own_arrays(self, f: Function) -> Function:
+        """`f` as a function of one tree of the framework's arrays, with the fixed leaves put back."""
+        function = taking(self.framework.prepared(f), self.x, spread=self.framework is not NUMPY)
+        if not any(self.fixed):
+            return function
+
+        def whole(tree: Any) -> Any:
+            triples = zip(arrays_in(tree, self.layout), self.given, self.fixed, strict=True)
+            return function(
+                unflatten(self.x, [self.framework.like(old) if fixed else new for new, old, fixed in triples])
+            )
+
+        return whole
+
+    def on_numpy_arrays(self, f: Function) -> Function:
+        function = self.on_own_arrays(f)
+        return function if self.framework is NUMPY else lambda tree: function(tree_map(self.framework.array, tree))
 
 
-def _check(problem: Claimed | Autodiff) -> Report:
-    if not np.isfinite(problem.centre).all():
-        return Report("inconclusive", "outside the domain: the function is NaN or infinite at x")
-    problem.blend_outputs()
-    if drift := problem.drift():
-        return _not_deterministic(drift)
-    try:
-        jacobian = problem.jacobian(problem.x.copy())
-    except Misshapen as error:
-        return Report("fail", str(error))
-    comparisons = compare(problem, jacobian)
-    if drift := problem.drift():  # again, for a function that changes only now and then
-        return _not_deterministic(drift)
-    return _report(problem, jacobian, comparisons)
+def _check_at(point: _Point, f: Function, grad: Any, order: int) -> Report:
+    framework = point.framework
+    with framework.precision():
+        try:
+            problem = _claim(point, f, grad)
+        except (ArithmeticError, ValueError) as error:
+            return Report("inconclusive", f"outside the domain, or a bug in the function: at x it raised {error!r}")
+        if grad is None:
+            _refuse_a_gradient_as_output(problem)
+        if isinstance(problem, Autodiff):
+            return check_autodiff(problem, order)
+        report = check(problem)
+        if order == 2 and report:
+            return check(framework.backprop(point.on_own_arrays(f), point.layout, order)).noting(ABOUT_THE_SECOND)
+        return report
 
 
-def _not_deterministic(drift: float) -> Report:
-    reason = f"the function is not deterministic: two calls at x differ by {drift:.2g}. Fix its random seed"
-    return Report("inconclusive", reason)
+def _claim(point: _Point, f: Function, grad: Any) -> Claim:
+    layout = point.layout
+    if grad is None and point.framework is NUMPY:
+        return Autodiff(point.on_own_arrays(f), layout)
+    if grad is None:
+        return point.framework.backprop(point.on_own_arrays(f), layout, order=1)
+
+    function = point.on_numpy_arrays(f)
+    value = (lambda x: _pair(function(x))[0]) if grad is True else function
+    reads_elsewhere = _reads_the_original(value, point)
+
+    def run(function: Function) -> Function:
+        return _lending(function, point) if reads_elsewhere else function
+
+    if grad is True:
+        return Claimed(run(value), layout, run(lambda x: _pair(function(x))[1]))
+    if callable(grad):
+        return Claimed(run(value), layout, run(point.on_numpy_arrays(grad)))
+    is_float32 = any("float32" in str(getattr(leaf, "dtype", "")) for leaf in leaves((point.x, grad)))
+    return Computed(run(value), layout, _copied(grad), np.float32 if is_float32 else float)
 
 
-def _report(problem: Claimed | Autodiff, jacobian: Array, comparisons: list[Comparison]) -> Report:
-    entries = [each for each in comparisons if each.is_entry]
-    ranking = _worst_first(comparisons, SHOWN)
-    rows = tuple(_row(problem, each, output) for each, output in ranking)
-    verdict = rows[0].verdict
-    worst, output = ranking[0]
-    if verdict == "pass":
-        reason = "the gradient agrees with numerical differences"
-    elif verdict == "kink":
-        reason = _describe_kink(rows[0], worst.found.left[output], worst.found.right[output])
-    elif verdict == "inconclusive":
-        reason = _why_inconclusive(rows[0], worst, output, problem.centre[output])
-    elif worst.is_entry:
-        reason = likely_mistake(problem, jacobian, entries)
-    else:
-        reason = "many small errors add up, though no entry that was checked is clearly wrong"
-    if not worst.is_entry:  # a direction has no place to name
-        [(worst, output)] = _worst_first(entries, 1)
-    return Report(verdict, reason, problem.place(output, worst.along), rows, _notes(problem, len(entries), verdict))
+def _copied(gradient: Any) -> Any:
+    """`f` may well run the backward pass again, into the same arrays."""
+    return tree_map(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, gradient)
 
 
-def _worst_first(comparisons: list[Comparison], count: int) -> list[tuple[Comparison, int]]:
-    """So many pairs of a comparison and an output: by verdict, then entries before directions, then by excess."""
-    verdicts = np.array([each.verdicts() for each in comparisons])
-    outputs = verdicts.shape[1]
-    is_direction = np.repeat([not each.is_entry for each in comparisons], outputs)
-    excess = np.array([each.excess for each in comparisons])
-    ranking = np.lexsort([-excess.ravel(), is_direction, -verdicts.ravel()])
-    return [(comparisons[place // outputs], place % outputs) for place in ranking[:count]]
+def _pair(result: Any) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) < 2:
+        raise TypeError("with `grad=True`, `f` must return `(value, gradient)`")
+    return result[0], result[1] if len(result) == 2 else result[1:]
 
 
-def _row(problem: Claimed | Autodiff, comparison: Comparison, output: int) -> Row:
-    return Row(
-        entry=spell(problem.place(output, comparison.along)) if comparison.is_entry else "a random direction",
-        claimed=float(comparison.claimed[output]),
-        numerical=float(comparison.found.slope[output]),
-        bound=float(comparison.bound[output]),
-        verdict=VERDICTS[comparison.verdicts()[output]],
-    )
+def _refuse_a_gradient_as_output(problem: Claim) -> None:
+    """If `f` returns a loss and its gradient, autodiff of both would pass whatever that gradient is."""
+    outputs, inputs = problem.outputs, problem.inputs
+    is_pair = type(outputs.like) is tuple and len(outputs.like) == 2 and outputs.paths[0] == (0,)
+    if is_pair and inputs.size > 1 and outputs.shapes[0] == () and sorted(outputs.shapes[1:]) == sorted(inputs.shapes):
+        raise TypeError(
+            "`f` returns a number and something shaped like x. If that is its gradient, pass `grad=True`; "
+            "to check both as outputs, return them in a dict"
+        )
 
 
-def _notes(problem: Claimed | Autodiff, entries: int, verdict: Verdict) -> tuple[str, ...]:
-    """What was checked, given how many entries of x were."""
-    checked, total = entries * problem.centre.size, problem.outputs.size * problem.x.size
-    notes = [f"Checked {checked:,} of {total:,} entries one by one."]
-    if problem.x.size > MAX_ENTRIES:
-        if verdict == "fail":
-            notes.append("The entries were sampled, so more may be wrong.")
-        else:
-            notes.append("The rest were sampled, along seeded random directions through all of them.")
-    if problem.weights is not None:
-        notes.append(f"The {problem.outputs.size:,} outputs were sampled, as two seeded random sums.")
-    return tuple(notes)
+def _reads_the_original(f: Function, point: _Point) -> bool:
+    """Whether `f` ignores its argument and reads the user's own arrays, as `lambda _: model.loss(X, y)` does."""
+    can_lend = all(type(leaf) is np.ndarray and leaf.dtype.kind == "f" and leaf.flags.writeable for leaf in point.given)
+    if not can_lend:
+        return False
+    box = BlackBox(f, point.layout)
+    step = BESIDE * np.maximum(abs(box.x), 1) * random_weights(box.x.size)
+    if not np.array_equal(box.line(step)(1), box.centre):
+        return False
+    lent = box.line(step, lambda x: np.concatenate(leaves(box.run(_lending(f, point), x)), axis=None))
+    return not np.array_equal(lent(1), box.centre)
 
 
-def _describe_kink(row: Row, left: float, right: float) -> str:
-    slopes = f"{left:.6g} on the left and {right:.6g} on the right"
-    if np.isinf([left, right]).any():
-        slopes += " (a jump or a cusp)"
-    between = min(left, right) - row.bound <= row.claimed <= max(left, right) + row.bound
-    lies = "lies" if between else "does NOT lie"
-    return f"at {row.entry} the slope is {slopes}, and the gradient, {row.claimed:.6g}, {lies} between them"
+def _lending(f: Function, point: _Point) -> Function:
+    """`f`, with the user's own arrays set to its argument for the length of each call."""
 
+    def write(arrays: tuple[Array, ...]) -> None:
+        for original, array in zip(point.given, arrays, strict=True):
+            original[...] = array
 
-def _why_inconclusive(row: Row, worst: Comparison, output: int, height: float) -> str:
-    if not np.isfinite(row.numerical + row.bound):
-        return f"at {row.entry} the slope is infinite, or every step leads outside the domain"
-    noise = worst.found.noise[output]
-    if noise > NOISY * abs(height) + np.spacing(0.0):
-        why = f"the function is too noisy (by about {noise:.2g}; if it uses float32, try float64)"
-    else:
-        why = f"the slope is lost in rounding, beside a function value of {height:.6g} (try another point)"
-    if worst.excess[output] <= 1:
-        return f"{why}: at {row.entry} the gradient agrees, but only to within {row.bound:.2g}"
-    return f"{why}: at {row.entry} the difference proves nothing"
+    def lent(tree: Any) -> Any:
+        try:
+            write(arrays_in(tree, point.layout))
+            return _copied(f(tree))
+        finally:
+            write(point.layout.arrays)
 
-
-def _faulty_primitives(problem: Autodiff, order: int) -> list[str]:
-    """Check the rules of each custom operation alone, at the inputs that it had in the expression."""
-    output, _ = problem.trace(problem.inputs.split(problem.x))
-    faults: dict[Any, str] = {}
-    last = node_of(output)
-    for node, (args, _) in replay(history(last) if last else ()).items():
-        for position, parent in enumerate(node.parents):
-            if node.op.traits.custom and parent and (node.op, position) not in faults:
-                report = _check_to(order, Autodiff(_alone(node, args, position), layout_of(args[position])))
-                if report.verdict == "fail":
-                    faults[node.op, position] = (
-                        f"At fault: the rule for input {position} of the primitive `{node.op.name}`, "
-                        f"used at {site(node)} ({report.reason})."
-                    )
-    return list(faults.values())
-
-
-def _alone(node: Node, args: tuple[Array, ...], position: int) -> Function:
-    weights = random_weights(node.shape)  # they also expose a rule that forgets to multiply by `g`
-    return lambda x: np.sum(weights * apply(node.op, (*args[:position], x, *args[position + 1 :]), node.params))
+    return lent

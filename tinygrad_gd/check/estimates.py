@@ -8,6 +8,7 @@ import numpy as np
 from ..engine.core import Array
 from ..engine.errors import GradientWarning, warn
 from ..tree import unflatten
+from .calling import taking
 from .ladder import PRECISE, Estimate, estimate
 from .problem import BlackBox, Function, layout_of, numbers, spell
 
@@ -21,7 +22,7 @@ def numerical_gradient(f: Function, x: Any) -> Any:
     >>> round(float(numerical_gradient(np.log, 1e-7)))
     10000000
     """
-    box = BlackBox(f, layout_of(x))
+    box = BlackBox(taking(f, x), layout_of(x))
     slopes = np.zeros((box.centre.size, box.x.size))
     doubts = []
     for entry in range(box.x.size):

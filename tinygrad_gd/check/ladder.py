@@ -51,6 +51,7 @@ class Estimate(NamedTuple):
     steepest: Array  # the largest slope seen at any step
     coarse: Array  # the slope, if all that might be noise is noise
     coarse_bound: Array
+    moves: Array  # whether narrow steps change the output at all, if only by rounding
 
 
 class Rung(NamedTuple):
@@ -80,22 +81,17 @@ def _steps(first: float, last: float, origin: float) -> Array:
 USUAL_STEP = 5e-5  # times the size of x: about where truncation and rounding balance, for a function of scale 1
 
 
-def confirm(line: Line, centre: Array, origin: float, claimed: Array) -> Estimate | None:
-    """The usual case in six calls. No chance makes three steps and both sides agree with a claim to seven digits."""
+def glance(line: Line, centre: Array, origin: float, known_noise: Array = 0.0) -> Estimate:
+    """The slope from six calls. It cannot measure noise, so alone it proves nothing against a claim."""
     table, size = _tabulated(line), max(abs(origin), 1)
     steps = _steps(USUAL_STEP * size, 10 * USUAL_STEP * size, origin)  # three fit in a decade
     other, slope = extrapolate(numerical_diff(table, 0.0, steps), steps, 2)
     gaps = (table(steps) - centre + (table(-steps) - centre)) / steps  # the right slope less the left
-    noise = np.finfo(float).eps * abs(centre)
+    noise = np.maximum(np.finfo(float).eps * abs(centre), known_noise)
 
     truncation = abs(slope - other)
     corner = abs(extrapolate(gaps, steps, 1)[0])  # central differences alone are blind to a kink
     bound = truncation + corner + 2 * noise / steps[1]
-    agrees = bound + abs(slope - claimed) <= PRECISE * abs(claimed)
-    # An output that this entry plays no part in is excused. If none moves, the steps may just be too narrow.
-    unmoved = (slope == 0) & (claimed == 0) & ~gaps.any(axis=0)
-    if unmoved.all() or not np.all(unmoved | agrees):
-        return None
     zero = np.zeros_like(slope)
     return Estimate(
         slope=slope,
@@ -109,6 +105,7 @@ def confirm(line: Line, centre: Array, origin: float, claimed: Array) -> Estimat
         steepest=abs(slope),
         coarse=slope,
         coarse_bound=bound,
+        moves=(slope != 0) | gaps.any(axis=0),
     )
 
 
@@ -126,7 +123,8 @@ def estimate(line: Line, centre: Array, origin: float) -> Estimate:
     for reach in FAR_REACHES:
         at_the_top = latest.step >= steps[-TOP_RUNGS]
         drowned = latest.bound > PRECISE * abs(latest.slope)
-        if not np.any(at_the_top & drowned):
+        flat = latest.steepest == 0
+        if not np.any((at_the_top & drowned) | flat.all()):
             break
         last = min(reach * size, np.finfo(float).max)
         steps = _steps(first, last, origin)
@@ -200,6 +198,7 @@ def _read(table: Table, steps: Array, centre: Array, size: float) -> Estimate:
         steepest=steepest,
         coarse=coarse.slope,
         coarse_bound=coarse.bound,
+        moves=((abs(changes) > 0) & (steps < USUAL_STEP * size)).any(axis=(0, 1)),
     )
 
 

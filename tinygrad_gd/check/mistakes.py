@@ -1,120 +1,114 @@
-"""Naming the likely mistake, from the pattern in a gradient's errors."""
+"""Naming the likely mistake in each input's gradient. A name is given only where it accounts for every error seen."""
 
 from collections.abc import Iterator
+from itertools import permutations
 
 import numpy as np
 
 from ..engine.core import Array
-from .compare import FAIL, KINK, Comparison
+from .claims import Backprop
+from .compare import KINK
 from .ladder import CLEARLY
-from .problem import BlackBox, spell
+from .patterns import ENOUGH, Errors, count_wrong, overall_pattern, partial_pattern
+from .probes import Probes
+from .problem import spell
+from .survey import Survey
 
 NAMED_PARAMETERS = 3  # more would not fit a line that anyone reads
+MAX_AXES = 4  # whose 24 orders can all be tried
+NO_GRADIENT = "no gradient was given, though the output depends on it (if it is only data, pass it by keyword)"
 
 
-def likely_mistake(problem: BlackBox, jacobian: Array, comparisons: list[Comparison]) -> str:
-    """`comparisons` are along single entries, and at least one has failed."""
-    columns = [each.along for each in comparisons]
+class Mistakes:
+    """`found` has the mistake of each input that failed."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.problem, self.jacobian = survey.problem, survey.jacobian
+        self.found = dict(self.problem.misshapen)
+        if survey.failures:
+            self.errors = _errors(survey)
+            self.probes = Probes(self.problem, self.jacobian) if isinstance(self.problem, Backprop) else None
+            self.found |= {leaf: self._name(leaf) for leaf in survey.failures}
+
+    def summary(self) -> str:
+        """One sentence for all the inputs."""
+        paths, found = self.problem.inputs.paths, dict(sorted(self.found.items()))
+        if len(found) == len(paths) and len(set(found.values())) == 1:
+            return found[0]
+        findings = [f"the parameter {spell(paths[leaf])}: {mistake}" for leaf, mistake in found.items()]
+        if len(findings) == 1:
+            return f"only {findings[0]}"
+        named, rest = findings[:NAMED_PARAMETERS], findings[NAMED_PARAMETERS:]
+        if rest:
+            named.append(f"and {len(rest)} more parameters")
+        return "; ".join(named)
+
+    def _name(self, leaf: int) -> str:
+        span = self.problem.inputs.spans[leaf]
+        errors = self.errors.where((self.errors.entry >= span.start) & (self.errors.entry < span.stop))
+        if leaf in self.problem.missing:
+            return NO_GRADIENT
+        for name in self._accounts(leaf, errors):
+            if name:
+                return name
+        among_wrong = errors.where(errors.wrong)
+        return f"{count_wrong(errors)}: {overall_pattern(among_wrong) or 'no simple pattern'}"
+
+    def _accounts(self, leaf: int, errors: Errors) -> Iterator[str]:
+        """Each way to explain the errors, or "" if it does not. The surest come first, and the slowest last."""
+        probes = self.probes if np.isfinite(errors.claimed).all() and errors.claimed.any() else None
+        if probes:
+            yield probes.misuse_of_upstream(errors)
+        yield from (name for name, jacobian in self._rearrangements(leaf) if errors.fits(jacobian))
+        if errors.claimed.size > 1 and errors.wrong.sum() == 1:
+            bad = errors.where(errors.wrong)
+            place = spell(self.problem.place(bad.output[0], bad.entry[0]))
+            yield f"one bad entry, {place}: {partial_pattern(errors) or overall_pattern(bad)}"
+        yield overall_pattern(errors)
+        if probes:
+            yield probes.repair(errors)
+        yield partial_pattern(errors)
+        if probes:
+            yield probes.wrong_paths(errors)
+
+    def _rearrangements(self, leaf: int) -> Iterator[tuple[str, Array]]:
+        """What the claim would be with the same numbers in other places."""
+        inputs, jacobian = self.problem.inputs, self.jacobian
+        span, shape, rows = inputs.spans[leaf], inputs.shapes[leaf], len(jacobian)
+
+        def with_block(block: Array) -> Array:
+            changed = jacobian.copy()
+            changed[:, span] = block.reshape(rows, -1)
+            return changed
+
+        if rows == self.problem.x.size and self.problem.weights is None:
+            yield "the gradient is transposed", jacobian.T
+        for other, other_shape in enumerate(inputs.shapes):
+            if other != leaf and other_shape == shape and self._differs(other):
+                name = (
+                    f"the gradient is swapped with that for {spell(inputs.paths[other])} (are they returned in order?)"
+                )
+                yield name, with_block(jacobian[:, inputs.spans[other]])
+        block = jacobian[:, span]
+        if 1 < len(shape) <= MAX_AXES and block.shape[1] >= ENOUGH:
+            for order in list(permutations(range(len(shape))))[1:]:
+                laid_out = block.reshape(rows, *[shape[axis] for axis in order])
+                yield "the gradient is transposed", with_block(laid_out.transpose(0, *(1 + np.argsort(order))))
+            flipped = block.reshape(rows, *shape)[..., ::-1, ::-1]
+            yield "the gradient is flipped along its last two axes, as a convolution's kernel is", with_block(flipped)
+
+    def _differs(self, leaf: int) -> bool:
+        span, entry = self.problem.inputs.spans[leaf], self.errors.entry
+        return bool(np.any(self.errors.wrong & (entry >= span.start) & (entry < span.stop)))
+
+
+def _errors(survey: Survey) -> Errors:
+    problem, comparisons = survey.problem, survey.entries.values()
     table = np.array([(each.found.slope, each.bound, each.verdicts()) for each in comparisons])
     numerical, bound, verdicts = table.transpose(1, 2, 0)
-    claimed, wrong = jacobian[:, columns], verdicts == FAIL
-    known = np.isfinite(numerical + bound) & (verdicts != KINK)
-    x = np.broadcast_to(problem.x[columns], wrong.shape)
-    leaf = np.broadcast_to([problem.inputs.locate(column)[0] for column in columns], wrong.shape)
-
-    def pattern(where: Array) -> str:
-        return _pattern(claimed[where], numerical[where], CLEARLY * bound[where], x[where])
-
-    def finding(number: int) -> str:
-        own, path = known & (leaf == number), problem.inputs.paths[number]
-        found = pattern(own)
-        if not found:
-            among_wrong = pattern(own & wrong) or "no simple pattern"
-            found = f"{(own & wrong).sum()} of {own.sum()} entries are wrong: {among_wrong}"
-        return f"the parameter {spell(path)}: {found}" if path else found
-
-    if problem.x.size == wrong.sum() == 1:
-        return pattern(wrong)
-    if wrong.sum() == 1:
-        output, column = np.argwhere(wrong)[0]
-        return f"one bad entry, {spell(problem.place(output, columns[column]))}: {pattern(wrong)}"
-    for swapped in _transposes(problem, jacobian):
-        fits = abs(swapped[:, columns] - numerical) <= CLEARLY * bound
-        if fits[known].all():
-            return "the gradient is transposed"
-    if found := pattern(known):
-        return found
-    findings = [finding(number) for number in np.unique(leaf[wrong])]
-    return _join(findings, len(problem.inputs.paths))
-
-
-def _join(findings: list[str], parameters: int) -> str:
-    """One sentence from a finding for each wrong parameter, out of so many in all."""
-    if len(findings) == 1 and parameters > 1:
-        return f"only {findings[0]}"
-    named, rest = findings[:NAMED_PARAMETERS], findings[NAMED_PARAMETERS:]
-    if rest:
-        named.append(f"and {len(rest)} more parameters")
-    return "; ".join(named)
-
-
-def _transposes(problem: BlackBox, jacobian: Array) -> Iterator[Array]:
-    """What the claim would be with one matrix among the parameters, or the whole Jacobian, read the other way."""
-    outputs = len(jacobian)
-    if outputs == problem.x.size:
-        yield jacobian.T
-    for part, shape in zip(problem.inputs.spans, problem.inputs.shapes, strict=True):
-        if len(shape) == 2:
-            swapped = jacobian.copy()
-            swapped[:, part] = jacobian[:, part].reshape(outputs, *shape[::-1]).mT.reshape(outputs, -1)
-            yield swapped
-
-
-def _pattern(claimed: Array, numerical: Array, allowed: Array, x: Array) -> str:
-    """The simplest account of all these errors, if there is one."""
-
-    def multiple_of(shape: Array, errors: Array) -> float:
-        """The `c` for which `errors = c * shape`, or 0 if there is none."""
-        surest = np.argmax(abs(shape) / allowed)
-        c = errors[surest] / shape[surest]
-        slack = allowed + allowed[surest] * abs(shape / shape[surest])  # `c` has an error of its own
-        return float(c) if np.all(abs(errors - c * shape) <= slack) else 0.0
-
-    if not np.isfinite(claimed).all():
-        return "the gradient is NaN or infinite where the function has a finite slope"
-    if not claimed.any():
-        return "all zeros: never filled in, or cut off from the loss?"
-    if np.all(abs(claimed + numerical) <= allowed):
-        return "a flipped sign"
-    if inverse := multiple_of(claimed, numerical):  # this way round, the bounds apply as they are
-        if x.size == 1:  # one number cannot tell a factor from an offset
-            return f"{_factor(1 / inverse)}, or an offset of {(claimed - numerical)[0]:.6g}"
-        return _factor(1 / inverse)
-    if offset := multiple_of(np.ones_like(x), claimed - numerical):
-        return f"a constant offset of {offset:.6g}"
-    if rate := multiple_of(x, claimed - numerical):
-        kind = "a missing" if rate < 0 else "an extra"
-        return f"{kind} term of {abs(rate):.6g} times the parameter: is a penalty (weight decay) on one side only?"
-    return ""
-
-
-def _factor(factor: float) -> str:
-    sign = "a flipped sign and " if factor < 0 else ""
-    return f"{sign}a constant factor of {abs(factor):.7g}{_hint(abs(factor))}"
-
-
-WHOLE_SHARE = 1e-4  # a factor is a count if it is within this share of a whole number
-WHOLE_DISTANCE = 0.05  # and within this distance, or every large factor would be one
-MAX_COUNT = 1e9  # nobody checks a mean over more rows, and a large enough float is always whole
-
-
-def _hint(factor: float) -> str:
-    """What usually lies behind a factor of N or 1/N."""
-    size = max(factor, 1 / factor)
-    count = round(min(size, MAX_COUNT))
-    is_whole = abs(size - count) < min(WHOLE_SHARE * count, WHOLE_DISTANCE)
-    if count == 1 or not is_whole:
-        return ""
-    if count == 2:
-        return " (a dropped 2, as from a square?)" if factor < 1 else " (an extra 2, or a dropped 1/2?)"
-    return f" (1/{count}: a mean in place of a sum?)" if factor < 1 else " (a sum in place of a mean?)"
+    output, entry = np.meshgrid(range(len(numerical)), list(survey.entries), indexing="ij")
+    is_weighted_loss = problem.weights is not None and problem.outputs.size == 1
+    weight = problem.weights[output, 0] if is_weighted_loss else np.ones(output.shape)
+    allowed = CLEARLY * bound + np.spacing(0.0)
+    errors = Errors(survey.jacobian[output, entry], numerical, allowed, problem.x[entry], weight, output, entry)
+    return errors.where(np.isfinite(numerical + bound) & (verdicts != KINK))

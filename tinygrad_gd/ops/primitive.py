@@ -20,6 +20,9 @@ def primitive(forward: Function, *rules: Rule | None, name: str | None = None) -
     Rules written with supported NumPy functions can be differentiated again. `None` in place of a rule marks an
     input that has no gradient. Keyword arguments reach `forward` and the rules unchanged.
 
+    For complex numbers a rule stays `g` times the derivative, with no conjugate. In general it gives the `c` for which
+    `Re(g * d_out) = Re(c * dx)`.
+
     >>> from tinygrad_gd import Value
     >>> cube = primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2, name="cube")
     >>> cube(Value(2.0))
@@ -70,7 +73,7 @@ class _Sealed:
         if holds_values(out):
             raise GradientError("a primitive's forward function used a Value from outside: pass it in as an input")
         out = as_array(out)
-        return out.astype(out.dtype if out.dtype.kind == "f" else float)[()]
+        return out.astype(out.dtype if out.dtype.kind in "fc" else float)[()]
 
 
 class _CheckedRule:
@@ -90,7 +93,7 @@ class _CheckedRule:
             raise GradientError(
                 f"{culprit} returned shape {result.shape}, but that input has shape {shapes[self.position]}"
             )
-        return result * 1.0 if result.dtype.kind != "f" else result
+        return result if result.dtype.kind in "fc" else result * 1.0
 
 
 def _broadcast_to(shapes: list[tuple[int, ...]], shape: tuple[int, ...]) -> bool:

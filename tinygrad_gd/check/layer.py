@@ -1,0 +1,266 @@
+"""`check_layer`: a forward and a backward pass as courses write them, recast as a claim to check."""
+
+import copy
+import inspect
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from ..engine.convert import is_pandas
+from ..engine.core import Array
+from ..engine.value import Value
+from ..tree import Path, flatten, leaves, tree_map, unflatten
+from .claims import Backprop, Tamper
+from .frameworks import framework_of
+from .matching import Source, TooMany, gradients_in, match_returned, match_stored
+from .passes import BackwardRaised, Convention, Pass
+from .problem import Function, is_float, layout_of, numbers, random_weights
+from .report import Report
+from .state import copier, held, is_gradient_path, private_copy
+from .verdict import NOT_FINITE, check
+
+
+@np.errstate(all="ignore")
+def check_layer(forward: Any, backward: Any = None, *inputs: Any, **settings: Any) -> Report:
+    """Hold a hand-written backward pass against numerical differences of its forward pass.
+
+    `forward(*inputs, **settings)` returns `(out, cache)`, and `backward(dout, cache)` a gradient for each input that
+    has one. Leave `backward` out for a loss that returns `(loss, gradient)`, or an object that has both methods.
+
+    >>> x = np.array([1.0, 2.0])
+    >>> check_layer(lambda x: (x**3, x), lambda dout, x: dout * 3 * x**2, x).verdict
+    'pass'
+    >>> check_layer(lambda x: (x**3, x), lambda dout, x: dout * x**2, x).reason
+    'a constant factor of 0.3333333 (1/3: a mean in place of a sum?)'
+    """
+    if backward is not None and not callable(backward):
+        backward, inputs = None, (backward, *inputs)
+    if backward is None and hasattr(forward, "forward") and hasattr(forward, "backward"):
+        forward, backward = forward.forward, forward.backward
+    elif hasattr(forward, "forward") and backward is None:
+        raise TypeError("this layer has no `backward`: to check a framework's own gradient, use `gradcheck(layer, x)`")
+    if not callable(forward):
+        raise TypeError("`forward` must be a function, or an object with the methods `forward` and `backward`")
+
+    framework = framework_of((inputs, settings))
+    with framework.precision(), _keeping_random_state():
+        try:
+            return _Layer(forward, backward, inputs, settings).check()
+        except (BackwardRaised, TooMany) as error:
+            return Report("fail", str(error))
+
+
+@contextmanager
+def _keeping_random_state() -> Iterator[None]:
+    state = np.random.get_state()
+    try:
+        yield
+    finally:
+        np.random.set_state(state)
+
+
+class _Layer:
+    """A layer's code with private copies of all that it reads. Each pass gets further copies, to change."""
+
+    def __init__(self, forward: Function, backward: Function | None, inputs: Any, settings: dict[str, Any]) -> None:
+        self.framework, self.random_state = framework_of((inputs, settings)), np.random.get_state()
+        self.convention = Convention(forward, backward, len(inputs), settings)
+        self.forward, self.backward = forward, backward
+        self.original = _owner(forward) or _owner(backward)
+        self.owner = private_copy(self.original, self.framework.like)
+        self.memo = copier(self.owner)
+        self.names = self.convention.input_names
+        self.given = tree_map(self._as_array, dict(zip(self.names, inputs, strict=True)) | settings)
+        self.leaves = dict(flatten(self.given))
+        self.returned: dict[Source, Path] = {}  # where each gradient is: in what the backward pass returns,
+        self.stored: dict[Source, list[Path]] = {}  # or in the object,
+        self.stepped: list[Source] = []  # or nowhere, since it went straight into a step of descent
+
+    def _as_array(self, leaf: Any) -> Any:
+        if isinstance(leaf, Value) or is_pandas(leaf) or (isinstance(leaf, list) and leaf):
+            leaf = np.array(leaf.data if isinstance(leaf, Value) else leaf)
+        return self.framework.like(leaf)
+
+    def run(self, values: dict[Source, Array]) -> "_Run":
+        return _Run(self, {source: self.framework.array(value) for source, value in values.items()})
+
+    def check(self) -> Report:
+        sources = self._find_gradients()
+        given = [source for source in sources if source in {*self.returned, *self.stored, *self.stepped}]
+        checked = [source for source in sources if source in given or self._is_owed(source, given)]
+        if not checked:
+            return Report("fail", "the backward pass gave no gradient: is a `return` missing?")
+        names = _names(checked)
+        layout = layout_of(dict(zip(names, [source.value for source in checked], strict=True)))
+        if not np.isfinite(layout.vector(layout.arrays)).all():
+            return NOT_FINITE
+
+        def forward(x: dict[str, Array]) -> Any:
+            return self.run(dict(zip(checked, x.values(), strict=True))).outputs
+
+        def backward(arrays: Sequence[Array], upstream: Sequence[Array], tamper: Tamper | None) -> list[Array]:
+            run = self.run(dict(zip(checked, arrays, strict=True)))
+            if tamper:
+                tamper(list(run.values.values()), leaves(run.outputs))
+            run.go_back(upstream)
+            return list(map(run.gradient, checked))
+
+        problem = Backprop(forward, layout, backward, takes_upstream=bool(self.convention.upstream))
+        left_out = [source for source in sources if source.is_parameter and source not in checked]
+        report = check(problem)
+        if left_out:
+            return report.noting(f"Held fixed, as no gradient was given for them: {', '.join(_names(left_out))}.")
+        return report
+
+    def _is_owed(self, source: Source, given: list[Source]) -> bool:
+        """Whether it is a mistake to give `source` no gradient. A loss has data and targets, which need none."""
+        if not source.is_parameter or source.origin == "setting":
+            return False
+        has_company = len(source.path) > 1 and any(other.path[:-1] == source.path[:-1] for other in given)
+        is_argument = source.origin == "input" and len(source.path) == 1
+        return has_company or (is_argument and (self.has_many_outputs or not given))
+
+    def _find_gradients(self) -> list[Source]:
+        """Run once, to see where the gradients turn up. Returns all that might have one."""
+        run = self._first_run()
+        self.has_many_outputs = layout_of(run.outputs).size > 1
+        if self.has_many_outputs and not self.convention.upstream:
+            raise TypeError(
+                "the output is an array, so a backward pass must take its upstream gradient: "
+                "write `check_layer(forward, backward, x)` with `backward(dout, cache)`"
+            )
+        sources = [
+            Source(path, value, "input" if path[0] in self.names else "setting")
+            for path, value in self.leaves.items()
+            if _is_numbers(value)
+        ]
+        before, after = held(self.owner), held(run.owner)
+        written = {path for path, item in after.items() if not _is_same(item, run.held_between.get(path))}
+        # What the forward pass overwrites is a cache or a running mean, and no parameter.
+        kept = {path: item for path, item in before.items() if _is_same(item, run.held_between.get(path))}
+        unique = {id(item): Source(path, item, "attribute") for path, item in reversed(kept.items()) if is_float(item)}
+        attributes = [source for source in reversed(unique.values()) if not _is_a_gradient(source, kept)]
+
+        if self.convention.rate:
+            self.stepped = [source for source in attributes if source.path in written]
+            attributes = [source for source in attributes if source not in self.stepped]
+        if self.convention.is_loss:
+            written = {path for path, item in after.items() if not _is_same(item, before.get(path))}
+        self.stored = match_stored(after | kept, written - {each.path for each in self.stepped}, attributes)
+        buffers = set().union(*self.stored.values())
+        attributes = [source for source in attributes if source.path not in buffers]
+        free = sources + [source for source in attributes if written.isdisjoint(self.stored.get(source, ()))]
+        self.returned = match_returned(run.gradients, free, self.names)
+        self.stored |= match_stored(after, set(), [source for source in sources if source not in self.returned])
+        return sources + attributes + self.stepped
+
+    def _first_run(self) -> "_Run":
+        """Several outputs and one upstream argument may mean a tuple, or that only the first output has a gradient."""
+        convention, run = self.convention, self.run({})
+        if len(convention.upstream) == 1 and len(run.step.rest) > len(convention.wanted) - 1 - convention.has_context:
+            convention.bundled = True
+            with suppress(BackwardRaised, TypeError, ValueError):
+                trial = self.run({}).at_random()
+                shapes = {np.shape(item) for item in (*self.leaves.values(), *held(self.owner).values())}
+                if all(np.shape(gradient) in shapes for gradient in trial.gradients.values()):
+                    return trial
+            convention.bundled = False
+        return run.at_random()
+
+
+class _Run:
+    """A forward pass on fresh copies, in which some sources have new values."""
+
+    def __init__(self, layer: _Layer, values: dict[Source, Array]) -> None:
+        self.layer, self.values = layer, values
+        swaps = {id(source.value): value for source, value in values.items() if source.origin == "attribute"}
+        self.owner = copy.deepcopy(layer.owner, layer.memo | swaps)
+        new = {source.path: value for source, value in values.items() if source.origin != "attribute"}
+        items = [new[path] if path in new else _copy(leaf) for path, leaf in layer.leaves.items()]
+        given = unflatten(layer.given, items)
+        inputs = [given.pop(name) for name in layer.names]
+        np.random.set_state(layer.random_state)  # so that dropout drops the same every time
+        self.step = Pass(layer.convention, self._bound(layer.forward), inputs, given)
+        self.outputs = self.step.outputs
+
+    def _bound(self, method: Any) -> Any:
+        """The same method of this run's copy of the object."""
+        if self.owner is None or _owner(method) is not self.layer.original:
+            return method
+        return method.__func__.__get__(self.owner) if inspect.ismethod(method) else self.owner
+
+    def at_random(self) -> "_Run":
+        self.held_between = {path: _copy(item) for path, item in held(self.owner).items()}
+        self.go_back([random_weights(np.shape(output)) for output in leaves(self.outputs)])
+        return self
+
+    def go_back(self, upstream: Sequence[Array]) -> None:
+        layer, stored = self.layer, held(self.owner)
+        if layer.backward:
+            for path in set().union(*layer.stored.values()):  # a gradient that adds up over calls starts from 0
+                if path in stored and np.ndim(stored[path]):
+                    stored[path][...] = 0
+        self.before_step = {source: numbers(stored[source.path]) for source in layer.stepped}
+        returned = self.step.backward(self._bound(layer.backward), list(map(layer.framework.array, upstream)))
+        self.gradients = gradients_in(returned, len(layer.names))
+        self.held = held(self.owner)
+
+    def gradient(self, source: Source) -> Array:
+        layer = self.layer
+        if source in layer.returned:
+            return self.gradients.get(layer.returned[source])
+        if source in layer.stepped:
+            rate = self.step.settings.get(layer.convention.rate or "", 1.0)
+            return (self.before_step[source] - numbers(self.held[source.path])) / rate
+        parts = {id(part): part for part in map(self.held.get, layer.stored.get(source, ())) if part is not None}
+        return sum(map(numbers, parts.values())) if parts else None
+
+
+def _owner(function: Any) -> Any:
+    """The object that a method belongs to, or that is itself called. None for a plain function."""
+    if inspect.ismethod(function):
+        return None if isinstance(function.__self__, type) else function.__self__
+    is_users_object = callable(function) and inspect.isfunction(type(function).__call__)
+    return function if is_users_object else None
+
+
+def _copy(item: Any) -> Any:
+    return item if callable(item) or inspect.ismodule(item) else copy.deepcopy(item)
+
+
+def _is_numbers(item: Any) -> bool:
+    kind = str(getattr(item, "dtype", ""))
+    is_array = hasattr(item, "__array__") and not isinstance(item, type) and (is_float(item) or "int" in kind)
+    return is_array or (isinstance(item, Number) and not isinstance(item, bool))
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    if one is None or other is None:
+        return one is other
+    return np.array_equal(numbers(one), numbers(other), equal_nan=True)
+
+
+def _is_a_gradient(source: Source, others: dict[Path, Any]) -> bool:
+    return any(is_gradient_path(source.path, path) for path in others)
+
+
+def _names(sources: list[Source]) -> list[str]:
+    """The last name in each path, with what follows it; or the whole path, where that would not tell two apart."""
+
+    def short(path: Path) -> Path:
+        named = [place for place, key in enumerate(path) if isinstance(key, str) and key not in ("data", "value")]
+        return path[named[-1] :] if named else path
+
+    def spelled(path: Path) -> str:
+        return "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path).removeprefix(".")
+
+    uses = Counter(short(source.path) for source in sources)
+    names = []
+    for source in sources:
+        whole = ("self", *source.path) if source.origin == "attribute" else source.path
+        names.append(spelled(short(source.path) if uses[short(source.path)] == 1 else whole))
+    return names

@@ -1,0 +1,137 @@
+"""Which of the gradients that a backward pass gave is for which input."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations, islice
+from typing import Any
+
+import numpy as np
+
+from ..tree import Path, flatten
+from .problem import is_float
+from .state import is_gradient_name, is_gradient_path
+
+LIKELY, POSSIBLE, UNLIKELY = range(3)
+TARGET = re.compile(r"y|t|y_?true|y_?one_?hot|targets?|labels?|truth|actual", re.IGNORECASE)
+STATISTIC = re.compile(r"running|moving", re.IGNORECASE)
+MAX_CHOICES = 10_000  # of inputs for the gradients; the earliest inputs come first, and are the likeliest
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Numbers that a layer's output may depend on: an input, a setting, or something that its object holds."""
+
+    path: Path
+    value: Any
+    origin: str  # "input", "setting" or "attribute"
+
+    @property
+    def is_parameter(self) -> bool:
+        """Whether it is a float array, and neither a mask of zeros and ones nor a running mean."""
+        if not is_float(self.value) or not np.ndim(self.value) or STATISTIC.search(str(self.path[-1])):
+            return False
+        zeros, ones = self.value == 0, self.value == 1
+        return not (zeros.any() and ones.any() and (zeros | ones).all() and "mask" in str(self.path[-1]).lower())
+
+    @property
+    def rank(self) -> int:
+        """How likely it is to be given a gradient."""
+        if not is_float(self.value) or TARGET.fullmatch(str(self.path[0])):
+            return UNLIKELY
+        return LIKELY if self.is_parameter and self.origin == "input" else POSSIBLE
+
+
+class TooMany(Exception):
+    """There are more gradients than things that could have one."""
+
+
+def gradients_in(returned: Any, inputs: int) -> dict[Path, Any]:
+    """The leaves of what a backward pass returned."""
+    if isinstance(returned, list) and len(returned) == inputs > 1:  # even if all are single numbers
+        returned = tuple(returned)
+    return dict(flatten(returned))
+
+
+def match_returned(gradients: dict[Path, Any], sources: list[Source], input_names: list[str]) -> dict[Source, Path]:
+    """By name where they are in a dict, and else in order, passing over the inputs that have none, such as labels."""
+    matched: dict[Source, Path] = {}
+    unnamed = []
+    for path, gradient in gradients.items():
+        free = [source for source in sources if source not in matched]
+        best = max(free, key=lambda source: _likeness(path, source.path), default=None)
+        if best and _likeness(path, best.path):
+            matched[best] = path
+        elif gradient is not None:
+            unnamed.append(path)
+
+    free = [source for source in sources if source not in matched]
+    if {path[:1] for path in gradients} == {(number,) for number in range(len(input_names))}:  # one for each input
+        skipped = {input_names[path[0]] for path, gradient in gradients.items() if gradient is None}
+        free = [source for source in free if source.path[0] not in skipped]
+    by_position = [path for path in unnamed if not _is_named(path)]
+    matched |= _in_order(by_position, gradients, free)
+
+    for path in filter(_is_named, unnamed):  # as `dA_prev` for `A`. Any other is the gradient of a value in between
+        fitting = [source for source in free if _fits(gradients[path], source) and source not in matched]
+        likely = [source for source in fitting if source.rank == LIKELY]
+        if likely:
+            matched[likely[0]] = path
+    return matched
+
+
+def _is_named(path: Path) -> bool:
+    return any(isinstance(key, str) for key in path)
+
+
+def _likeness(gradient: Path, path: Path) -> int:
+    """How many of their last keys agree, if a name is among those."""
+    count = 0
+    for one, other in zip(reversed(gradient), reversed(path), strict=False):
+        if one != other and not is_gradient_name(one, other):
+            break
+        count += 1
+    return count if _is_named(gradient[len(gradient) - count :]) else 0
+
+
+def _fits(gradient: Any, source: Source) -> bool:
+    return tuple(np.shape(gradient)) == tuple(np.shape(source.value))
+
+
+def _in_order(paths: list[Path], gradients: dict[Path, Any], sources: list[Source]) -> dict[Source, Path]:
+    """Among the likeliest sources that are enough, the choice that fits most shapes."""
+    for rank in (LIKELY, POSSIBLE, UNLIKELY):
+        pool = [source for source in sources if source.rank <= rank]
+        if len(pool) >= len(paths):
+            break
+    else:
+        raise TooMany(f"the backward pass gave {len(paths)} gradients, but only {len(pool)} inputs could have one")
+
+    def merit(choice: tuple[Source, ...]) -> tuple[int, int]:
+        fitting = sum(_fits(gradients[path], source) for path, source in zip(paths, choice, strict=True))
+        return fitting, -sum(source.rank for source in choice)
+
+    best = max(islice(combinations(pool, len(paths)), MAX_CHOICES), key=merit)
+    return dict(zip(best, paths, strict=True))
+
+
+def match_stored(stored: Mapping[Path, Any], written: set[Path], sources: list[Source]) -> dict[Source, list[Path]]:
+    """The gradients that an object keeps, by their names, or by their shapes where the backward pass wrote them.
+
+    An array that is held in two places, as tied weights are, may have a gradient beside each.
+    """
+    matched: dict[Source, list[Path]] = {}
+    fresh_first = sorted(stored, key=lambda path: path not in written)
+    for source in sources:
+        aliases = [path for path, item in stored.items() if item is source.value] or [source.path]
+        for alias in aliases:
+            named = [path for path in fresh_first if is_gradient_path(path, alias)]
+            if named:
+                matched.setdefault(source, []).append(named[0])
+    for source in sources:
+        if source.origin == "attribute" and source.is_parameter and source not in matched:
+            spare = written.difference([source.path], *matched.values())
+            fitting = [path for path in spare if _fits(stored[path], source)]
+            if len(fitting) == 1:
+                matched[source] = fitting
+    return matched

@@ -1,0 +1,182 @@
+"""From a function and its claimed derivative to a report."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ..engine.core import Array
+from .claims import Backprop, Claim, Unreadable
+from .compare import FAIL, INCONCLUSIVE, KINK, PASS, TIGHT, Comparison
+from .mistakes import Mistakes
+from .problem import random_weights, spell
+from .report import Finding, Report, Row, Verdict
+from .survey import MAX_ENTRIES, Survey, scales
+
+VERDICTS: dict[int, Verdict] = {PASS: "pass", INCONCLUSIVE: "inconclusive", KINK: "kink", FAIL: "fail"}
+SHOWN = 5  # rows in a report
+NOISY = 100 * np.finfo(float).eps  # noise over this share of a value is more than the rounding of float64 arithmetic
+BESIDE = 1e-3  # times the size of x: far enough from a kink to measure slopes there, and still much the same point
+NOT_FINITE = Report("inconclusive", "outside the domain: x holds NaN or infinity")
+
+
+def check(problem: Claim) -> Report:
+    if not np.isfinite(problem.centre).all():
+        return Report("inconclusive", "outside the domain: the function is NaN or infinite at x")
+    problem.blend_outputs()
+    if drift := problem.drift():
+        return _not_deterministic(drift)
+    try:
+        survey = Survey(problem, problem.jacobian(problem.x.copy()))
+    except Unreadable as error:
+        return Report("inconclusive", str(error))
+    if drift := problem.drift():  # again, for a function that changes only now and then
+        return _not_deterministic(drift)
+    report = _report(survey)
+    return _beside_the_kink(survey, report) if report.verdict == "kink" else report
+
+
+def _not_deterministic(drift: float) -> Report:
+    reason = f"the function is not deterministic: two calls at x differ by {drift:.2g}. Fix its random seed"
+    return Report("inconclusive", reason)
+
+
+def _beside_the_kink(survey: Survey, report: Report) -> Report:
+    """A kink hides whatever is wrong along the same lines. Just beside it, nothing is hidden."""
+    problem = survey.problem
+    step = BESIDE * scales(problem.x, survey.finite)[0] * random_weights(problem.x.size)
+    for moved in map(problem.moved_by, (step, -step)):
+        if not np.isfinite(moved.centre).all():
+            continue
+        jacobian = moved.jacobian(moved.x.copy())
+        has_changed = not np.array_equal(jacobian, survey.jacobian, equal_nan=True)
+        if has_changed or isinstance(problem, Backprop):  # else it may have been computed once, for x alone
+            beside = _report(Survey(moved, jacobian))
+            if beside.verdict == "fail":
+                return beside.noting("x is on a kink, so this is about a point beside it.")
+            if beside:
+                return report.noting("At a point just beside x, the gradient passes.")
+            break
+    return report
+
+
+def _report(survey: Survey) -> Report:
+    problem, entries = survey.problem, list(survey.entries.values())
+    mistakes = Mistakes(survey)
+    findings = _findings(survey, mistakes)
+    if problem.misshapen:
+        worst = problem.inputs.paths[min(problem.misshapen)]
+        return Report("fail", mistakes.summary(), worst, inputs=findings)
+
+    ranking = _worst_first(problem, entries + [each for each, _ in survey.directions], SHOWN)
+    rows = tuple(_row(problem, each, output) for each, output in ranking)
+    verdict = rows[0].verdict
+    comparison, output = ranking[0]
+    reason = mistakes.summary() if survey.failures else _reason(problem, comparison, output)
+    if not comparison.is_entry:  # a direction has no place to name
+        [(comparison, output)] = _worst_first(problem, entries, 1)
+    notes = _notes(problem, len(entries), verdict)
+    return Report(verdict, reason, problem.place(output, comparison.along), rows, notes, findings)
+
+
+def _findings(survey: Survey, mistakes: Mistakes) -> tuple[Finding, ...]:
+    problem, about = survey.problem, defaultdict(list)
+    for entry, comparison in survey.entries.items():
+        about[survey.leaf_of(entry)].append(comparison)
+    for comparison, leaves in survey.directions:
+        for leaf in leaves:
+            about[leaf].append(comparison)
+
+    findings = []
+    for leaf, name in enumerate(problem.inputs.names):
+        if leaf in mistakes.found:
+            findings.append(Finding(name, "fail", mistakes.found[leaf]))
+        elif about[leaf]:
+            [(worst, output)] = _worst_first(problem, about[leaf], 1)
+            verdict = VERDICTS[worst.verdicts()[output]]
+            findings.append(Finding(name, verdict, "" if verdict == "pass" else _reason(problem, worst, output)))
+    return tuple(findings)
+
+
+def _reason(problem: Claim, comparison: Comparison, output: int) -> str:
+    """In words, the verdict on one line; but for an entry that fails, whose mistake takes more than one to see."""
+    row, found = _row(problem, comparison, output), comparison.found
+    if row.verdict == "pass":
+        return "the gradient agrees with numerical differences"
+    if row.verdict == "kink":
+        return _describe_kink(row, found.left[output], found.right[output])
+    if row.verdict == "inconclusive":
+        return _why_inconclusive(row, comparison, output, problem.centre[output])
+    return "many small errors add up, though no entry that was checked is clearly wrong"
+
+
+def _worst_first(problem: Claim, comparisons: list[Comparison], count: int) -> list[tuple[Comparison, int]]:
+    """So many pairs of a comparison and an output: by verdict, then entries before directions, then by excess."""
+    verdicts = np.array([each.verdicts() for each in comparisons])
+    outputs = verdicts.shape[1]
+    is_direction = np.repeat([not each.is_entry for each in comparisons], outputs)
+    excess = np.array([each.excess for each in comparisons])
+    ranking: Array = np.lexsort([-excess.ravel(), is_direction, -verdicts.ravel()])
+    if problem.weights is not None:  # its outputs have no names, so two rows for one entry could not be told apart
+        _, firsts = np.unique(ranking // outputs, return_index=True)
+        ranking = ranking[np.sort(firsts)]
+    return [(comparisons[place // outputs], place % outputs) for place in ranking[:count]]
+
+
+def _row(problem: Claim, comparison: Comparison, output: int) -> Row:
+    return Row(
+        entry=spell(problem.place(output, comparison.along)) if comparison.is_entry else "a random direction",
+        claimed=float(comparison.claimed[output]),
+        numerical=float(comparison.found.slope[output]),
+        bound=float(comparison.bound[output]),
+        verdict=VERDICTS[comparison.verdicts()[output]],
+    )
+
+
+def _notes(problem: Claim, entries: int, verdict: Verdict) -> tuple[str, ...]:
+    """What was checked, given how many entries of x were."""
+    if isinstance(problem, Backprop):
+        upstream = ", for two seeded random upstream gradients" if problem.takes_upstream else ""
+        notes = [f"Checked {entries:,} of {problem.x.size:,} entries one by one{upstream}."]
+    else:
+        checked, total = entries * problem.centre.size, problem.outputs.size * problem.x.size
+        notes = [f"Checked {checked:,} of {total:,} entries one by one."]
+    if problem.x.size > MAX_ENTRIES:
+        if verdict == "fail":
+            notes.append("The entries were sampled, so more may be wrong.")
+        else:
+            notes.append("The rest were sampled, along seeded random directions through all of them.")
+    if problem.weights is not None and not isinstance(problem, Backprop):
+        notes.append(f"The {problem.outputs.size:,} outputs were sampled, as two seeded random sums.")
+    if verdict == "fail" and problem.caveat:
+        notes.append(problem.caveat)
+    return tuple(notes)
+
+
+def _describe_kink(row: Row, left: float, right: float) -> str:
+    slopes = f"{left:.6g} on the left and {right:.6g} on the right"
+    if np.isinf([left, right]).any():
+        slopes += " (a jump or a cusp)"
+    slack = TIGHT * np.nan_to_num(np.abs([left, right]), posinf=0).max()
+    between = min(left, right) - slack <= row.claimed <= max(left, right) + slack
+    lies = "lies" if between else "does NOT lie"
+    return f"at {row.entry} the slope is {slopes}, and the gradient, {row.claimed:.6g}, {lies} between them"
+
+
+def _why_inconclusive(row: Row, worst: Comparison, output: int, height: float) -> str:
+    if not np.isfinite(row.numerical + row.bound):
+        return f"at {row.entry} the slope is infinite, or every step leads outside the domain"
+    if np.isinf(row.claimed):
+        return f"at {row.entry} the gradient is infinite, and the slope may be too, as that of a root is at 0"
+    if row.claimed == 0 and not np.broadcast_to(worst.level_is_real, worst.claimed.shape)[output]:
+        return (
+            f"at {row.entry} the function shows no slope at any step, but its rounding, beside a value of "
+            f"{height:.6g}, may hide one (try another point, or leave out a large constant)"
+        )
+    noise = worst.found.noise[output]
+    if noise > NOISY * abs(height) + np.spacing(0.0):
+        why = f"the function is too noisy (by about {noise:.2g}; if it uses float32, try float64)"
+    else:
+        why = f"the slope is lost in rounding, beside a function value of {height:.6g} (try another point)"
+    if worst.excess[output] <= 1:
+        return f"{why}: at {row.entry} the gradient agrees, but only to within {row.bound:.2g}"
+    return f"{why}: at {row.entry} the difference proves nothing"
