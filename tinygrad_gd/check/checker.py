@@ -9,7 +9,7 @@ from ..tree import leaves, tree_map, unflatten
 from .calling import taking
 from .claims import Autodiff, Claim, Claimed, Computed
 from .frameworks import NUMPY, Framework, framework_of, refuse_other_frameworks
-from .problem import BlackBox, Function, arrays_in, layout_of, random_weights
+from .problem import BlackBox, Function, arrays_in, dtype_name, layout_of, random_weights
 from .report import Report
 from .rules import ABOUT_THE_SECOND, check_autodiff
 from .verdict import BESIDE, NOT_FINITE, check
@@ -120,7 +120,7 @@ def _claim(point: _Point, f: Function, grad: Any) -> Claim:
         return Claimed(run(value), layout, run(lambda x: _pair(function(x))[1]))
     if callable(grad):
         return Claimed(run(value), layout, run(point.on_numpy_arrays(grad)))
-    is_float32 = any("float32" in str(getattr(leaf, "dtype", "")) for leaf in leaves((point.x, grad)))
+    is_float32 = any(dtype_name(leaf) in ("float32", "torch.float32") for leaf in leaves((point.x, grad)))
     return Computed(run(value), layout, _copied(grad), np.float32 if is_float32 else float)
 
 
@@ -138,8 +138,8 @@ def _pair(result: Any) -> tuple[Any, Any]:
 def _refuse_a_gradient_as_output(problem: Claim) -> None:
     """If `f` returns a loss and its gradient, autodiff of both would pass whatever that gradient is."""
     outputs, inputs = problem.outputs, problem.inputs
-    is_pair = type(outputs.like) is tuple and len(outputs.like) == 2 and outputs.paths[0] == (0,)
-    if is_pair and inputs.size > 1 and outputs.shapes[0] == () and sorted(outputs.shapes[1:]) == sorted(inputs.shapes):
+    starts_with_a_loss = isinstance(outputs.like, tuple | list) and outputs.shapes[0] == ()
+    if starts_with_a_loss and inputs.size > 1 and sorted(outputs.shapes[1:]) == sorted(inputs.shapes):
         raise TypeError(
             "`f` returns a number and something shaped like x. If that is its gradient, pass `grad=True`; "
             "to check both as outputs, return them in a dict"
@@ -148,8 +148,7 @@ def _refuse_a_gradient_as_output(problem: Claim) -> None:
 
 def _reads_the_original(f: Function, point: _Point) -> bool:
     """Whether `f` ignores its argument and reads the user's own arrays, as `lambda _: model.loss(X, y)` does."""
-    can_lend = all(type(leaf) is np.ndarray and leaf.dtype.kind == "f" and leaf.flags.writeable for leaf in point.given)
-    if not can_lend:
+    if not all(map(_can_be_written, point.given)):
         return False
     box = BlackBox(f, point.layout)
     step = BESIDE * np.maximum(abs(box.x), 1) * random_weights(box.x.size)
@@ -157,6 +156,10 @@ def _reads_the_original(f: Function, point: _Point) -> bool:
         return False
     lent = box.line(step, lambda x: np.concatenate(leaves(box.run(_lending(f, point), x)), axis=None))
     return not np.array_equal(lent(1), box.centre)
+
+
+def _can_be_written(leaf: Any) -> bool:
+    return type(leaf) is np.ndarray and leaf.dtype.kind == "f" and leaf.flags.writeable
 
 
 def _lending(f: Function, point: _Point) -> Function:

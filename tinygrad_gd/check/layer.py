@@ -5,7 +5,6 @@ import inspect
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ from ..engine.value import Value
 from ..tree import Path, flatten, leaves, tree_map, unflatten
 from .claims import Backprop, Tamper
 from .frameworks import framework_of
-from .matching import Source, TooMany, gradients_in, match_returned, match_stored
-from .passes import BackwardRaised, Convention, Pass
-from .problem import Function, is_float, layout_of, numbers, random_weights
+from .matching import Quantity, TooMany, gradients_in, match_returned, match_stored
+from .passes import BackwardRaised, Convention, RoundTrip
+from .problem import Function, dtype_name, is_float, layout_of, numbers, random_weights
 from .report import Report
 from .state import copier, held, is_gradient_path, private_copy
 from .verdict import NOT_FINITE, check
@@ -76,16 +75,18 @@ class _Layer:
         self.names = self.convention.input_names
         self.given = tree_map(self._as_array, dict(zip(self.names, inputs, strict=True)) | settings)
         self.leaves = dict(flatten(self.given))
-        self.returned: dict[Source, Path] = {}  # where each gradient is: in what the backward pass returns,
-        self.stored: dict[Source, list[Path]] = {}  # or in the object,
-        self.stepped: list[Source] = []  # or nowhere, since it went straight into a step of descent
+        self.returned: dict[Quantity, Path] = {}  # where each gradient is: in what the backward pass returns,
+        self.stored: dict[Quantity, list[Path]] = {}  # or in the object,
+        self.stepped: list[Quantity] = []  # or nowhere, since it went straight into a step of descent
 
     def _as_array(self, leaf: Any) -> Any:
-        if isinstance(leaf, Value) or is_pandas(leaf) or (isinstance(leaf, list) and leaf):
-            leaf = np.array(leaf.data if isinstance(leaf, Value) else leaf)
+        if isinstance(leaf, Value):
+            leaf = numbers(leaf)
+        elif is_pandas(leaf) or (isinstance(leaf, list) and leaf):
+            leaf = np.array(leaf)
         return self.framework.like(leaf)
 
-    def run(self, values: dict[Source, Array]) -> "_Run":
+    def run(self, values: dict[Quantity, Array]) -> "_Run":
         return _Run(self, {source: self.framework.array(value) for source, value in values.items()})
 
     def check(self) -> Report:
@@ -116,15 +117,16 @@ class _Layer:
             return report.noting(f"Held fixed, as no gradient was given for them: {', '.join(_names(left_out))}.")
         return report
 
-    def _is_owed(self, source: Source, given: list[Source]) -> bool:
+    def _is_owed(self, source: Quantity, given: list[Quantity]) -> bool:
         """Whether it is a mistake to give `source` no gradient. A loss has data and targets, which need none."""
         if not source.is_parameter or source.origin == "setting":
             return False
         has_company = len(source.path) > 1 and any(other.path[:-1] == source.path[:-1] for other in given)
-        is_argument = source.origin == "input" and len(source.path) == 1
-        return has_company or (is_argument and (self.has_many_outputs or not given))
+        if source.origin == "input" and len(source.path) == 1:
+            return self.has_many_outputs
+        return has_company
 
-    def _find_gradients(self) -> list[Source]:
+    def _find_gradients(self) -> list[Quantity]:
         """Run once, to see where the gradients turn up. Returns all that might have one."""
         run = self._first_run()
         self.has_many_outputs = layout_of(run.outputs).size > 1
@@ -134,7 +136,7 @@ class _Layer:
                 "write `check_layer(forward, backward, x)` with `backward(dout, cache)`"
             )
         sources = [
-            Source(path, value, "input" if path[0] in self.names else "setting")
+            Quantity(path, value, "input" if path[0] in self.names else "setting")
             for path, value in self.leaves.items()
             if _is_numbers(value)
         ]
@@ -142,7 +144,9 @@ class _Layer:
         written = {path for path, item in after.items() if not _is_same(item, run.held_between.get(path))}
         # What the forward pass overwrites is a cache or a running mean, and no parameter.
         kept = {path: item for path, item in before.items() if _is_same(item, run.held_between.get(path))}
-        unique = {id(item): Source(path, item, "attribute") for path, item in reversed(kept.items()) if is_float(item)}
+        unique = {
+            id(item): Quantity(path, item, "attribute") for path, item in reversed(kept.items()) if is_float(item)
+        }
         attributes = [source for source in reversed(unique.values()) if not _is_a_gradient(source, kept)]
 
         if self.convention.rate:
@@ -175,7 +179,7 @@ class _Layer:
 class _Run:
     """A forward pass on fresh copies, in which some sources have new values."""
 
-    def __init__(self, layer: _Layer, values: dict[Source, Array]) -> None:
+    def __init__(self, layer: _Layer, values: dict[Quantity, Array]) -> None:
         self.layer, self.values = layer, values
         swaps = {id(source.value): value for source, value in values.items() if source.origin == "attribute"}
         self.owner = copy.deepcopy(layer.owner, layer.memo | swaps)
@@ -184,7 +188,7 @@ class _Run:
         given = unflatten(layer.given, items)
         inputs = [given.pop(name) for name in layer.names]
         np.random.set_state(layer.random_state)  # so that dropout drops the same every time
-        self.step = Pass(layer.convention, self._bound(layer.forward), inputs, given)
+        self.step = RoundTrip(layer.convention, self._bound(layer.forward), inputs, given)
         self.outputs = self.step.outputs
 
     def _bound(self, method: Any) -> Any:
@@ -209,7 +213,7 @@ class _Run:
         self.gradients = gradients_in(returned, len(layer.names))
         self.held = held(self.owner)
 
-    def gradient(self, source: Source) -> Array:
+    def gradient(self, source: Quantity) -> Array:
         layer = self.layer
         if source in layer.returned:
             return self.gradients.get(layer.returned[source])
@@ -233,9 +237,8 @@ def _copy(item: Any) -> Any:
 
 
 def _is_numbers(item: Any) -> bool:
-    kind = str(getattr(item, "dtype", ""))
-    is_array = hasattr(item, "__array__") and not isinstance(item, type) and (is_float(item) or "int" in kind)
-    return is_array or (isinstance(item, Number) and not isinstance(item, bool))
+    is_integer = type(item) is int or "int" in dtype_name(item)
+    return is_integer or is_float(item)
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -244,11 +247,11 @@ def _is_same(one: Any, other: Any) -> bool:
     return np.array_equal(numbers(one), numbers(other), equal_nan=True)
 
 
-def _is_a_gradient(source: Source, others: dict[Path, Any]) -> bool:
+def _is_a_gradient(source: Quantity, others: dict[Path, Any]) -> bool:
     return any(is_gradient_path(source.path, path) for path in others)
 
 
-def _names(sources: list[Source]) -> list[str]:
+def _names(sources: list[Quantity]) -> list[str]:
     """The last name in each path, with what follows it; or the whole path, where that would not tell two apart."""
 
     def short(path: Path) -> Path:

@@ -14,12 +14,12 @@ from .state import is_gradient_name, is_gradient_path
 
 LIKELY, POSSIBLE, UNLIKELY = range(3)
 TARGET = re.compile(r"y|t|y_?true|y_?one_?hot|targets?|labels?|truth|actual", re.IGNORECASE)
-STATISTIC = re.compile(r"running|moving", re.IGNORECASE)
+NO_PARAMETER = re.compile(r"running|moving|mask", re.IGNORECASE)
 MAX_CHOICES = 10_000  # of inputs for the gradients; the earliest inputs come first, and are the likeliest
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Quantity:
     """Numbers that a layer's output may depend on: an input, a setting, or something that its object holds."""
 
     path: Path
@@ -28,11 +28,8 @@ class Source:
 
     @property
     def is_parameter(self) -> bool:
-        """Whether it is a float array, and neither a mask of zeros and ones nor a running mean."""
-        if not is_float(self.value) or not np.ndim(self.value) or STATISTIC.search(str(self.path[-1])):
-            return False
-        zeros, ones = self.value == 0, self.value == 1
-        return not (zeros.any() and ones.any() and (zeros | ones).all() and "mask" in str(self.path[-1]).lower())
+        """Whether it is a float array, and neither a mask nor a running mean."""
+        return is_float(self.value) and np.ndim(self.value) > 0 and not NO_PARAMETER.search(str(self.path[-1]))
 
     @property
     def rank(self) -> int:
@@ -53,9 +50,9 @@ def gradients_in(returned: Any, inputs: int) -> dict[Path, Any]:
     return dict(flatten(returned))
 
 
-def match_returned(gradients: dict[Path, Any], sources: list[Source], input_names: list[str]) -> dict[Source, Path]:
+def match_returned(gradients: dict[Path, Any], sources: list[Quantity], input_names: list[str]) -> dict[Quantity, Path]:
     """By name where they are in a dict, and else in order, passing over the inputs that have none, such as labels."""
-    matched: dict[Source, Path] = {}
+    matched: dict[Quantity, Path] = {}
     unnamed = []
     for path, gradient in gradients.items():
         free = [source for source in sources if source not in matched]
@@ -94,11 +91,11 @@ def _likeness(gradient: Path, path: Path) -> int:
     return count if _is_named(gradient[len(gradient) - count :]) else 0
 
 
-def _fits(gradient: Any, source: Source) -> bool:
+def _fits(gradient: Any, source: Quantity) -> bool:
     return tuple(np.shape(gradient)) == tuple(np.shape(source.value))
 
 
-def _in_order(paths: list[Path], gradients: dict[Path, Any], sources: list[Source]) -> dict[Source, Path]:
+def _in_order(paths: list[Path], gradients: dict[Path, Any], sources: list[Quantity]) -> dict[Quantity, Path]:
     """Among the likeliest sources that are enough, the choice that fits most shapes."""
     for rank in (LIKELY, POSSIBLE, UNLIKELY):
         pool = [source for source in sources if source.rank <= rank]
@@ -107,7 +104,7 @@ def _in_order(paths: list[Path], gradients: dict[Path, Any], sources: list[Sourc
     else:
         raise TooMany(f"the backward pass gave {len(paths)} gradients, but only {len(pool)} inputs could have one")
 
-    def merit(choice: tuple[Source, ...]) -> tuple[int, int]:
+    def merit(choice: tuple[Quantity, ...]) -> tuple[int, int]:
         fitting = sum(_fits(gradients[path], source) for path, source in zip(paths, choice, strict=True))
         return fitting, -sum(source.rank for source in choice)
 
@@ -115,12 +112,12 @@ def _in_order(paths: list[Path], gradients: dict[Path, Any], sources: list[Sourc
     return dict(zip(best, paths, strict=True))
 
 
-def match_stored(stored: Mapping[Path, Any], written: set[Path], sources: list[Source]) -> dict[Source, list[Path]]:
+def match_stored(stored: Mapping[Path, Any], written: set[Path], sources: list[Quantity]) -> dict[Quantity, list[Path]]:
     """The gradients that an object keeps, by their names, or by their shapes where the backward pass wrote them.
 
     An array that is held in two places, as tied weights are, may have a gradient beside each.
     """
-    matched: dict[Source, list[Path]] = {}
+    matched: dict[Quantity, list[Path]] = {}
     fresh_first = sorted(stored, key=lambda path: path not in written)
     for source in sources:
         aliases = [path for path, item in stored.items() if item is source.value] or [source.path]

@@ -111,7 +111,7 @@ def _takes_nothing(function: Function) -> bool:
         return False
 
 
-class Pass:
+class RoundTrip:
     """One forward pass, and then at most one backward pass, which may use up or change the cache."""
 
     def __init__(

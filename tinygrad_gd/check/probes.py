@@ -136,8 +136,8 @@ class Probes:
         holds_moved = [not np.any(moved & ~slab) for slab in slabs]
         holds_claim = [self.pull(self.upstream * ~slab)[entry] == 0 for slab in slabs]
         for one, other in permutations(range(len(slabs)), 2):
-            crossed = not holds_claim[one] and not holds_moved[other]
-            if axes[one] != axes[other] and holds_moved[one] and holds_claim[other] and crossed:
+            holds = (holds_moved[one], holds_claim[one], holds_moved[other], holds_claim[other])
+            if axes[one] != axes[other] and holds == (True, False, False, True):
                 return "a sum over the wrong axis: the gradient gathers other outputs than those that the entry moves"
         return ""
 

@@ -28,12 +28,16 @@ def numbers(data: Any) -> Array:
     return array.astype(complex if array.dtype.kind == "c" else float)
 
 
+def dtype_name(item: Any) -> str:
+    """That of any library's dense array, and "" for all else."""
+    is_array = hasattr(item, "__array__") and not isinstance(item, type)
+    return str(getattr(item, "dtype", "")) if is_array else ""
+
+
 def is_float(item: Any) -> bool:
     """Whether it is a float, or any library's array of them."""
-    if isinstance(item, float | complex):
-        return True
-    kind = str(item.dtype) if hasattr(item, "dtype") and not isinstance(item, type) else ""
-    return "float" in kind or "complex" in kind
+    kind = dtype_name(item)
+    return isinstance(item, float | complex) or "float" in kind or "complex" in kind
 
 
 def spell(place: Path) -> str:
