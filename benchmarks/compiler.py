@@ -29,7 +29,15 @@ def calls(title: str, workloads: dict[str, Any], peers: list[str]) -> None:
         rows.append(
             [name, *(duration(timing.seconds) for timing in timings.values()), first, peak, f"{ratios[-1]:.1f}×"]
         )
-    header = ["Work", "numpy", "native", *peers, "First call, in that order", "Peak MB: numpy / native", "native's ratio"]
+    header = [
+        "Work",
+        "numpy",
+        "native",
+        *peers,
+        "First call, in that order",
+        "Peak MB: numpy / native",
+        "native's ratio",
+    ]
     table(title, header, [*rows, _mean_row(ratios, len(header) - 2)])
 
 

@@ -181,3 +181,30 @@ def test_constants_that_print_alike_are_not_merged():
     with np.printoptions(legacy="1.13"):
         difference(np.zeros(1))
     assert replayed(difference, np.ones(1)) == pytest.approx([-1e-14], rel=0.01, abs=0)
+
+
+@pytest.mark.parametrize("name", list(ROWS)[::3])
+def test_the_interpreter_gives_what_written_code_gives(name):
+    function, shapes = ROWS[name]
+    args, compiled = inputs(shapes), tg.jit(tg.value_and_grad(lambda args: np.sum(np.sin(function(*args)))))
+    compiled._in_python((args,), {}, at_once=True)
+    other = [arg * 1.00001 for arg in args]
+    interpreted = replayed(compiled, other)
+    assert compiled._latest.writer is None and "def " in compiled.source
+    np.testing.assert_equal(interpreted, replayed(compiled, other))
+
+
+def test_auto_goes_through_the_tiers_by_the_count_of_calls(monkeypatch):
+    pytest.importorskip("llvmlite")
+    monkeypatch.setattr("tinygrad_gd.compiler.compiled.LEEWAY", np.inf)
+    x, compiled = np.linspace(0, 1, 30_000), tg.jit(lambda x: np.sum(np.exp(x) * x) if x[0] >= 0 else x[0])
+    compiled._in_python((x,), {}, at_once=True)
+    tiers = []
+    for _ in range(2000):
+        assert replayed(compiled, x) == pytest.approx(np.sum(np.exp(x) * x))
+        assert not compiled._entries[0]((x - 1,), {})
+        tiers.append(type(compiled._latest.writer).__name__)
+        if tiers[-1] == "NativeWriter":
+            break
+    assert list(dict.fromkeys(tiers)) == ["NoneType", "NumpyWriter", "NativeWriter"]
+    assert tiers.count("NoneType") == 15 and 100 < len(tiers) < 2000

@@ -20,7 +20,7 @@ def test_auto_climbs_only_as_time_is_spent():
 
 def test_a_recording_waits_until_it_is_paid_for():
     waiting = gate.Gate(abs, "auto", [].clear)
-    for latest, too_little, enough in [(1e-6, 0.002, 0.004), (1.0, 9, 11)]:
+    for latest, too_little, enough in [(1e-6, 0.0009, 0.0011), (1.0, 7, 9)]:
         waiting.latest, waiting.spent = latest, too_little
         assert not waiting.due()
         waiting.spent = enough

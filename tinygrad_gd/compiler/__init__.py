@@ -7,6 +7,7 @@ arguments, entry    the way into the recording of a call, and out again
 program, floats     the recording
 agreement           holding its result to the plain call's
 compiled            the tiers
+interpreter         running a recording at once
 numpy_writer        the `numpy` back end
 native/             the `native` back end
 """

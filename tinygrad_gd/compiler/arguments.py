@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,10 +35,11 @@ def _contents(container: Any) -> tuple[Any, ...]:
 
 
 def _parameter_names(f: Callable[..., Any], count: int) -> list[str]:
-    names = [f"x{place}" for place in range(count)]
-    with suppress(TypeError, ValueError):
-        names = [*inspect.signature(f).parameters, *names]
-    return names
+    """For `.source` alone. `inspect.signature` would know more kinds of callable, and take as long as a gradient."""
+    function = inspect.unwrap(f)
+    code = getattr(function, "__code__", None)
+    names = code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
+    return [*names, *(f"x{place}" for place in range(count))]
 
 
 class Arguments:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from importlib.util import find_spec
 from time import perf_counter
 from typing import Any
@@ -11,9 +12,12 @@ import numpy as np
 from ..engine.core import Array
 from ..engine.traits import Pattern
 from .agreement import agree_across_tiers
-from .numpy_writer import NumpyWriter
+from .interpreter import interpret
+from .numpy_writer import FREE_FROM, NumpyWriter
 from .program import Program, Var
 
+INTERPRETED_CALLS = 30
+"""Writing an operation as Python takes about as long as interpreting it this many times loses."""
 MAX_NATIVE_ARRAYS = 5_000
 """An operation on arrays takes about a millisecond to compile, so a program with more of them stays with NumPy."""
 RACES, LEEWAY = 5, 1.1
@@ -60,22 +64,42 @@ def _is_slower(native: Callable[..., Any], numpy: Callable[..., Any], inputs: Se
 
 
 class Compiled:
-    """`run(*inputs)` gives the outputs, or None when a guard fails. `uncounted` does so on the present tier."""
+    """`run(*inputs)` gives the outputs, or None when a guard fails. `uncounted` does so on the present tier.
+
+    A program is interpreted, then written as Python, then made native, each when the calls so far have paid for it.
+    """
 
     def __init__(self, program: Program, backend: str) -> None:
-        self.program, self.backend, self.is_auto = program, "numpy", backend == "auto"
-        self.calls, self.patience = 0, _patience(program, backend)
+        self.program, self.backend, self.wanted = program, "numpy", backend
         self.obstacle = ""
         """Why native code was tried and not used."""
-        self.writer = NumpyWriter(program)
-        self.bare = self.writer.build()
-        self.uncounted = _quietly(self.bare, self.writer)
-        self.run = self._counted if self.patience < math.inf else self.uncounted
+        self.writer: NumpyWriter | None = None
+        self.bare: Callable[..., Any] = partial(interpret, program)
+        self.uncounted: Callable[..., Any] = np.errstate(all="ignore")(self.bare)
+        self.calls, self.run = 0, self._counted
+        if backend == "numpy" or any(math.prod(var.shape) > FREE_FROM for var in program.body if var.shape):
+            self.write()
+
+    @cached_property
+    def patience(self) -> float:
+        return _patience(self.program, self.wanted)
+
+    def write(self) -> NumpyWriter:
+        """Leave the interpreter behind, if that has not been done."""
+        if self.writer is None:
+            writer = NumpyWriter(self.program)
+            self.bare = writer.build()
+            self.writer, self.uncounted = writer, _quietly(self.bare, writer)
+        return self.writer
 
     def _counted(self, *inputs: Array) -> Any:
         self.calls += 1
-        if self.calls > self.patience:
+        if self.calls > INTERPRETED_CALLS:
+            self.write()
+        if self.writer and self.calls > self.patience:
             self.go_native(inputs)
+        if self.writer and self.patience == math.inf:
+            self.run = self.uncounted
         return self.uncounted(*inputs)
 
     def go_native(self, inputs: Sequence[Array]) -> None:
@@ -87,7 +111,7 @@ class Compiled:
             self._use_native(inputs, expected)
         except Exception as obstacle:
             self.obstacle = f"native code could not be made ({type(obstacle).__name__}: {obstacle})"
-        self.patience, self.run = math.inf, self.uncounted
+        self.patience = math.inf
 
     def _use_native(self, inputs: Sequence[Array], expected: Sequence[Array]) -> None:
         from .native.writer import NativeWriter  # imports llvmlite
@@ -98,7 +122,7 @@ class Compiled:
         got = run(*inputs)  # None if these numbers are beyond a native formula, which then hands the call back
         if got is not None and not agree_across_tiers(got, expected, inputs):
             self.obstacle = "native code did not give NumPy's result"
-        elif self.is_auto and _is_slower(run, self.uncounted, inputs):
+        elif self.wanted == "auto" and _is_slower(run, self.uncounted, inputs):
             self.obstacle = "native code was slower than NumPy"
         else:
             self.writer, self.bare, self.uncounted, self.backend = writer, bare, run, "native"

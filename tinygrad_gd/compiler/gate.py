@@ -15,7 +15,7 @@ BACKENDS = get_args(Backend)
 
 MAX_RECORDINGS = 8
 """Each call tries the recordings in turn, so only the latest few are kept."""
-RECORDING_CALLS, RECORDING_SECONDS = 10, 0.003
+RECORDING_CALLS, RECORDING_SECONDS = 8, 0.001
 """About what a recording costs: this many plain calls, and at least this long."""
 
 

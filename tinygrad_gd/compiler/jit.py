@@ -109,7 +109,7 @@ class Jit(Wrapper, Generic[P, R]):
                 args, kwargs = deepcopy(self._example)
                 self._in_python(args, kwargs, at_once=True)
         compiled = self._compiled()
-        return compiled.writer.text() if compiled else f"# Not compiled: {self.reason}.\n"
+        return compiled.write().text() if compiled else f"# Not compiled: {self.reason}.\n"
 
     def _compiled(self) -> Compiled | None:
         return self._latest if self.mode == "replay" else None

@@ -62,12 +62,8 @@ class NumpyWriter:
 
     def build(self) -> Callable[..., Any]:
         self.write_body()
-        results, fresh = [], set(self.program.body)
-        for var in self.program.outputs:
-            is_own = var in fresh and root(var) is var
-            copied = var.shape and not is_own and not self.program.private
-            results.append(self.operand(var, typed=True) + (".copy()" if copied else ""))
-            fresh.discard(var)
+        outputs = zip(self.program.outputs, self.program.copied(), strict=True)
+        results = [self.operand(var, typed=True) + (".copy()" if copied else "") for var, copied in outputs]
         lines = [*self.lines, f"return ({', '.join(results)}{',' * (len(results) == 1)})"]
         parameters = [*(self.names[var] for var in self.program.inputs), *self.workspace]
         function: Callable[..., Any] = self.source.define(self.source.name(self.program.name), parameters, lines)

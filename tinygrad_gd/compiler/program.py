@@ -17,30 +17,51 @@ from ..ops.indexing import scatter
 from ..ops.shapes import stacked
 from . import floats
 
+KEPT = 64
+"""An array of up to this many elements takes less memory than its `Var` does."""
 MAX_OPERATIONS = 100_000
 """Python takes seconds, and much memory, to compile a longer function."""
 
-GUARD = define("guard", np.array_equal, custom=True, raises=True)
+
+def _is_same(now: Array, before: Array) -> Array:
+    return np.array_equal(now, before) if before.shape else now == before
+
+
+GUARD = define("guard", _is_same, custom=True, raises=True)
 """Ends a replay, with no result, unless its first input still has the value that Python saw."""
 
 _NO_TRAITS = Traits()
+_HARMLESS = {"ignore", "warn"}
 
 
 class NotRecordable(Exception):
     """Says why a function has to run as Python."""
 
 
+def _order(array: Array) -> str:
+    """ "C" or "F" for an array that is contiguous by rows or by columns."""
+    flags = array.flags
+    if flags.c_contiguous:
+        return "C"
+    return "F" if flags.f_contiguous else ""
+
+
 class Var:
     """An operation's result, or with no `op` a constant (it has a `value`) or an input."""
 
-    def __init__(self, like: Array, op: Op | None = None, args: Sequence["Var"] = (), params: Any = None) -> None:
-        self.op, self.args, self.params = op, tuple(args), params
-        self.shape: tuple[int, ...] = np.shape(like)
-        self.dtype: np.dtype[Any] = np.result_type(like) if type(like) in (int, float) else like.dtype
-        self.in_c_order = type(like) is np.ndarray and like.flags.c_contiguous
-        self.in_fortran_order = type(like) is np.ndarray and not self.in_c_order and like.flags.f_contiguous
+    __slots__ = ("op", "args", "params", "shape", "dtype", "order", "value", "traits")
+
+    def __init__(self, like: Array, op: Op | None = None, args: tuple["Var", ...] = (), params: Any = None) -> None:
+        self.op, self.args, self.params = op, args, params
+        self.shape: tuple[int, ...] = like.shape
+        self.dtype: np.dtype[Any] = like.dtype
+        self.order = _order(like) if self.shape else ""
         self.value: Array = None
         self.traits = op.traits if op else _NO_TRAITS
+
+    @property
+    def in_c_order(self) -> bool:
+        return self.order == "C"
 
     def use(self, operands: Sequence[str] = (), result: str = "", hold: Any = None) -> Use:
         return Use(operands, self.params, self.args, self, result, hold)
@@ -54,6 +75,12 @@ class Program(NamedTuple):
     outputs: list[Var]
     private: bool = False
     """No one will change the outputs, so they may share memory with the inputs and each other."""
+
+    def copied(self) -> list[bool]:
+        """For each output, whether the caller must be given a copy, since it is not an array of its own."""
+        pairs = enumerate(self.outputs)
+        is_own = [var.op and root(var) is var and var not in self.outputs[:place] for place, var in pairs]
+        return [bool(var.shape) and not own and not self.private for var, own in zip(self.outputs, is_own, strict=True)]
 
 
 def record(
@@ -78,14 +105,14 @@ def record(
 
 
 def _refuse_to_hide_errors() -> None:
-    if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+    if not _HARMLESS.issuperset(np.geterr().values()):
         raise NotRecordable("NumPy is set to act on floating-point errors, which compiled code does not look for")
 
 
 def _distinct(data: Array) -> Array:
     """The same numbers as a new object, since data is known by its identity. NumPy has only one True and one False."""
     data = np.asarray(data)[...]
-    return data if data.shape or data.dtype == np.bool else data[()]
+    return data if data.shape or data.dtype.kind == "b" else data[()]
 
 
 class Recording:
@@ -93,14 +120,18 @@ class Recording:
 
     def __init__(self) -> None:
         self.body: list[Var] = []
-        self.known: dict[int, tuple[Var, Any]] = {}
+        self.known: dict[int, Var] = {}
+        """By the identity of their data."""
+        self.holds: list[Any] = []
+        """An identity must not pass to other data unseen. So we keep a small array, and learn when a large one goes."""
         self.made: dict[Any, Var] = {}
         self.in_python: dict[int, Array] = {}
         """By their identity, the data that stand in for Python's own numbers."""
 
     def bind(self, data: Array, var: Var) -> Var:
         known, key = self.known, id(data)
-        known[key] = var, weakref.ref(data, lambda _: known.pop(key, None)) if type(data) is np.ndarray else data
+        known[key] = var
+        self.holds.append(weakref.ref(data, lambda _: known.pop(key, None)) if data.size > KEPT else data)
         return var
 
     def knows(self, data: Array) -> bool:
@@ -108,21 +139,23 @@ class Recording:
 
     def var(self, data: Array) -> Var:
         if id(data) in self.known:
-            return self.known[id(data)][0]
+            return self.known[id(data)]
+        array = np.asarray(data)
         if type(data) is np.ndarray and not data.shape:
             data = data[()]
-        key = id(data) if np.shape(data) else (type(data), np.asarray(data).tobytes())
+        key = id(data) if array.shape else (type(data), array.tobytes())
         if key not in self.made:
-            self.made[key] = Var(data)
+            self.made[key] = Var(array)
             self.made[key].value = data
         return self.made[key]
 
     def record(self, op: Op, args: tuple[Array, ...], params: dict[str, Any], out: Array) -> Array:
-        if not any(map(self.knows, args)):
+        known = self.known
+        if known.keys().isdisjoint(map(id, args)):
             return out
         _refuse_to_hide_errors()
         out = out if out.shape else _distinct(out)
-        var = self.bind(out, self.make(out, op, [self.var(arg) for arg in args], params))
+        var = self.bind(out, self.make(out, op, [known.get(id(arg)) or self.var(arg) for arg in args], params))
         if self.in_python and any(id(arg) in self.in_python for arg in args):
             self._as_python_would(op, args, out, var)
         return out
@@ -160,27 +193,28 @@ class Recording:
         raise NotRecordable(reason)
 
     def make(self, like: Array, op: Op, args: list[Var], params: dict[str, Any]) -> Var:
-        var = Var(like, op, args, params)
-        if op is add.op and var.dtype == np.bool and not var.shape:  # Python's True + True is 2, and NumPy's True
+        var = Var(like, op, tuple(args), params)
+        if op is add.op and var.dtype.kind == "b" and not var.shape:  # Python's True + True is 2, and NumPy's True
             raise NotRecordable("it adds truth values")
         simpler = self._simplified(var, like)
         if simpler and (simpler.shape, simpler.dtype) == (var.shape, var.dtype):
             return simpler
-        operands = sorted(args, key=id) if op.traits.commutes else args
-        key = op, tuple(operands), _as_key(params)
-        if key not in self.made:
+        operands = frozenset(args) if op.traits.commutes else var.args
+        first = self.made.setdefault((op, operands, _as_key(params) if params else None), var)
+        if first is var:
             if len(self.body) >= MAX_OPERATIONS:
                 raise NotRecordable(f"it runs more than {MAX_OPERATIONS:,} operations")
-            self.made[key] = var
             self.body.append(var)
-        return self.made[key]
+        return first
 
     def _simplified(self, var: Var, like: Array) -> Var | None:
         """A cheaper way to the same numbers. Each of these is exact, for NaN and infinity too."""
         op, traits, first, last = var.op, var.traits, var.args[0], var.args[-1]
-        if traits.identity or _is(last, traits.unit):
+        if traits.identity:
             return first  # which counts only if its shape and dtype are the result's
-        if traits.commutes and _is(first, traits.unit):
+        if traits.unit is not None and last.value is not None and _is(last, traits.unit):
+            return first
+        if traits.commutes and first.value is not None and _is(first, traits.unit):
             return last
         if op is negative.op and first.op is negative.op:
             return first.args[0]

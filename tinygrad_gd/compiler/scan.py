@@ -14,7 +14,7 @@ from ..engine.labelled import Labelled
 from ..engine.mode import MODE
 from ..engine.value import Value, read
 from .agreement import Differs, agree, agree_across_tiers
-from .compiled import Compiled
+from .compiled import INTERPRETED_CALLS, Compiled
 from .gate import MAX_RECORDINGS, Gate
 from .program import NotRecordable, record
 
@@ -147,6 +147,8 @@ class _Loop:
                 self._go_native(state, feeds, fixed)
             if self.native:
                 return self._natively(self.native, state, feeds, fixed, count)
+            if taken + count > INTERPRETED_CALLS:
+                self.compiled.write()
             return self._by_python(state, feeds, fixed, count)
         return None
 

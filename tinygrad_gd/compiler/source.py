@@ -5,46 +5,62 @@ import keyword
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 import numpy as np
+
+_RESERVED = frozenset({"np", *keyword.kwlist, *dir(builtins)})
+
+
+@lru_cache(1024)
+def _stem(wish: str) -> str:
+    wish = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", wish)).strip("_")[:40]
+    return wish if wish.isidentifier() else "x"
+
+
+@lru_cache(64)
+def _bytecode(text: str, name: str, mode: str = "exec") -> CodeType:
+    """Kept, because a second run, or the same loss on other data, has the same text."""
+    return compile(text, f"<compiled {name}>", mode)
 
 
 class Source:
     def __init__(self) -> None:
         self.namespace: dict[str, Any] = {"np": np}
-        self.taken = {"np", *keyword.kwlist, *dir(builtins)}
-        self.uses: Counter[str] = Counter()
+        self.taken: set[str] = set()
+        self.uses: dict[str, int] = {}
         self.held: dict[int, str] = {}
         self.text = ""
 
     def name(self, wish: str, numbered: bool = False) -> str:
         """An identifier that is not in use yet, as near to `wish` as may be."""
-        wish = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", wish)).strip("_")[:40]
-        name = stem = wish if wish.isidentifier() else "x"
-        while name in self.taken or (numbered and name == stem):
-            self.uses[stem] += 1
-            name = f"{stem}{self.uses[stem]}"
+        stem = _stem(wish)
+        number = self.uses.get(stem, int(numbered))
+        while (name := f"{stem}{number or ''}") in self.taken or name in _RESERVED:
+            number += 1
+        self.uses[stem] = number + 1
         self.taken.add(name)
         return name
 
     def hold(self, thing: Any, wish: str = "held") -> str:
         """The name by which the source can use `thing`."""
-        if id(thing) not in self.held:
-            self.held[id(thing)] = self.name(wish)
-            self.namespace[self.held[id(thing)]] = thing
-        return self.held[id(thing)]
+        name = self.held.get(id(thing))
+        if name is None:
+            self.held[id(thing)] = name = self.name(wish)
+            self.namespace[name] = thing
+        return name
 
     def define(self, name: str, parameters: Iterable[str], lines: Iterable[str]) -> Any:
         text = "\n    ".join([f"def {name}({', '.join(parameters)}):", *lines]) + "\n"
         self.text += ("\n\n" if self.text else "") + text
-        exec(compile(text, f"<compiled {name}>", "exec"), self.namespace)
+        exec(_bytecode(text, name), self.namespace)
         return self.namespace.pop(name)  # with no cycle through its globals, its buffers go when it does
 
     def evaluate(self, expression: str, **variables: Any) -> Any:
-        return eval(expression, self.namespace, variables)
+        return eval(_bytecode(expression, "result", "eval"), self.namespace, variables)
 
 
 def identifier(name: str) -> str:

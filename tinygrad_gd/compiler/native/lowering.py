@@ -151,7 +151,7 @@ class Lowering:
         return self.accesses[var]
 
     def _own_buffer(self, var: Var) -> Access:
-        if var.in_fortran_order and var not in self.own:  # read as it lies, which saves a copy on every call
+        if var.order == "F" and var not in self.own:  # read as it lies, which saves a copy on every call
             axes = range(len(var.shape))[::-1]
             return whole(Buffer(var.shape[::-1], var.dtype, var)).arranged(var.shape, axes)
         return whole(Buffer(var.shape, var.dtype, var))

@@ -35,7 +35,7 @@ def native_loop(program: Program, states: int, feeds: int) -> Callable[..., int]
     """
     run, inputs = [var for var in program.body if not is_view(var)], list(program.inputs)
     can_be_passed = all(var.dtype in NATIVE_TYPES and all(var.shape) for var in (*inputs, *program.outputs))
-    are_in_order = not any(var.in_fortran_order for var in inputs[: states + feeds])
+    are_in_order = all(var.order != "F" for var in inputs[: states + feeds])
     if not can_be_passed or not are_in_order or not all(map(can_lower, run)):
         return None
     lowering = Lowering(run)
@@ -64,7 +64,7 @@ def native_loop(program: Program, states: int, feeds: int) -> Callable[..., int]
 
 
 def _as_recorded(array: Any, var: Var) -> Any:
-    return np.asarray(array, var.dtype, "F" if var.in_fortran_order else "C")
+    return np.asarray(array, var.dtype, var.order or "C")  # type: ignore[call-overload]
 
 
 def _gathers_rows(var: Var, inputs: list[Var], fed: list[Var]) -> bool:

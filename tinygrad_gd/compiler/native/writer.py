@@ -96,7 +96,7 @@ class NativeWriter(NumpyWriter):
         assert var
         if buffer.writers:
             return self.assign(f"np.empty({var.shape}, {dtype})") if var.shape else self.new_buffer((1,), var.dtype)
-        order = "F" if var.in_fortran_order else "C"
+        order = var.order or "C"
         if var.value is not None:
             return self.source.hold(np.asarray(var.value, order=order), "constant")  # type: ignore[call-overload]
         return f"np.asarray({self.operand(var)}, {dtype}, {order!r})"
