@@ -21,12 +21,12 @@ __all__ = [
     "relu", "sigmoid", "softplus", "softmax", "log_softmax", "logsumexp",
     "mse", "rmse", "mae", "huber", "binary_cross_entropy", "cross_entropy",
     "minimize", "maximize", "fit", "Result", "ConvergenceWarning", "SGD", "Adam", "RMSProp",
-    "numerical_diff", "tangent_line", "numerical_gradient", "gradcheck", "assert_gradients",
+    "numerical_diff", "tangent_line", "numerical_gradient", "gradcheck", "check_layer", "assert_gradients",
     "draw", "explain", "plot_tangent", "plot_results", "plot_step_error",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from .check import assert_gradients, gradcheck, numerical_diff, numerical_gradient, tangent_line
+    from .check import assert_gradients, check_layer, gradcheck, numerical_diff, numerical_gradient, tangent_line
     from .show import draw, explain, plot_results, plot_step_error, plot_tangent
 else:
 
