@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from importlib.util import find_spec
 from time import perf_counter
 from typing import Any
@@ -77,12 +77,9 @@ class Compiled:
         self.bare: Callable[..., Any] = partial(interpret, program)
         self.uncounted: Callable[..., Any] = np.errstate(all="ignore")(self.bare)
         self.calls, self.run = 0, self._counted
+        self.patience = _patience(program, backend) if backend == "native" else math.inf
         if backend == "numpy" or any(math.prod(var.shape) > FREE_FROM for var in program.body if var.shape):
             self.write()
-
-    @cached_property
-    def patience(self) -> float:
-        return _patience(self.program, self.wanted)
 
     def write(self) -> NumpyWriter:
         """Leave the interpreter behind, if that has not been done."""
@@ -90,13 +87,14 @@ class Compiled:
             writer = NumpyWriter(self.program)
             self.bare = writer.build()
             self.writer, self.uncounted = writer, _quietly(self.bare, writer)
+            self.patience = _patience(self.program, self.wanted)
         return self.writer
 
     def _counted(self, *inputs: Array) -> Any:
         self.calls += 1
         if self.calls > INTERPRETED_CALLS:
             self.write()
-        if self.writer and self.calls > self.patience:
+        if self.calls > self.patience:
             self.go_native(inputs)
         if self.writer and self.patience == math.inf:
             self.run = self.uncounted

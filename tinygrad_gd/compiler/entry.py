@@ -27,7 +27,7 @@ def recorded_entry(
         if not any(type(each.data) is float for each in arguments.inputs):
             raise
         entry = Entry(Arguments(f, args, kwargs, False, Source()), plain, backend)
-    if backend == "native" and entry.compiled.patience == 0:
+    if entry.compiled.patience == 0:
         entry.compiled.go_native(entry.inputs)
     return entry
 

@@ -139,16 +139,16 @@ class _Loop:
         self, state: Arrays, feeds: Arrays, fixed: Arrays, count: int, taken: int, remaining: float
     ) -> Outcome | None:
         """None if not even one step could be taken."""
-        patience = self.compiled.patience
         with suppress(Exception):  # the eager step will raise it in its own words
+            if taken + count > INTERPRETED_CALLS and not self.native:
+                self.compiled.write()
+            patience = self.compiled.patience
             if taken < patience:
                 count = int(min(count, patience - taken))
             elif taken + remaining >= 2 * patience:
                 self._go_native(state, feeds, fixed)
             if self.native:
                 return self._natively(self.native, state, feeds, fixed, count)
-            if taken + count > INTERPRETED_CALLS:
-                self.compiled.write()
             return self._by_python(state, feeds, fixed, count)
         return None
 
