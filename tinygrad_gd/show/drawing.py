@@ -40,10 +40,16 @@ def draw(
     nearest the output are drawn. A named loss or activation is one box, unless `expand` names it or is True.
     """
     walk = Walk(Subject(subject, x, data), limit, expand)
-    return picture(walk, walk.notes)
+    graph = picture(walk)
+    if 0 < len(_spine(walk)) <= SLIDE_CHAIN and len(walk.boxes) <= 2 * SLIDE_CHAIN:
+        graph.attr(size=SLIDE)
+    lines = [line for note in walk.notes for line in wrapped(note, 90)]
+    if lines:
+        graph.attr(label="<<br/>" + "".join(f'{_text(line)}<br align="left"/>' for line in lines) + ">")
+    return graph
 
 
-def picture(walk: Walk, notes: list[str]) -> "Drawing":
+def picture(walk: Walk) -> "Drawing":
     from .digraph import Drawing  # graphviz is loaded only when it is needed
 
     font = {"fontname": "Arial,Helvetica,sans-serif", "fontsize": "12", "fontcolor": INK}
@@ -54,8 +60,6 @@ def picture(walk: Walk, notes: list[str]) -> "Drawing":
         edge_attr={**font, "color": FAINT, "arrowsize": "0.7"},
     )
     spine = _spine(walk)
-    if 0 < len(spine) <= SLIDE_CHAIN and len(walk.boxes) <= 2 * SLIDE_CHAIN:
-        graph.attr(size=SLIDE)
     for box in walk.boxes:
         # Operands arrive in order, top to bottom, except where their order means nothing and would only cross arrows.
         ordered = box.fold or not (box.node and box.node.op.traits.commutes)
@@ -67,9 +71,6 @@ def picture(walk: Walk, notes: list[str]) -> "Drawing":
             label = f"<{_text(f' × {summary(arrow.step.slope)} ', GRADIENT)}>" if arrow and arrow.is_scalar else None
             graph.edge(operand.id, head, label, id=f"{box.id}p{position}", style="solid" if operand.node else "dashed")
     _frame_opened_calls(graph, walk)
-    lines = [line for note in notes for line in wrapped(note, 90)]
-    if lines:
-        graph.attr(label="<<br/>" + "".join(f'{_text(line)}<br align="left"/>' for line in lines) + ">")
     return graph
 
 

@@ -79,7 +79,7 @@ class Explanation:
         """Write one self-contained HTML page that steps through the drawn graph."""
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"an explanation is saved as a page, so end {str(path)!r} in .html. For text, use `str`")
-        svg = picture(self._walk, notes=[]).pipe(format="svg", encoding="utf-8")
+        svg = picture(self._walk).pipe(format="svg", encoding="utf-8")
         template = Template(files(__package__).joinpath("page.html").read_text("utf-8"))
         graph = svg[svg.index("<svg") :]
         page = template.substitute(graph=graph, tables=self._repr_html_(), value=VALUE, gradient=GRADIENT)

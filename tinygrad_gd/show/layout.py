@@ -107,8 +107,9 @@ def as_table(section: Section) -> str:
             content = "".join(map(_cell, map(html.escape, line.cells), section.alignment)) + _cell("", "<")
         marks = f'data-lit="{line.lit}" data-values="{line.values}" data-gradients="{line.gradients}"'
         rows.append(f"<tr {marks}>{_cell(str(line.number or ''), '>')}{content}</tr>")
-    # The classes keep a notebook from reading the dollar signs in a name as mathematics.
-    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+    kind = "numbers" if ">" in section.alignment else "words"
+    # The other classes keep a notebook from reading the dollar signs in a name as mathematics.
+    return f'<table class="{kind} tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
 
 
 def _cell(content: str, side: str, span: int = 1) -> str:
