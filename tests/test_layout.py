@@ -27,7 +27,8 @@ def imported(module):
         if isinstance(node, ast.ImportFrom) and node.level:
             base = (*module[: -node.level], *filter(None, (node.module or "").split(".")))
             for alias in node.names:
-                yield next(found for found in [(*base, alias.name), base, (*base, "__init__")] if found in MODULES)
+                meanings = (*base, alias.name), (*base, alias.name, "__init__"), base, (*base, "__init__")
+                yield next(found for found in meanings if found in MODULES)
 
 
 def nodes(kind, but=()):
