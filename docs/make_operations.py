@@ -14,7 +14,7 @@ INTRODUCTION = """# Supported operations
 This page is generated from the table of operations by `docs/make_operations.py`.
 
 Each function takes its usual keywords, such as `axis`, `keepdims`, `ddof` and `ord`, and can be differentiated to any
-order. The one exception is the matrix norms of order 2, -2 and `"nuc"`, which have a first derivative only. Any other
+order, with [complex numbers](conventions.md#complex-numbers) wherever NumPy takes them. Any other
 function or keyword (`where=`, `initial=`) raises `tg.GradientError` on a tracked Value, and works as usual on
 a constant. [`tg.primitive`](gradients.md#your-own-operation) adds what is missing.
 
@@ -30,7 +30,7 @@ of a zero. These modes need constants, and raise `tg.GradientError` on a tracked
 | `reshape`, `ravel`, `flatten` | the orders `"A"` and `"K"` |
 | `pad` | a mode other than `"constant"`, `"edge"`, `"reflect"`, `"symmetric"` and `"wrap"` |
 | `cross` | vectors of two elements |
-| `eigh` | `UPLO="U"` |
+| `qr` | `mode="raw"` |
 
 Operators: `+ - * / ** % @`, `abs`, every kind of index, item assignment and the in-place forms. `np.array([v1, v2])`
 of scalar Values serves for arithmetic and `sum`; `np.stack` serves for the rest.
@@ -49,7 +49,7 @@ def entries():
             yield "NumPy's ufuncs", f"{owner.__name__}.{function.__name__}"
         elif type(function) is not np.ufunc:
             yield "`numpy.linalg`" if "linalg" in function.__module__ else "Other NumPy functions", function.__name__
-        elif hasattr(np, function.__name__):
+        elif getattr(np, function.__name__, None) is function:  # SciPy has an `i0` and a `log1p` of its own
             yield "NumPy's ufuncs", function.__name__
     for name in (*SCIPY_SPECIAL, "digamma"):  # SciPy's other name for psi
         yield "`scipy.special`", name

@@ -74,7 +74,8 @@ class _Call:
         """
         back = Pullback(output, self.nodes)
         with using(tracking=True):
-            seed = start(np.ones(output.shape, output.dtype))
+            weights = 2 + np.cos(np.arange(output.size))  # unequal, so that no kink can hide in a symmetric sum
+            seed = start(weights.reshape(output.shape).astype(output.dtype))
             gradients = [as_value(gradient) for gradient in back(seed, loud=False)]
         pushes = [Pullback(gradient, [node_of(seed)]) for gradient in gradients]
         for push in pushes:

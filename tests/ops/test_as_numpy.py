@@ -29,7 +29,8 @@ OVER_NO_FREEDOM = {"var", "std", ".var", ".std"}
 """With too large a `ddof` these divide by 0, and rounding alone decides if equal numbers give 0 / 0 or 1e-34 / 0."""
 ANY_ZERO = set(
     """dot .dot inner tensordot vdot vecdot einsum add.at nanmax nanmin median quantile percentile logaddexp.reduce
-    clip .clip fmax fmin""".split()  # noqa: SIM905
+    clip .clip fmax fmin linalg.lstsq linalg.pinv linalg.matrix_power linalg.multi_dot linalg.tensordot linalg.vecdot
+    linalg.svd linalg.eigvals""".split()  # noqa: SIM905
 )
 """The sign of a zero from these depends on the order in which NumPy happens to visit the elements."""
 
