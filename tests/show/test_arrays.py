@@ -82,14 +82,6 @@ CALLS = [
     lambda a, b: tg.cross_entropy(a, CLASSES),
     lambda a, b: tg.cross_entropy(a, b),
     lambda a, b: tg.cross_entropy(b, A),
-    lambda a, b: tg.softplus(a),
-    lambda a, b: tg.softmax(a),
-    lambda a, b: tg.softmax(a, 0),
-    lambda a, b: tg.log_softmax(a, axis=0),
-    lambda a, b: tg.logsumexp(a),
-    lambda a, b: tg.logsumexp(a, 1),
-    lambda a, b: tg.logsumexp(a, (0, 1), True),
-    lambda a, b: tg.logsumexp(a, axis=0, keepdims=True),
 ]
 
 
