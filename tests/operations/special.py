@@ -7,3 +7,23 @@ from .table import UNARY, row
 for name in ["expit", "logit", "erf", "erfc", "gammaln", "gamma", "digamma", "ndtr", "log_expit"]:
     for shape in UNARY:
         row(f"sp.{name}(x)", shape)
+
+OF_ONE = """loggamma rgamma log1p expm1 exp2 exp10 cbrt cosm1 exprel expi exp1 entr erfi erfinv erfcinv erfcx dawsn
+ndtri log_ndtr j0 j1 y0 y1 i0 i1 k0 k1 i0e i1e k0e k1e"""
+OF_TWO = """betaln beta poch binom powm1 boxcox boxcox1p inv_boxcox inv_boxcox1p rel_entr kl_div huber pseudo_huber
+owens_t gammainc gammaincc gammaincinv gammainccinv chdtr chdtrc chdtri"""
+OF_THREE = "voigt_profile betainc betaincc betaincinv betainccinv fdtr fdtrc"
+OF_AN_ORDER = "jv yv iv kv jve yve ive kve yn kn pdtr pdtrc hyp0f1"
+
+for name in OF_ONE.split():
+    row(f"sp.{name}(x)", (3,))
+for name in OF_TWO.split():
+    row(f"sp.{name}(x, y)", (2,), ())
+for name in OF_THREE.split():
+    row(f"sp.{name}(x, y, z)", (), (), (2,))
+for name in OF_AN_ORDER.split():
+    row(f"sp.{name}(2, x)", (3,))
+for source in ["ndtri_exp(-x)", "rgamma(-3 * x)", "zeta(x + 1)", "hyp1f1(0.5, 2, x)", "hyp2f1(0.5, 2, 3, x)"]:
+    row(f"sp.{source}", (3,))
+for source in ["zeta(x + 1, y)", "stdtr(5 * y, x - 0.5)", "stdtrit(5 * y, x)", "fdtri(x + 1, 5 * y, y)"]:
+    row(f"sp.{source}", (2,), ())
