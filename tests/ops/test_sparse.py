@@ -83,6 +83,7 @@ def test_a_compiled_function_sees_a_change():
             assert_allclose(closed(W), factor * DENSE.sum(0))
             assert_allclose(given(W, A), factor * DENSE.sum(0))
         A.data *= 2
+    assert closed.mode == "replay"
 
 
 def test_an_empty_row_and_a_masked_nan_have_no_slope():

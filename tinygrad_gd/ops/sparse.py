@@ -12,7 +12,6 @@ import numpy as np
 
 from ..engine.convert import is_instance
 from ..engine.core import Array, Node
-from ..engine.dispatch import SUPPORTED
 from ..engine.sparse import BESIDE_SPARSE, is_sparse, refusal
 from ..engine.traits import Use
 from ..engine.value import as_value, node_of, read, wrap
@@ -100,9 +99,13 @@ def matmul(a: Any, b: Any) -> Array:
     return _sparse_times(b, a.T, transposed=True).T
 
 
-def _is_a_matrix(item: Any) -> bool:
+def _has_a_matrix(*operands: Any) -> bool:
     """Of the older kind, such as `csr_matrix`, whose arithmetic is that of `np.matrix`."""
-    return is_instance(item, "scipy.sparse", "spmatrix")
+    return any(is_instance(each, "scipy.sparse", "spmatrix") for each in operands)
+
+
+def _has_a_number(*operands: Any) -> bool:
+    return any(each.ndim == 0 for each in operands)
 
 
 def _of_constants(function: Function, a: Any, b: Any) -> Any:
@@ -113,15 +116,16 @@ def _of_constants(function: Function, a: Any, b: Any) -> Any:
 
 
 def _multiply(a: Any, b: Any) -> Any:
-    is_a_product = (_is_a_matrix(a) or _is_a_matrix(b)) and a.ndim and b.ndim
-    return matmul(a, b) if is_a_product else _of_constants(operator.mul, a, b)
+    if _has_a_matrix(a, b) and not _has_a_number(a, b):
+        return matmul(a, b)
+    return _of_constants(operator.mul, a, b)
 
 
 def _dense_sum(ufunc: np.ufunc, function: Function, a: Any, b: Any) -> Any:
     """Here SciPy's result is dense too."""
-    if _is_a_matrix(a) or _is_a_matrix(b) or not (a.ndim and b.ndim):
+    if _has_a_matrix(a, b) or _has_a_number(a, b):
         return _of_constants(function, a, b)
-    return SUPPORTED[ufunc](*[each.toarray() if is_sparse(each) else each for each in (a, b)])
+    return ufunc(*[each.toarray() if is_sparse(each) else each for each in (a, b)])
 
 
 BESIDE_SPARSE[np.matmul] = matmul

@@ -9,6 +9,7 @@ from ...engine.core import Array, Rule
 from ...engine.dispatch import SCIPY_PRIVATE, SCIPY_SPECIAL
 from ...engine.value import refuse_to_drop
 from ..define import Function, Operation, arraylike, elementwise
+from ..rehearsal import in_dtype
 
 
 def scipys(name: str) -> Function:
@@ -23,11 +24,12 @@ def special(name: str, *rules: Rule | None, **traits: Any) -> Operation:
     run = elementwise(f"scipy_{name}" if has_a_namesake else name.lstrip("_"), scipys(name), *rules, **traits)
 
     def serve(*operands: Any) -> Array:
+        arrays = as_scipy_reads(name, *operands)
         for position, rule in enumerate(rules):
             if rule is None:
                 action = f"argument {position + 1} of `{run.op.name}`, in which it has no derivative here"
-                refuse_to_drop(operands[position], action, "a constant there, or give it a rule with `tg.primitive`")
-        return run(*as_scipy_reads(name, *operands))
+                refuse_to_drop(arrays[position], action, "a constant there, or give it a rule with `tg.primitive`")
+        return run(*arrays)
 
     (SCIPY_PRIVATE if name.startswith("_") else SCIPY_SPECIAL)[name] = serve
     return run
@@ -40,7 +42,7 @@ def as_scipy_reads(name: str, *operands: Any) -> list[Array]:
         return arrays
     empty = [each if type(each) in (int, float) else np.empty(0, each.dtype) for each in arrays]
     dtype = scipys(name)(*empty).dtype
-    return [each if type(each) in (int, float) or each.dtype == dtype else each.astype(dtype) for each in arrays]
+    return [each if type(each) in (int, float) else in_dtype(each, dtype) for each in arrays]
 
 
 def on_vectors(function: Function) -> Function:

@@ -1,16 +1,18 @@
 """The gamma function and its kin."""
 
+import math
+
 import numpy as np
 
 from ...engine.core import Array
 from ..define import Operation, elementwise
 from .declare import on_vectors, scipys, special
 
-_scipys_polygamma = scipys("polygamma")
-
 
 def _polygamma(x: Array, order: int) -> Array:
-    return scipys("psi")(x) if order == 0 else _scipys_polygamma(order, x).astype(np.result_type(x, 1.0))
+    if order == 0:
+        return scipys("psi")(x)
+    return (-1) ** (order + 1) * math.gamma(order + 1) * scipys("_zeta")(order + 1.0, x)
 
 
 polygamma: Operation = elementwise(
@@ -40,8 +42,9 @@ def _polygamma_rise(x: Array, step: Array, order: int) -> Array:
     """polygamma(x + step) - polygamma(x)."""
     rise = _polygamma(x + step, order) - _polygamma(x, order)
     is_short = abs(step) < SHORT_STEP * x
-    h, middle = step[is_short], (x + step / 2)[is_short]
-    rise[is_short] = h * _polygamma(middle, order + 1) + h**3 / 24 * _polygamma(middle, order + 3)
+    if is_short.any():
+        h, middle = step[is_short], (x + step / 2)[is_short]
+        rise[is_short] = h * _polygamma(middle, order + 1) + h**3 / 24 * _polygamma(middle, order + 3)
     return rise
 
 

@@ -1,0 +1,41 @@
+"""`tinygrad_gd.scipy`. On plain arrays each of these is SciPy's own function."""
+
+import numpy as np
+
+from tinygrad_gd.scipy import linalg, special
+
+from .table import positive, row
+
+for source in [
+    "logsumexp(x)", "logsumexp(x, 1, b=y, keepdims=True)", "logsumexp(x, 0, y - 0.5, return_sign=True)[0]",
+    "softmax(x * y)", "log_softmax(x * y, axis=0)", "polygamma(2, x * y)", "polygamma([0, 1, 3], x * y)",
+    "multigammaln(x + y + 1, 3)", "factorial(x * y)", "comb(x + 1, y)",
+]:  # fmt: skip
+    row(f"special.{source} * y[0]", (2, 3), (3,))
+
+for source in [
+    "cho_solve(linalg.cho_factor(positive(x) + x / 9), y)",
+    "cho_solve((positive(x) + x, True), y)",
+    "solve_triangular(positive(x) + x, y, lower=True)",
+    "solve_triangular(positive(x) + x, y, 'T', unit_diagonal=True)",
+    "solve(positive(x) + x, y, transposed=True)",
+    "solve(positive(x) + x / 9, y, assume_a='pos')",
+    "solve(positive(x) + x, y, lower=True, assume_a='sym')",
+    "solve_banded((1, 1), x + np.float32([[0], [2], [0]]), y)",
+    "solve_banded((2, 0), x + np.float32([[2], [0], [0]]), y)",
+]:
+    row(f"linalg.{source}", (3, 3), (3,))
+row("linalg.solve_triangular(positive(x) + x, y)", (3, 3), (3, 2))
+row("linalg.solve_banded((0, 1), x + np.float32([[0], [2]]), y)", (2, 3), (3, 2))
+row("linalg.solve_sylvester(positive(x) + x, positive(y) + y, z)", (2, 2), (3, 3), (2, 3))
+for source in ["solve_continuous_lyapunov(positive(x) + x, y)", "solve_discrete_lyapunov(x / 3, y)"]:
+    row(f"linalg.{source}", (2, 2), (2, 2))
+row("linalg.eigh(x, positive(y), subset_by_index=[1, 2])[1] ** 2", (3, 3), (3, 3))
+row("linalg.block_diag(x, y)", (2, 3), (2,))
+row("linalg.toeplitz(x, y)", (3,), (2,))
+for source in [
+    "cholesky(positive(x) + x / 9)", "inv(positive(x) + x)", "det(x)", "norm(x)", "expm(x)", "sqrtm(positive(x) + x)",
+    "eigh(x, lower=False)[1] ** 2", "eigvalsh(x)", "toeplitz(x[0])", "circulant(x[0])",
+]:  # fmt: skip
+    row(f"linalg.{source}", (3, 3))
+row("linalg.expm(x)", (2, 2, 2))

@@ -1,0 +1,145 @@
+"""What `scipy.linalg` adds to NumPy: triangular and banded systems, matrix equations, and functions of a matrix.
+
+SciPy is imported only when one of them runs.
+"""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ..engine.core import Array
+from ..engine.value import detached
+from .batching import as_first_axis, one_by_one
+from .define import Function, Operation, operation
+
+
+def _scipys(name: str) -> Any:
+    return getattr(import_module("scipy.linalg"), name)
+
+
+def _by_columns(solve: Function, b: Array) -> Array:
+    """One system, with a stack of right-hand sides as more columns."""
+    columns = np.moveaxis(b, -2, 0)
+    return np.moveaxis(solve(columns.reshape(len(columns), -1)).reshape(columns.shape), 0, -2)
+
+
+def _or_nan(function: Function) -> Function:
+    """SciPy raises where an input is not finite. A NaN lets a search step back, and blame find its cause."""
+
+    def forward(*matrices: Array) -> Array:
+        if all(np.isfinite(matrix).all() for matrix in matrices):
+            return function(*matrices)
+        return np.full(matrices[-1].shape, np.nan, np.result_type(*matrices, 1.0))
+
+    return forward
+
+
+# a @ out = b, where only one triangle of `a` is read
+
+
+def _triangular_solution(a: Array, b: Array, lower: bool) -> Array:
+    if a.ndim > 2:
+        return np.linalg.solve(np.tril(a) if lower else np.triu(a), b)
+    return _by_columns(lambda columns: _scipys("solve_triangular")(a, columns, lower=lower, check_finite=False), b)
+
+
+def _triangular_by_right(g: Array, out: Array, a: Array, b: Array, lower: bool) -> Array:
+    return solve_triangular(a.mT, g, lower=not lower)
+
+
+def _triangular_by_matrix(g: Array, out: Array, a: Array, b: Array, lower: bool) -> Array:
+    whole = -solve_triangular(a.mT, g, lower=not lower) @ out.mT
+    return np.tril(whole) if lower else np.triu(whole)
+
+
+solve_triangular: Operation = operation(
+    "solve_triangular", _triangular_solution, _triangular_by_matrix, _triangular_by_right,
+    reads=("out x", "x"), batch=as_first_axis, raises=True,
+)  # fmt: skip
+
+# a @ out = b, where bands[above + i - j, j] is a[i, j]
+
+
+def _banded_solution(bands: Array, b: Array, below: int, above: int) -> Array:
+    return _by_columns(lambda columns: _scipys("solve_banded")((below, above), bands, columns, check_finite=False), b)
+
+
+def _rows_of(shape: tuple[int, int], above: int) -> tuple[Array, Array]:
+    """The row of the matrix that each place in its bands is in, and whether it has that row."""
+    rows = np.add.outer(np.arange(shape[0]) - above, np.arange(shape[1]))
+    return rows % shape[1], (rows >= 0) & (rows < shape[1])
+
+
+def _banded_by_right(g: Array, out: Array, bands: Array, b: Array, below: int, above: int) -> Array:
+    rows, exists = _rows_of(bands.shape, below)
+    transposed = np.where(exists, np.take_along_axis(bands[::-1], rows, 1), 0)
+    return solve_banded(transposed, g, below=above, above=below)
+
+
+def _banded_by_bands(g: Array, out: Array, bands: Array, b: Array, below: int, above: int) -> Array:
+    rows, exists = _rows_of(bands.shape, above)
+    by_right = _banded_by_right(g, out, bands, None, below, above)
+    return np.where(exists, -(by_right[..., rows, :] * out).sum(-1), 0)
+
+
+solve_banded: Operation = operation(
+    "solve_banded", _banded_solution, _banded_by_bands, _banded_by_right,
+    reads=("out x", "x"), batch=as_first_axis, raises=True,
+)  # fmt: skip
+
+# a @ out + out @ b = q
+
+solve_sylvester: Operation = operation(
+    "solve_sylvester",
+    _or_nan(lambda a, b, q: _scipys("solve_sylvester")(a, b, q)),
+    lambda g, out, a, b, q: -solve_sylvester(a.T, b.T, g) @ out.T,
+    lambda g, out, a, b, q: -out.T @ solve_sylvester(a.T, b.T, g),
+    lambda g, out, a, b, q: solve_sylvester(a.T, b.T, g),
+    reads=("out x y", "out x y", "x y"), batch=one_by_one, raises=True,
+)  # fmt: skip
+
+# out = a @ out @ a.T + q
+
+
+def _lyapunov_by_matrix(g: Array, out: Array, a: Array, q: Array) -> Array:
+    by_q = solve_discrete_lyapunov(a.T, g)
+    return by_q @ a @ out.T + by_q.T @ a @ out
+
+
+solve_discrete_lyapunov: Operation = operation(
+    "solve_discrete_lyapunov",
+    _or_nan(lambda a, q: _scipys("solve_discrete_lyapunov")(a, q)),
+    _lyapunov_by_matrix,
+    lambda g, out, a, q: solve_discrete_lyapunov(a.T, g),
+    reads=("out x", "x"), batch=one_by_one, raises=True,
+)  # fmt: skip
+
+# Functions of a matrix
+
+
+def _expm_rule(g: Array, out: Array, a: Array) -> Array:
+    """The derivative along `g` is a corner of the exponential of a block matrix (Mathias 1996)."""
+    size = abs(detached(g)).max((-2, -1), keepdims=True)
+    size = np.where(size > 0, size, 1)  # a large corner would cost the rest of the block its digits
+    diagonal, n = np.broadcast_to(a.mT, g.shape), a.shape[-1]
+    top, bottom = np.concatenate([diagonal, g / size], -1), np.concatenate([np.zeros(g.shape, g.dtype), diagonal], -1)
+    return expm(np.concatenate([top, bottom], -2))[..., :n, n:] * size
+
+
+expm: Operation = operation(
+    "expm", lambda a: _scipys("expm")(a), _expm_rule, reads="x", batch=as_first_axis, overflows=True
+)
+sqrtm = operation(
+    "sqrtm", _or_nan(lambda a: _scipys("sqrtm")(a)), lambda g, out, a: solve_sylvester(out.T, out.T, g),
+    reads="out", batch=one_by_one, hint="The square root of a singular matrix has no slope.",
+)  # fmt: skip
+
+
+def _signs_of_scipys(vectors: Array, *matrices: Array, **options: Any) -> Array:
+    theirs = _scipys("eigh")(*matrices, **options)[1]
+    return np.where((vectors * theirs).sum(-2, keepdims=True) < 0, -1, 1).astype(vectors.dtype)
+
+
+signs_of_scipys = operation("eigenvector_signs", _signs_of_scipys, raises=True)
+"""What turns `vectors` into the eigenvectors that SciPy's `eigh` gives, which may point the other way."""
