@@ -2,7 +2,11 @@
 
 import scipy.special as sp
 
+from tinygrad_gd.ops.special import load_rules
+
 from .table import UNARY, row
+
+load_rules()  # so that the tests that go over all operations see these
 
 for name in ["expit", "logit", "erf", "erfc", "gammaln", "gamma", "digamma", "ndtr", "log_expit"]:
     for shape in UNARY:

@@ -8,6 +8,7 @@ import pytest
 import scipy.special as sp
 
 import tinygrad_gd as tg
+from tinygrad_gd.ops import special
 
 
 def erfcx(x):
@@ -100,6 +101,10 @@ def test_two_derivatives(name, point):
     for i, j in itertools.combinations_with_replacement(range(len(point)), 2):
         want = exact(units[i] + units[j])
         assert (bend[i, j], bend[j, i]) == (want, want)
+
+
+def test_the_index_of_ufuncs_is_complete():
+    assert sorted(" ".join(special.UFUNCS.values()).split()) == sorted(special.load_rules())
 
 
 def test_a_third_derivative_in_a_shape():

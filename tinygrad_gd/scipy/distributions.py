@@ -11,7 +11,6 @@ from ..engine.value import holds_values
 from . import multivariate, univariate
 from .drop_in import either
 
-
 SUMMARIES = {"mean", "median", "var", "std", "moment", "entropy", "interval"}
 """We have no derivatives of these, and take them over only to say so."""
 METHODS = {*univariate.OUTSIDE, *univariate.QUANTILES, *SUMMARIES}

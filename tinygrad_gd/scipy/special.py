@@ -13,6 +13,7 @@ from ..ops import special as ops
 from ..ops.define import floating
 from ..ops.elementwise import gap
 from ..ops.rehearsal import plain
+from ..ops.special.gamma import polygamma as _polygamma
 from .drop_in import drop_in, passed_on
 
 __getattr__, __dir__ = partial(passed_on, scipy.special), partial(dir, scipy.special)
@@ -51,9 +52,9 @@ def polygamma(n: Any, x: Array) -> Array:
     if np.any(orders < 0) or np.any(orders % 1):
         raise NotImplementedError(" of an order that is not 0, 1, 2, ...")
     if not orders.ndim:
-        return ops.gamma.polygamma(x, order=orders.item())
+        return _polygamma(x, order=orders.item())
     distinct = np.unique(orders).tolist()
-    return np.select([orders == n for n in distinct], [ops.gamma.polygamma(x, order=n) for n in distinct])
+    return np.select([orders == n for n in distinct], [_polygamma(x, order=n) for n in distinct])
 
 
 @drop_in

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.composed import composed
+from ...engine.composed import composed_with
 from ...engine.core import Array
 from ...engine.dispatch import SUPPORTED
 from ...engine.value import detached
@@ -16,7 +16,7 @@ from ..typed import activation
 
 
 @activation
-@composed
+@composed_with(lambda g, out, x: (f"{g} * σ({x})",))
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), without overflow."""
     return logaddexp(0.0, x)
@@ -30,7 +30,7 @@ def _below_the_top(x: Array, axis: Any) -> tuple[Array, Array]:
 
 
 @activation
-@composed
+@composed_with(lambda g, out, x, axis=-1: (f"{out} * ({g} - sum({g} * {out}, axis={axis}, keepdims=True))",))
 def softmax(x: Array, axis: Any = -1) -> Array:
     """exp(x) / sum(exp(x)) along `axis`, without overflow."""
     weights = np.exp(_below_the_top(x, axis)[0])
@@ -38,15 +38,21 @@ def softmax(x: Array, axis: Any = -1) -> Array:
 
 
 @activation
-@composed
+@composed_with(lambda g, out, x, axis=-1: (f"{g} - exp({out}) * sum({g}, axis={axis}, keepdims=True)",))
 def log_softmax(x: Array, axis: Any = -1) -> Array:
     """log(softmax(x)) along `axis`, without overflow or log(0)."""
     shifted, _ = _below_the_top(x, axis)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
 
 
+def _logsumexp_formulas(g: Any, out: Any, x: Any, axis: Any = None, keepdims: Any = False) -> tuple[str]:
+    has_lost_axes = 0 < len(out.shape) < len(x.shape)
+    upstream = f"expand_dims({g}, {axis})" if has_lost_axes else g
+    return (f"{upstream} * softmax({x}, axis={axis})",)
+
+
 @activation
-@composed
+@composed_with(_logsumexp_formulas)
 def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))) along `axis`, without overflow."""
 

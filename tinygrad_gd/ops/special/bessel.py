@@ -10,8 +10,9 @@ from .declare import on_vectors, scipys, special
 def _of_any_order(name: str, below: int, above: int) -> Operation:
     """One whose slope is half the sum of its two neighbours, with these signs."""
     run: Operation = special(
-        name, None, lambda g, out, v, x: g * (below * run(v - 1, x) + above * run(v + 1, x)) / 2, reads="x y"
-    )
+        name, None, lambda g, out, v, x: g * (below * run(v - 1, x) + above * run(v + 1, x)) / 2,
+        reads="x y", analytic=True,
+    )  # fmt: skip
     return run
 
 

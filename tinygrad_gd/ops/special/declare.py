@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from ...engine.core import Array, Rule
-from ...engine.dispatch import SCIPY_PRIVATE, SCIPY_SPECIAL
 from ...engine.value import refuse_to_drop
 from ..define import Function, Operation, arraylike, elementwise
-from ..rehearsal import in_dtype
+
+SERVED: dict[str, Function] = {}
+"""By the name of SciPy's ufunc, what runs when it meets a Value."""
+
+_INSTEAD = "a constant there, or give it a rule with `tg.primitive`"
 
 
 def scipys(name: str) -> Function:
@@ -18,40 +21,49 @@ def scipys(name: str) -> Function:
     return lambda *args: getattr(import_module(module), name)(*args)
 
 
-def special(name: str, *rules: Rule | None, **traits: Any) -> Operation:
-    """The operation behind `scipy.special.<name>`. An argument whose rule is None must be a constant."""
+def special(name: str, *rules: Rule | None, analytic: bool = False, **traits: Any) -> Operation:
+    """The operation behind `scipy.special.<name>`. An argument whose rule is None must be a constant.
+
+    If it is `analytic`, the rules hold for complex numbers too.
+    """
     has_a_namesake = hasattr(np, name)  # SciPy's `log1p` is not NumPy's, and may differ in the last digit
     run = elementwise(f"scipy_{name}" if has_a_namesake else name.lstrip("_"), scipys(name), *rules, **traits)
 
     def serve(*operands: Any) -> Array:
         arrays = as_scipy_reads(name, *operands)
-        for position, rule in enumerate(rules):
+        is_beyond_us = not analytic and any(map(np.iscomplexobj, arrays))
+        for position, (rule, array) in enumerate(zip(rules, arrays, strict=True), 1):
             if rule is None:
-                action = f"argument {position + 1} of `{run.op.name}`, in which it has no derivative here"
-                refuse_to_drop(arrays[position], action, "a constant there, or give it a rule with `tg.primitive`")
+                refuse_to_drop(array, f"argument {position} of `{name}`, in which it has no derivative here", _INSTEAD)
+            elif is_beyond_us:
+                refuse_to_drop(array, f"`{name}` of complex numbers, which has no derivative here", _INSTEAD)
         return run(*arrays)
 
-    (SCIPY_PRIVATE if name.startswith("_") else SCIPY_SPECIAL)[name] = serve
+    SERVED[name] = serve
     return run
 
 
 def as_scipy_reads(name: str, *operands: Any) -> list[Array]:
     """SciPy computes in float32 or float64, and has its own rule for which of them other types become."""
     arrays = [each if type(each) in (int, float) else arraylike(each) for each in operands]
-    if all(type(each) in (int, float) or each.dtype.char in "df" for each in arrays):
+    if all(map(_is_ready, arrays)):
         return arrays
     empty = [each if type(each) in (int, float) else np.empty(0, each.dtype) for each in arrays]
-    dtype = scipys(name)(*empty).dtype
-    return [each if type(each) in (int, float) else in_dtype(each, dtype) for each in arrays]
+    real = np.finfo(scipys(name)(*empty).dtype).dtype
+    return [each if _is_ready(each) else each.astype(real) for each in arrays]
+
+
+def _is_ready(operand: Array) -> bool:
+    return type(operand) in (int, float) or operand.dtype.char in "dfDF"
 
 
 def on_vectors(function: Function) -> Function:
-    """An elementwise forward function, from one that is written for vectors of float64 that have one length."""
+    """An elementwise forward function, from one that is written for vectors in double precision, of one length."""
 
     def forward(*operands: Array, **params: Any) -> Array:
         arrays = np.broadcast_arrays(*operands)
         with np.errstate(all="ignore"):
-            result = function(*[array.astype(float).ravel() for array in arrays], **params)
+            result = function(*[array.astype(np.result_type(array, float)).ravel() for array in arrays], **params)
             return result.reshape(arrays[0].shape).astype(np.result_type(*operands, 1.0), copy=False)
 
     return forward

@@ -3,19 +3,25 @@
 import numpy as np
 
 from ...engine.core import Array
-from ...engine.dispatch import SCIPY_SPECIAL
 from ..define import Operation, floating
 from ..elementwise import LOG_2, LOG_10, expit
 from .activations import softplus
-from .declare import as_scipy_reads, special
+from .declare import SERVED, as_scipy_reads, special
 from .series import hyp1f1
 
-SCIPY_SPECIAL["expit"] = lambda x: expit(*as_scipy_reads("expit", x))
-SCIPY_SPECIAL["log_expit"] = lambda x: -softplus(-as_scipy_reads("log_expit", x)[0])
+
+def _real(name: str, x: Array) -> Array:
+    if np.iscomplexobj(x):
+        raise TypeError(f"`{name}` takes no complex numbers")
+    return as_scipy_reads(name, x)[0]
+
+
+SERVED["expit"] = lambda x: expit(_real("expit", x))
+SERVED["log_expit"] = lambda x: -softplus(-_real("log_expit", x))
 logit = special("logit", lambda g, out, x: g / (x * (1 - x)), reads="x")
 
-special("log1p", lambda g, out, x: g / (1 + x), reads="x")
-special("expm1", lambda g, out, x: g * np.exp(x), reads="x", overflows=True)
+special("log1p", lambda g, out, x: g / (1 + x), reads="x", analytic=True)
+special("expm1", lambda g, out, x: g * np.exp(x), reads="x", overflows=True, analytic=True)
 special("exp2", lambda g, out, x: g * out * LOG_2, reads="out", overflows=True)
 special("cbrt", lambda g, out, x: g / (3 * out * out), reads="out")
 special("exp10", lambda g, out, x: g * out * LOG_10, reads="out", overflows=True)
@@ -32,8 +38,8 @@ special("exprel", lambda g, out, x: g * _exprel_slope(x), reads="x", overflows=T
 
 # Exponential integrals
 
-special("expi", lambda g, out, x: g * np.exp(x) / x, reads="x")
-special("exp1", lambda g, out, x: -g * np.exp(-x) / x, reads="x")
+special("expi", lambda g, out, x: g * np.exp(x) / x, reads="x", analytic=True)
+special("exp1", lambda g, out, x: -g * np.exp(-x) / x, reads="x", analytic=True)
 
 # The Box-Cox transform, (x**power - 1) / power
 

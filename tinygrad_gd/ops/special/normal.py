@@ -1,21 +1,22 @@
 """The error function and its kin: the normal distribution, Faddeeva's function and the Voigt profile."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ...engine.core import Array
-from ...engine.traits import Cost
 from ..define import Function, Operation, elementwise
+from ..elementwise import SLOW
 from .declare import on_vectors, scipys, special
 
 _ERF_SLOPE, _ROOT_2, _ROOT_2_PI = 2 / math.sqrt(math.pi), math.sqrt(2), math.sqrt(2 * math.pi)
 
-erf = special(
-    "erf", lambda g, out, x: g * _ERF_SLOPE * np.exp(-x * x), reads="x", native="math.erf({0})", cost=Cost.SLOW
-)
-special("erfc", lambda g, out, x: g * -_ERF_SLOPE * np.exp(-x * x), reads="x", native="math.erfc({0})", cost=Cost.SLOW)
-special("erfi", lambda g, out, x: g * _ERF_SLOPE * np.exp(x * x), reads="x", overflows=True)
+_ENTIRE: dict[str, Any] = {"reads": "x", "analytic": True}
+
+erf = special("erf", lambda g, out, x: g * _ERF_SLOPE * np.exp(-x * x), native="math.erf({0})", cost=SLOW, **_ENTIRE)
+special("erfc", lambda g, out, x: g * -_ERF_SLOPE * np.exp(-x * x), native="math.erfc({0})", cost=SLOW, **_ENTIRE)
+special("erfi", lambda g, out, x: g * _ERF_SLOPE * np.exp(x * x), overflows=True, **_ENTIRE)
 special("erfinv", lambda g, out, p: g / _ERF_SLOPE * np.exp(out * out), reads="out")
 special("erfcinv", lambda g, out, p: g / -_ERF_SLOPE * np.exp(out * out), reads="out")
 
@@ -60,7 +61,8 @@ def _derivatives(name: str, forward: Function) -> Operation:
 
 _erfcx_slope = _derivatives("erfcx_derivative", on_vectors(_erfcx_derivative))
 _dawsn_slope = _derivatives("dawsn_derivative", on_vectors(_dawsn_derivative))
-_erfcx = special("erfcx", lambda g, out, x: g * _erfcx_slope(x, order=1), reads="x", overflows=True)
+_erfcx = special("erfcx", lambda g, out, x: g * _erfcx_slope(x, order=1), overflows=True, **_ENTIRE)
+special("wofz", lambda g, out, z: g * -1j * _erfcx_slope(-1j * z, order=1), **_ENTIRE)
 special("dawsn", lambda g, out, x: g * _dawsn_slope(x, order=1), reads="x")
 
 # The normal distribution
@@ -76,7 +78,7 @@ def _inverse_mills_rule(g: Array, out: Array, x: Array) -> Array:
 _inverse_mills = elementwise(  # the density over the distribution function
     "inverse_mills_ratio", lambda x: 2 / _ROOT_2_PI / scipys("erfcx")(x / -_ROOT_2), _inverse_mills_rule, reads="out x"
 )
-special("ndtr", lambda g, out, x: g / _ROOT_2_PI * np.exp(-x * x / 2), reads="x")
+special("ndtr", lambda g, out, x: g / _ROOT_2_PI * np.exp(-x * x / 2), **_ENTIRE)
 special("ndtri", lambda g, out, p: g * _ROOT_2_PI * np.exp(out * out / 2), reads="out")
 special("log_ndtr", lambda g, out, x: g * _inverse_mills(x), reads="x")
 special("ndtri_exp", lambda g, out, log_p: g / _inverse_mills(out), reads="out")
