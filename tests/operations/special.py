@@ -2,11 +2,14 @@
 
 import scipy.special as sp
 
+from tinygrad_gd.engine.dispatch import SCIPY_PRIVATE, implementation
 from tinygrad_gd.ops.special import load_rules
 
 from .table import UNARY, row
 
 load_rules()  # so that the tests that go over all operations see these
+for name in SCIPY_PRIVATE:
+    implementation(getattr(sp._ufuncs, name))
 
 for name in ["expit", "logit", "erf", "erfc", "gammaln", "gamma", "digamma", "ndtr", "log_expit"]:
     for shape in UNARY:
@@ -29,5 +32,9 @@ for name in OF_AN_ORDER.split():
     row(f"sp.{name}(2, x)", (3,))
 for source in ["ndtri_exp(-x)", "rgamma(-3 * x)", "zeta(x + 1)", "hyp1f1(0.5, 2, x)", "hyp2f1(0.5, 2, 3, x)"]:
     row(f"sp.{source}", (3,))
+for name in ["wofz", "erf", "erfc", "erfi", "erfcx", "ndtr", "log1p", "expm1", "exp1", "expi"]:
+    row(f"abs(sp.{name}(x + 1j * y))", (2,), ())
+for source in ["sp.wofz(x).imag", "sp.jv(2, x + 1j).real", "sp.kv(0.5, x * 1j).imag"]:
+    row(source, (3,))
 for source in ["zeta(x + 1, y)", "stdtr(5 * y, x - 0.5)", "stdtrit(5 * y, x)", "fdtri(x + 1, 5 * y, y)"]:
     row(f"sp.{source}", (2,), ())

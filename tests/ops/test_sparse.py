@@ -53,6 +53,8 @@ def test_a_sparse_vector_and_whole_numbers():
 
 @pytest.mark.parametrize("source", ["A * w", "w[0] * A", "A * w[0]", "A.multiply(w)", "A / w", "w + M", "np.dot(A, w)"])
 def test_what_would_not_be_an_array_is_refused(source):
+    if source in ("A * w", "A.multiply(w)"):
+        pytest.importorskip("scipy", "1.17", reason="an older one may stumble over a Value before we are asked")
     names = {"A": scipy.sparse.csr_array(DENSE), "M": scipy.sparse.csr_matrix(DENSE), "np": np}
     with pytest.raises(tg.GradientError, match="@"):
         tg.grad(lambda w: eval(source, {**names, "w": w}).sum())(W)

@@ -54,6 +54,9 @@ CASES = {
     "erfcinv": (sp.erfcinv, lambda p: mp.erfinv(1 - p), [1e-12, 1.5]),
     "erfcx": (sp.erfcx, erfcx, [-20, 0, 6.9, 7.1, 1e3, 1e8]),
     "dawsn": (sp.dawsn, lambda x: x * mp.hyp1f1(1, 1.5, -x * x), [-1e5, 0.3, 6.9, 7.1]),
+    "wofz": (
+        lambda x, y: sp.wofz(x + 1j * y).imag, lambda x, y: erfcx(mp.mpc(y, -x)).imag, [(1, 2), (3, -1), (1e4, 5e3)]
+    ),
     "voigt": (sp.voigt_profile, voigt, [(0.3, 1, 0.5), (1e4, 1, 0.5), (2, 1e-3, 1), (3, 1, 1e-6)]),
     "exprel": (sp.exprel, lambda x: mp.hyp1f1(1, 2, x), [-1e6, -1, 0, 1e-9, 300]),
     "boxcox": (sp.boxcox, lambda x, p: mp.log(x) * mp.hyp1f1(1, 2, p * mp.log(x)), [(3, 0), (3, 1e-9), (1e-5, -2)]),
@@ -143,5 +146,7 @@ def test_limits_that_need_their_own_formula():
 def test_a_slope_that_cannot_be_had_is_loud():
     with pytest.raises(tg.GradientError, match="argument 1 of `kv`"):
         tg.grad(lambda v: sp.kv(v, 2.0))(1.5)
+    with pytest.raises(tg.GradientError, match="`ive` of complex"):
+        tg.grad(lambda x: abs(sp.ive(1, x + 1j)))(1.5)
     with pytest.warns(tg.GradientWarning, match="zeta"):
         tg.grad(sp.zeta)(-12.5)

@@ -20,7 +20,7 @@ A = np.array([[2.0, 0.5], [0.3, 1.0]])
 def test_scipy_is_imported_only_on_demand():
     code = """
 import sys, tinygrad_gd
-assert "scipy" not in sys.modules
+assert "scipy" not in sys.modules and "tinygrad_gd.ops.special.declare" not in sys.modules
 from tinygrad_gd import scipy
 scipy.linalg.expm
 assert "scipy.stats" not in sys.modules
@@ -63,6 +63,12 @@ def test_a_weight_of_zero_hides_a_huge_term_and_still_has_a_slope():
 def test_lists_of_values():
     assert tg.grad(lambda x: special.logsumexp([x, 0.0]))(0.0) == 0.5
     assert tg.grad(lambda x: linalg.det([[x, 1], [1, x]]))(3.0) == pytest.approx(6)
+    assert tg.grad(lambda x: linalg.cho_solve([x * np.eye(1), True], [1.0])[0])(2.0) == -2 / 2**3
+
+
+def test_a_call_is_drawn_as_one_step():
+    loss = ours.stats.gamma.logsf([1.0, 2.0], tg.Value(2.0, "a"), scale=linalg.expm(tg.Value(A))[0, 0]).sum()
+    assert "gamma.logsf(" in str(tg.explain(loss)) and "gamma.logsf" in tg.draw(loss).source
 
 
 def test_the_slope_of_expm_keeps_its_digits_beside_a_huge_gradient():

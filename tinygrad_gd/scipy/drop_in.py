@@ -6,6 +6,8 @@ from functools import wraps
 from types import ModuleType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ..engine.composed import composed
 from ..engine.labelled import unlabelled
 from ..engine.value import as_value, holds_values, read, refuse_to_drop
@@ -21,12 +23,19 @@ def passed_on(module: ModuleType, name: str) -> Any:
     return getattr(module, name)
 
 
+def _tidied(item: Any) -> Any:
+    """SciPy reads labelled data by position. A list is not stacked yet, since `[factor, lower]` is no array."""
+    if type(item) is np.ndarray and holds_values(item):
+        return as_value(item)
+    return unlabelled(tuple(item) if type(item) is list and holds_values(item) else item)
+
+
 def either(name: str, ours: Function, theirs: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call `ours` if there is a Value to follow. If it raises `NotImplementedError`, constants still go to SciPy."""
     if not holds_values((*args, *kwargs.values())):
         return theirs(*args, **kwargs)
     try:
-        return ours(*unlabelled(args), **{key: unlabelled(item) for key, item in kwargs.items()})
+        return ours(*map(_tidied, args), **{key: _tidied(item) for key, item in kwargs.items()})
     except NotImplementedError as limit:
         action = f"`{name}`{limit}"
 
@@ -49,5 +58,5 @@ def drop_in(ours: F) -> F:
     def function(*args: Any, **kwargs: Any) -> Any:
         return either(f"{module}.{name}", named, getattr(sys.modules[module], name), args, kwargs)
 
-    function.__doc__ = getattr(sys.modules[module], name, ours).__doc__
+    function.__doc__ = f"`{module}.{name}`, which also takes Values."
     return function  # type: ignore[return-value]

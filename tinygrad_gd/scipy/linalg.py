@@ -178,7 +178,7 @@ def eigh(
         reduced = solve_triangular(factor, solve_triangular(factor, reduced, lower=True).T, lower=True)
     wanted = slice(None) if subset_by_index is None else slice(subset_by_index[0], subset_by_index[1] + 1)
     if eigvals_only:
-        return np.linalg.eigvalsh(reduced)[wanted]
+        return np.linalg.eigh(reduced)[0][wanted]
     values, vectors = np.linalg.eigh(reduced)
     vectors = vectors[:, wanted]
     if b is not None:
