@@ -39,6 +39,7 @@ for source in [
 ]:  # fmt: skip
     row(f"linalg.{source}", (3, 3))
 row("linalg.expm(x)", (2, 2, 2))
+row("abs(linalg.sqrtm(x + np.float32([[2, 0], [0, -3]])) + 1j)", (2, 2))
 for source in [
     "expm(x + 1j * y)", "solve_triangular(positive(x) + 1j * y, y, 'C')", "solve_banded((1, 0), x + 1j, y)",
     "solve(positive(x) + 0.2j * np.triu(y, 1), y, assume_a='pos')", "toeplitz(x[0] + 1j * y[0])",

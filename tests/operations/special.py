@@ -16,7 +16,7 @@ for name in ["expit", "logit", "erf", "erfc", "gammaln", "gamma", "digamma", "nd
         row(f"sp.{name}(x)", shape)
 
 OF_ONE = """loggamma rgamma log1p expm1 exp2 exp10 cbrt cosm1 exprel expi exp1 entr erfi erfinv erfcinv erfcx dawsn
-ndtri log_ndtr j0 j1 y0 y1 i0 i1 k0 k1 i0e i1e k0e k1e"""
+ndtri log_ndtr j0 j1 y0 y1 i0 i1 k0 k1 i0e i1e k0e k1e ellipk ellipe"""
 OF_TWO = """betaln beta poch binom powm1 boxcox boxcox1p inv_boxcox inv_boxcox1p rel_entr kl_div huber pseudo_huber
 owens_t gammainc gammaincc gammaincinv gammainccinv chdtr chdtrc chdtri"""
 OF_THREE = "voigt_profile betainc betaincc betaincinv betainccinv fdtr fdtrc"

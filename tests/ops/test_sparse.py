@@ -148,6 +148,14 @@ def test_fit_without_a_rate():
     assert result.loss == pytest.approx(best, rel=1e-3)
 
 
+def test_validation_data_has_its_own_matrix():
+    def run(kind):
+        data, held_out = {"X": kind(X[:200]), "y": Y[:200]}, {"X": kind(X[200:]), "y": Y[200:]}
+        return tg.fit(logit, np.zeros(4), data, validation=held_out, batch_size=50, epochs=4, seed=0, lr=3)
+
+    assert_allclose(run(scipy.sparse.csr_array).x, run(np.array).x, rtol=1e-9)
+
+
 def test_a_function_of_batches_is_told_to_stack_them():
     with pytest.raises(TypeError, match="vstack"):
         tg.fit(logit, np.zeros(4), lambda: [{"X": scipy.sparse.csr_array(X), "y": Y}], epochs=1)

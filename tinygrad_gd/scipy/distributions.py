@@ -6,7 +6,6 @@ from typing import Any
 
 import scipy.stats
 
-from ..engine.composed import composed
 from ..engine.value import holds_values
 from . import multivariate, univariate
 from .drop_in import either
@@ -24,9 +23,8 @@ def _evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
             raise NotImplementedError(", which has no derivative here")
         return family.evaluate(name, method, *args, **kwargs)
 
-    ours.__name__ = f"{name}.{method}"
     theirs = getattr(getattr(scipy.stats, name), method)
-    return either(f"scipy.stats.{name}.{method}", composed(ours), theirs, args, kwargs)
+    return either(f"scipy.stats.{name}.{method}", ours, theirs, args, kwargs)
 
 
 class StandIn:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -30,12 +30,19 @@ def _tidied(item: Any) -> Any:
     return unlabelled(tuple(item) if type(item) is list and holds_values(item) else item)
 
 
+def _named(name: str, function: Function) -> Function:
+    """`function`, which drawings and messages know by this name."""
+    renamed: Any = partial(function)
+    renamed.__name__ = name.removeprefix("scipy.")
+    return composed(renamed)  # type: ignore[no-any-return]
+
+
 def either(name: str, ours: Function, theirs: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call `ours` if there is a Value to follow. If it raises `NotImplementedError`, constants still go to SciPy."""
     if not holds_values((*args, *kwargs.values())):
         return theirs(*args, **kwargs)
     try:
-        return ours(*map(_tidied, args), **{key: _tidied(item) for key, item in kwargs.items()})
+        return _named(name, ours)(*map(_tidied, args), **{key: _tidied(item) for key, item in kwargs.items()})
     except NotImplementedError as limit:
         action = f"`{name}`{limit}"
 
@@ -52,11 +59,11 @@ def either(name: str, ours: Function, theirs: Function, args: tuple[Any, ...], k
 
 def drop_in(ours: F) -> F:
     """Serve SciPy's function of the same name, in the module of the same name. `ours` has its signature."""
-    module, name, named = ours.__module__.removeprefix("tinygrad_gd."), ours.__name__, composed(ours)
+    module, name = ours.__module__.removeprefix("tinygrad_gd."), ours.__name__
 
     @wraps(ours)
     def function(*args: Any, **kwargs: Any) -> Any:
-        return either(f"{module}.{name}", named, getattr(sys.modules[module], name), args, kwargs)
+        return either(f"{module}.{name}", ours, getattr(sys.modules[module], name), args, kwargs)
 
     function.__doc__ = f"`{module}.{name}`, which also takes Values."
     return function  # type: ignore[return-value]

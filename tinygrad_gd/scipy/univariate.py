@@ -1,5 +1,6 @@
 """What SciPy's public methods add to a distribution's hooks: location, scale, support and invalid parameters."""
 
+import inspect
 from functools import partial, reduce
 from typing import Any
 
@@ -25,8 +26,11 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
     family = hooks_of(getattr(scipy.stats, name))
     if _has_its_own(family, method):
         raise NotImplementedError(", which SciPy does not compute by a formula")
-    for point in {"x", "k", "q"}.intersection(kwargs).difference((family.shapes or "").replace(",", " ").split()):
-        args = kwargs.pop(point), *args
+    if not args:  # the point comes by its name, and so do all the shapes
+        first = next(iter(inspect.signature(getattr(family, method)).parameters))
+        args = (kwargs.pop(first),) if first in kwargs else ()
+    if not args:
+        raise TypeError(f"`{name}.{method}` needs the point to evaluate it at, as its first argument")
     shapes, loc, scale = family._parse_args(*args[1:], **kwargs)
     x, loc, scale, *shapes = map(as_value, (args[0], loc, scale, *shapes))
     is_valid = _are_valid(family, shapes) & (scale > 0)

@@ -17,7 +17,7 @@ UFUNCS = {
     "logarithms": """expit log_expit logit log1p expm1 exp2 exp10 cbrt cosm1 powm1 exprel expi exp1
         boxcox boxcox1p inv_boxcox inv_boxcox1p xlogy xlog1py entr rel_entr kl_div huber pseudo_huber""",
     "normal": "erf erfc erfi erfinv erfcinv erfcx dawsn wofz ndtr ndtri log_ndtr ndtri_exp owens_t voigt_profile",
-    "series": "_zeta _riemann_zeta hyp0f1 hyp1f1 hyp2f1",
+    "series": "_zeta _riemann_zeta hyp0f1 hyp1f1 hyp2f1 ellipk ellipe",
 }
 """By the file that has their rules."""
 

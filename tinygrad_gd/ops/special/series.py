@@ -53,3 +53,7 @@ hyp1f1: Operation = special("hyp1f1", None, None, lambda g, out, a, b, x: g * a 
 _hyp2f1: Operation = special(
     "hyp2f1", None, None, None, lambda g, out, a, b, c, x: g * a * b / c * _hyp2f1(a + 1, b + 1, c + 1, x)
 )
+
+# The complete elliptic integrals are such series too. Their usual slopes are 0 / 0 at m = 0.
+special("ellipk", lambda g, out, m: g * np.pi / 8 * _hyp2f1(1.5, 1.5, 2, m), reads="x")
+special("ellipe", lambda g, out, m: -g * np.pi / 8 * _hyp2f1(0.5, 1.5, 2, m), reads="x")
