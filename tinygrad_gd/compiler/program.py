@@ -59,6 +59,12 @@ class Var:
         self.value: Array = None
         self.traits = op.traits if op else _NO_TRAITS
 
+    @classmethod
+    def constant(cls, value: Array) -> "Var":
+        var = cls(np.asarray(value))
+        var.value = value
+        return var
+
     @property
     def in_c_order(self) -> bool:
         return self.order == "C"
@@ -140,13 +146,11 @@ class Recording:
     def var(self, data: Array) -> Var:
         if id(data) in self.known:
             return self.known[id(data)]
-        array = np.asarray(data)
         if type(data) is np.ndarray and not data.shape:
             data = data[()]
-        key = id(data) if array.shape else (type(data), array.tobytes())
+        key = id(data) if type(data) is np.ndarray else (type(data), np.asarray(data).tobytes())
         if key not in self.made:
-            self.made[key] = Var(array)
-            self.made[key].value = data
+            self.made[key] = Var.constant(data)
         return self.made[key]
 
     def record(self, op: Op, args: tuple[Array, ...], params: dict[str, Any], out: Array) -> Array:

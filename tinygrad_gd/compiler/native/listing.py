@@ -63,7 +63,7 @@ class Listing:
         value = _formula(statement.formula, lambda place: self._element(statement.operands[place]))
         if statement.combine not in _ASSIGNMENTS:
             return f"{target} = {statement.combine}({target}, {value})"
-        note = "  # from nothing" if statement.at_once else ""
+        note = "  # starting afresh" if statement.at_once else ""
         return f"{target} {_ASSIGNMENTS[statement.combine]} {value}{note}"
 
     def _element(self, access: Access) -> str:

@@ -29,6 +29,8 @@ LONG = 30_000
 """From this many elements on, an array is too large to go over once for each slice that is added to it."""
 MAX_PIECES = 8
 """The ends of more slices than this cut an array into too many cells to give each a loop."""
+DEEPEST_PART = 12
+"""Computing a value again through more operations than this takes longer than reading it from memory."""
 
 
 def is_view(var: Var) -> bool:
@@ -141,6 +143,8 @@ class Lowering:
         self.statements: list[Statement] = []
         self.accesses: dict[Var, Access] = {}
         self.parts: dict[tuple[Var, Box], Access] = {}
+        self.cells: dict[Var, list[Box]] = {}
+        """For what is computed in parts, each by a loop of its own."""
         self.own = set(run)
         for var in run:
             self._lower(var)
@@ -151,6 +155,10 @@ class Lowering:
         return self.accesses[var]
 
     def _own_buffer(self, var: Var) -> Access:
+        if var.shape and var.value is not None and 0 in var.value.strides:  # a broadcast, which need not be filled in
+            distinct = var.value[tuple(slice(None if stride else 1) for stride in var.value.strides)]
+            small = Var.constant(distinct.reshape(())[()] if distinct.size == 1 else distinct.copy())
+            return self.access(small).broadcast(var.shape)
         if var.order == "F" and var not in self.own:  # read as it lies, which saves a copy on every call
             axes = range(len(var.shape))[::-1]
             return whole(Buffer(var.shape[::-1], var.dtype, var)).arranged(var.shape, axes)
@@ -215,8 +223,7 @@ class Lowering:
             self._require(parse(var.traits.native.valid, (var.dtype,) * len(args)), args)
         match var.traits.pattern:
             case Pattern.MAP:
-                self._emit(out, _element(var), args)
-                self.statements[-1].is_slow = cost(var) is Cost.SLOW
+                self._elementwise(var, out, args)
             case Pattern.REDUCE:
                 self._reduction(var, out, args)
             case Pattern.CONTRACT:
@@ -233,6 +240,17 @@ class Lowering:
                 self._join(var, out, args)
             case Pattern.ALL_FINITE:
                 self._all_finite(var, out, args[0])
+
+    def _elementwise(self, var: Var, out: Access, args: list[Access]) -> None:
+        """Cheap work on what is computed in cells goes cell by cell too, and so joins those loops."""
+        in_cells = [arg for arg in var.args if arg in self.cells and arg.shape == var.shape]
+        if in_cells and cost(var) is Cost.CHEAP:
+            self.cells[var] = self.cells[in_cells[0]]
+            for cell in self.cells[var]:
+                self._emit(out.indexed(_slices(cell)), _element(var), self._operands_parts(var, cell, DEEPEST_PART))
+            return
+        self._emit(out, _element(var), args)
+        self.statements[-1].is_slow = cost(var) is Cost.SLOW
 
     def _reduction(self, var: Var, out: Access, args: list[Access]) -> None:
         native, shape = var.traits.native, var.args[0].shape
@@ -281,25 +299,30 @@ class Lowering:
                 self._emit(self._indexed(out, at, args), COPY, [self.access(piece)], "add")
             return
         # Between the slices' ends the same pieces overlap, so each such cell is a plain sum of parts of them.
-        for cell in product(*(_spans(boxes, axis, length) for axis, length in enumerate(var.shape))):
+        self.cells[var] = list(product(*(_spans(boxes, axis, length) for axis, length in enumerate(var.shape))))
+        for cell in self.cells[var]:
             placed = zip(boxes, pieces, strict=True)
             parts = [self._part(piece, _seen_from(box, cell)) for box, (_, piece) in placed if _holds(box, cell)]
             self._emit(out.indexed(_slices(cell)), _chain("+", len(parts)) if parts else 0.0, parts)
 
-    def _part(self, var: Var, box: Box, depth: int = 12) -> Access:
+    def _part(self, var: Var, box: Box, depth: int = DEEPEST_PART) -> Access:
         """A part of `var`. Where that is cheap, it is computed afresh from its operands' parts, to save storing it."""
         if (var, box) not in self.parts:
             part = self.access(var).indexed(_slices(box))
-            if depth and var in self.own and cost(var) is Cost.CHEAP:
-                operands = [
-                    self._part(arg, box, depth - 1)
-                    if arg.shape == var.shape
-                    else self.access(arg).broadcast(var.shape).indexed(_slices(box))
-                    for arg in var.args
-                ]
-                part = self._map(part.shape, var.dtype, _element(var), operands)
+            is_stored_as_is = box in self.cells.get(var, ())
+            if depth and var in self.own and cost(var) is Cost.CHEAP and not is_stored_as_is:
+                part = self._map(part.shape, var.dtype, _element(var), self._operands_parts(var, box, depth - 1))
             self.parts[var, box] = part
         return self.parts[var, box]
+
+    def _operands_parts(self, var: Var, box: Box, depth: int) -> list[Access]:
+        parts = []
+        for arg in var.args:
+            if arg.shape == var.shape:
+                parts.append(self._part(arg, box, depth))
+            else:
+                parts.append(self.access(arg).broadcast(var.shape).indexed(_slices(box)))
+        return parts
 
     def _contract(self, var: Var, out: Access, args: list[Access]) -> None:
         is_product = False
