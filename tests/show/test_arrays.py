@@ -126,6 +126,9 @@ def test_only_what_is_named_opens():
         lambda a: tg.mse(a, a),
         lambda a: tg.mse(np.sin(a), a) + tg.binary_cross_entropy(a, B) * a[0, 0],
         lambda a: tg.mse([a[0, 0], a[1, 1]], [1, 2]),
+        lambda a: tg.mse(target=np.array([a[0, 0], a[1, 1]]), prediction=[a[0, 1], 2]),
+        lambda a: tg.mse(a.copy(), a) + tg.mse((a[0, 0], a[1, 1]), (1, 2)),
+        lambda a: (lambda twin: np.sum(twin * twin.copy() * a))(a.copy()),
         lambda a: tg.grad(lambda z: tg.cross_entropy(z, CLASSES))(a)[0, 0],
         lambda a: tg.softmax(tg.softplus(a))[0, 0],
     ],
@@ -293,3 +296,40 @@ def test_each_forward_pass_gives_a_column_of_the_jacobian(f):
 def test_it_is_said_when_the_modes_differ():
     clipped = tg.primitive(lambda x: x, lambda g, out, x: np.minimum(g, 2), name="clipped")
     assert "differ for x, with 5 and 2" in words(tg.explain(lambda x: 5 * clipped(x), 1.0, forward_mode=True))
+
+
+# Complex numbers, factorisations and sparse matrices
+
+
+@pytest.mark.parametrize(
+    "f, z",
+    [
+        (lambda z: abs(z * z + 1j), 1 + 2j),
+        (lambda z: np.sum(abs(np.exp(z) / z) ** 2), np.array([1 + 2j, 3 - 1j])),
+        (lambda z: np.sum((z * (2 + 1j)).imag * np.angle(z + 1j)), np.array([1.0, 2])),
+        (lambda z: np.sum((z @ z.conj().T).real), A + 1j * B),
+    ],
+)
+def test_complex_steps_follow_the_convention_of_the_gradients(f, z):
+    explanation = tg.explain(f, z, forward_mode=True)
+    arrived = sum(step.contribution for step in explanation.steps if step.input == "z")
+    np.testing.assert_allclose(arrived, tg.grad(f)(z))
+    assert "modes differ" not in words(explanation) and "d/da + (d/db)j" in str(explanation)
+    values = {box.name: box.value for box in explanation._walk.boxes}
+    for step in explanation.steps:
+        formula = eval(step.formula, IN_NUMPY, {**values, "grad": lambda _, step=step: step.upstream})
+        np.testing.assert_allclose(formula * (1 if step.slope is None else step.upstream), step.product, atol=1e-12)
+
+
+def test_the_copies_within_a_function_get_no_box():
+    explanation = tg.explain(lambda a: np.linalg.eigh(a)[0].max(), A.T @ A)
+    assert len(explanation.steps) == 3 and "copy" not in str(explanation)
+
+
+def test_a_sparse_matrix_keeps_its_name():
+    S = pytest.importorskip("scipy.sparse").csr_array(np.eye(3))
+    for explanation in (
+        tg.explain(lambda w: (S @ w).sum(), A[0]),
+        tg.explain(lambda w, S: (S @ w).sum(), A[0], data={"S": S}),
+    ):
+        assert "grad(w) = sparse(S.data).T @ grad(v1)" in str(explanation)

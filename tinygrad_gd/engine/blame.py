@@ -93,7 +93,10 @@ def _about_the_total(node: Node, output: Node) -> str:
 
 
 def _title(node: Node) -> str:
-    return f"`{node.op.name}` in `tg.{node.call.name}`" if node.call else f"`{node.op.name}`"
+    if not node.call:
+        return f"`{node.op.name}`"
+    package = "" if "." in node.call.name else "tg."
+    return f"`{node.op.name}` in `{package}{node.call.name}`"
 
 
 def _computed_parents(node: Node) -> list[Node]:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
-from numpy import generic, ndarray
+from numpy import asarray, generic, ndarray
 
-from .convert import as_array, is_column_or_table
+from .convert import is_column_or_table
 from .core import NO_PARAMS, Node, history, numbers
 from .memory import Forgotten
 from .traits import SMALL
@@ -48,8 +48,9 @@ def composed(function: F, has_textbook: bool = False) -> F:
 
     @wraps(function)
     def named(*args: Any, **options: Any) -> Any:
-        if list in map(type, args):
-            args = tuple(map(_stacked, args))
+        args = tuple(map(_stacked, args))
+        if options:
+            options = {key: _stacked(option) for key, option in options.items()}
         first = next(numbers)
         result = function(*args, **options)
         output = node_of(result)
@@ -76,7 +77,7 @@ def composed_with(formulas: Textbook) -> Callable[[F], F]:
 
 def _stacked(argument: Any) -> Any:
     """A list of Values is one input, and stacking it is no part of the function."""
-    return as_value(argument) if type(argument) is list and holds_values(argument) else argument
+    return as_value(argument) if type(argument) in (list, ndarray) and holds_values(argument) else argument
 
 
 def _kept(argument: Any) -> Any:
@@ -84,7 +85,9 @@ def _kept(argument: Any) -> Any:
     if isinstance(argument, Value):
         return node_of(argument) or frozen(argument)
     if isinstance(argument, ndarray | list) or is_column_or_table(argument):
-        array = as_array(argument)
+        array = asarray(argument)
+        if array.dtype.kind not in "biufc":
+            return ...
         return array.copy() if array.size <= SMALL else Forgotten(array.shape, array.dtype)
     parts = argument if type(argument) is tuple else [argument]
     return argument if all(isinstance(part, int | float | generic | str | None) for part in parts) else ...

@@ -151,7 +151,7 @@ def _added_up(box: Box) -> Line:
     if box.shape:
         return Line(reason, None, [_block(box.gradient)], box.id, gradients=box.id)
     terms = [summary(arrow.step.contribution) for arrow in box.arrived[:MAX_TERMS]]
-    terms = [f"({term})" if term.startswith("-") else term for term in terms]
+    terms = [f"({term})" if term.startswith("-") or term.endswith("j") else term for term in terms]
     if box.uses > len(terms):
         terms.append(f"{box.uses - len(terms):,} more")
     total = f"grad({box.name}) = {' + '.join(terms)} = {summary(box.gradient)}"

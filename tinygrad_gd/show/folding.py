@@ -11,6 +11,7 @@ import numpy as np
 
 from ..engine.accumulation import finished, gradients
 from ..engine.careful import CarefulPull
+from ..engine.complex_numbers import is_complex
 from ..engine.composed import TEXTBOOK, Call
 from ..engine.core import Array, History, Node
 from ..engine.memory import Forgotten
@@ -71,7 +72,8 @@ class Fold(NamedTuple):
 
     def rule(self, operand: Node, operands: list[Term], upstream: Term, result: Term) -> Term:
         """The textbook's formula for the gradient of `operand`."""
-        if not self.call.has_textbook:
+        is_real = not any(is_complex(node.out) for node in (operand, *self.nodes))
+        if not (self.call.has_textbook and is_real):
             return in_words(self.call.name)
         textbook = TEXTBOOK[self.call.name]
         given, count = [self.nodes[0], self.nodes[0], *self._given], 2 + len(self.call.arguments)
@@ -88,7 +90,7 @@ class Fold(NamedTuple):
         """The local slope, from a backward pass through the call alone. None if the call mixes elements."""
         result, inside = self.nodes[0], set(self.nodes)
         is_elementwise = result.shape == operand.shape and all(node.op.traits.elementwise for node in inside)
-        if result.shape and not is_elementwise:
+        if (result.shape and not is_elementwise) or is_complex(result.out) or is_complex(operand.out):
             return None
         careful = CarefulPull(result, None, {})
         within = lambda node, position, g: careful(node, position, g) if node in inside else None

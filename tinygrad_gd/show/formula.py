@@ -46,6 +46,8 @@ def gradient_of(name: str) -> Term:
 
 def literal(data: Array) -> Term:
     text = summary(data) if np.size(data) <= MAX_LISTED else f"<{'×'.join(map(str, data.shape))} array>"
+    if np.iscomplexobj(data) and not np.ndim(data):
+        return ast.Name(f"({text})")
     return filled("-{0}", ast.Name(text[1:])) if text[0] == "-" else ast.Name(text)
 
 
@@ -88,8 +90,11 @@ def _negated(term: Term) -> Term:
 
 def _tidied(term: Term, out: Array = None) -> Term:
     """The last operation of `term`, which gives `out` if that is known, without the factors of 1 and the terms of 0."""
-    if isinstance(term, ast.UnaryOp) and isinstance(term.op, ast.USub):
-        return _negated(term.operand)
+    match term:
+        case ast.UnaryOp(ast.USub(), inner):
+            return _negated(inner)
+        case ast.Call(ast.Name("conj"), [ast.Call(ast.Name("conj"), [inner])]):
+            return inner
     if not isinstance(term, ast.BinOp):
         return term
     left, right = ast.unparse(term.left), ast.unparse(term.right)
@@ -218,6 +223,23 @@ def tidied(term: Term) -> Term:
             return _tidied(super().generic_visit(node))  # type: ignore[arg-type]
 
     return Tidy().visit(deepcopy(term))  # type: ignore[no-any-return]
+
+
+def called(name: str, term: Term) -> Term:
+    return ast.Call(ast.Name(name), [term], [])
+
+
+def conjugated(term: Term, real: list[Term]) -> Term:
+    """The conjugate of `term`, taken factor by factor, so that two conjugates cancel. `real` terms need none."""
+    match term:
+        case ast.Call(ast.Name("conj"), [inner]):
+            return inner
+        case ast.UnaryOp(operator, inner):
+            return ast.UnaryOp(operator, conjugated(inner, real))
+        case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() | ast.MatMult() as operator, right):
+            return ast.BinOp(conjugated(left, real), operator, conjugated(right, real))
+    text = ast.unparse(term)
+    return term if re.fullmatch(r"[\d.]+", text) or text in map(ast.unparse, real) else called("conj", term)
 
 
 def summed(term: Term, shape: tuple[int, ...], into: tuple[int, ...]) -> Term:

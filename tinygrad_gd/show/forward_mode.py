@@ -15,7 +15,7 @@ from ..engine.mode import QUIET
 from ..engine.operations import is_linear
 from ..engine.traits import Pattern
 from ..transforms import jvp
-from .formula import Term, applied, plus, tangent_of, times
+from .formula import Term, applied, called, plus, tangent_of, times
 from .walk import Box, Walk
 
 
@@ -107,4 +107,4 @@ def _share(box: Box, node: Node, position: int) -> Term:
     if arrow is None or arrow.slope is None:
         return ast.BinOp(ast.Name(f"jacobian({box.name}, {operand.name})"), ast.MatMult(), tangent)
     product = times(arrow.slope, tangent)
-    return ast.Call(ast.Name("sum"), [product], []) if operand.shape and not box.shape else product
+    return called("sum", product) if operand.shape and not box.shape else product

@@ -3,6 +3,7 @@
 import ast
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ import numpy as np
 from ..engine.accumulation import Patch, finished, gradients, spread, unbroadcast, whole
 from ..engine.blame import blame
 from ..engine.careful import CarefulPull, all_finite
+from ..engine.complex_numbers import conjugate, in_kind_of, is_complex
 from ..engine.core import Array, Node, history, pull
 from ..engine.fixed import fixed_elements
 from ..engine.memory import Forgotten, replay, revised
-from ..engine.traits import SMALL
+from ..engine.traits import SMALL, Pattern
 from .folding import Expand, Fold, folds, recognised
-from .formula import Term, applied, gradient_of, literal, rule_formula, summed, symbol
+from .formula import Term, applied, called, conjugated, gradient_of, literal, rule_formula, summed, symbol
 from .subject import Subject, is_input
 from .text import printable
 
@@ -111,6 +113,14 @@ class Walk:
         self.arrays = replay(node for node in self.nodes if node.shape or node is root)  # only they are forgotten
         self.culprit: Box | None = None
         self.notes = ["The output is an array, so the gradients are those of its sum."] if root.shape else []
+        if any(is_complex(node.out) for node in self.nodes):
+            self.notes.append("The gradient of z = a + bj is d/da + (d/db)j, so that a step against it descends.")
+        if is_complex(root.out):
+            self.notes.append("The output is complex, so the gradients are those of its real part.")
+        self.skipped: dict[Node, Node] = {}
+        for node in reversed(self.nodes[1:]):
+            if node not in self.folds and _changes_nothing(node):
+                self.skipped[node] = self._behind(node.parents[0])
         self._choose(limit)
         self._name()
         self._tell_data_from_parameters()
@@ -122,6 +132,10 @@ class Walk:
         """A twin of `node` with the numbers that the graph forgot."""
         out = self.arrays[node][1] if type(node.out) is Forgotten else node.out
         return revised(node, map(self._remembered, node.args, node.parents), out)
+
+    def _behind(self, node: Any) -> Any:
+        """`node`, or the one of which it is a mere copy."""
+        return self.skipped.get(node, node)
 
     def _remembered(self, arg: Array, parent: Node | None) -> Array:
         return self.arrays[parent][1] if parent and type(arg) is Forgotten else arg
@@ -148,9 +162,9 @@ class Walk:
             operands = box.fold.operands() if box.fold else list(zip(box.node.args, box.node.parents, strict=True))
             box.arity = len(operands)
             for arg, parent in operands[:limit]:
-                key = parent or self._key_of_constant(arg)
+                key = self._behind(parent) or self._key_of_constant(arg)
                 if key not in found:
-                    found[key] = Box(f"n{len(found)}", parent, self._remembered(arg, parent))
+                    found[key] = Box(f"n{len(found)}", self._behind(parent), self._remembered(arg, parent))
                     queue.append(found[key])
                 box.operands.append(found[key])
             limit -= len(box.operands)
@@ -164,8 +178,8 @@ class Walk:
             )
 
     def _standing_for(self, node: Node) -> Node:
-        """The result of the fold that `node` is in, or else `node` itself."""
-        return self.folds[node].nodes[0] if node in self.folds else node
+        """The node whose box would show `node`."""
+        return self.folds[node].nodes[0] if node in self.folds else self._behind(node)
 
     def _name(self) -> None:
         """Give each box a name of its own, and each operation its formula."""
@@ -214,16 +228,15 @@ class Walk:
         through_folds: dict[tuple[Node, Node], Array] = defaultdict(int)
 
         def watched(node: Node, position: int, g: Array) -> Array:
-            product, parent = careful(node, position, g), node.parents[position]
-            if node in self.folds:
-                if parent in self.shown and self.folds.get(parent) is not self.folds[node]:
-                    share = unbroadcast(_all_elements(product, node, parent.shape), node, parent.shape)
-                    through_folds[self._standing_for(node), parent] += share
-            elif parent in self.shown:
-                self.shown[parent].uses += 1
-                if (box := self.shown.get(node)) and position < len(box.operands):
-                    self._note_step(box, self.in_full(node), position, product)
-            return product
+            contribution, parent = careful(node, position, g), node.parents[position]
+            is_within_a_box = node in self.skipped or self._standing_for(parent) is self._standing_for(node)
+            if self._behind(parent) in self.shown and not is_within_a_box:
+                if node in self.folds:
+                    product = _as_users_see_it(contribution, node, parent)
+                    through_folds[self._standing_for(node), parent] += unbroadcast(product, node, parent.shape)
+                else:
+                    self._note_step(node, position, contribution)
+            return contribution
 
         for node, box in self.shown.items():
             box.gradient = finished(np.float64(0), node)  # stays where no gradient arrives
@@ -247,26 +260,43 @@ class Walk:
         """The gradient at `box`, as it stands in a rule. That of a loss is 1, which a textbook leaves out."""
         return ONE if box is self.output and not box.shape else gradient_of(box.name)
 
-    def _note_step(self, box: Box, node: Node, position: int, product: Array) -> None:
+    def _note_step(self, node: Node, position: int, contribution: Array) -> None:
         """What the pass has just done, in full."""
-        shape = box.operands[position].shape
-        product = _all_elements(product, node, shape)
-        slope = local_slope(node, position, box.gradient, product)
-        rule = rule_formula(node, position, box.terms, box.gradient, self._upstream(box))
-        one = node.out.dtype.type(1)
-        formulas = None if slope is None else rule_formula(node, position, box.terms, one, ONE), rule
-        _add_arrow(box, position, formulas, slope, product, unbroadcast(product, node, shape))
+        box, parent = self.shown.get(node), node.parents[position]
+        self.shown[self._behind(parent)].uses += 1
+        if box is None or position >= len(box.operands):
+            return
+        node, upstream = self.in_full(node), self._upstream(box)
+        product = _as_users_see_it(contribution, node, parent)
+        formula = partial(rule_formula, node, position, box.terms)
+        if is_complex(node.out) or is_complex(parent.out):  # the rules work on conjugates, and have no one slope
+            real = [] if is_complex(node.out) else [upstream]
+            rule = formula(conjugate(box.gradient), conjugated(upstream, real))
+            slope, rule = None, conjugated(rule, real) if is_complex(parent.out) else called("real", rule)
+        else:
+            slope, rule = _local_slope(node, position, box.gradient, product), formula(box.gradient, upstream)
+        formulas = None if slope is None else formula(node.out.dtype.type(1), ONE), rule
+        _add_arrow(box, position, formulas, slope, product, unbroadcast(product, node, parent.shape))
 
     def _note_folded_step(self, result: Node, parent: Node, contribution: Array) -> None:
         """What the pass did between the `result` of a named function and its argument, the `parent`."""
-        box, operand, fold = self.shown.get(result), self.shown[parent], self.folds[result]
-        operand.uses += 1
-        if box is None or operand not in box.operands:
+        box, fold = self.shown.get(result), self.folds[result]
+        self.shown[self._behind(parent)].uses += 1
+        position = [node for _, node in fold.operands()].index(parent)
+        if box is None or position >= len(box.operands):
             return
-        slope, out = fold.slope(parent), symbol(box.name)
-        rule = fold.rule(parent, box.terms, self._upstream(box), out)
-        formulas = None if slope is None else fold.rule(parent, box.terms, ONE, out), rule
-        _add_arrow(box, box.operands.index(operand), formulas, slope, contribution, contribution)
+        slope, formula = fold.slope(parent), partial(fold.rule, parent, box.terms, result=symbol(box.name))
+        formulas = None if slope is None else formula(ONE), formula(self._upstream(box))
+        _add_arrow(box, position, formulas, slope, contribution, contribution)
+
+
+def _changes_nothing(node: Node) -> bool:
+    """As the copies that keep NumPy's meaning within a function do. Unless it has a name, such a node gets no box."""
+    traits, source = node.op.traits, node.parents[0] if node.parents else None
+    if source is None or node.name is not None or any(node.parents[1:]):
+        return False
+    is_alike = (node.shape, node.out.dtype) == (source.shape, source.out.dtype)
+    return is_alike and (traits.identity or traits.pattern is Pattern.RESHAPE)
 
 
 def _in_order(boxes: list[Box]) -> list[Box]:
@@ -301,14 +331,17 @@ def _all_elements(result: Array, node: Node, shape: tuple[int, ...]) -> Array:
     return spread(result, node.shape if node.op.traits.elementwise else result.shape or shape)
 
 
-def local_slope(node: Node, position: int, g: Array, product: Array) -> Array:
+def _as_users_see_it(result: Array, node: Node, parent: Node) -> Array:
+    """Within the pass, a complex gradient travels as its conjugate."""
+    return conjugate(in_kind_of(_all_elements(result, node, parent.shape), parent.out))
+
+
+def _local_slope(node: Node, position: int, g: Array, product: Array) -> Array:
     """The factor that turned `g` into `product`, or None if the operation mixes elements, and so has none."""
     if node.shape and not node.op.traits.elementwise:
         return None
     one = node.out.dtype.type(1)  # a rule is linear in the gradient, so 1 draws out the slope
     slope = _all_elements(pull(node, position, one), node, node.parents[position].shape)
-    # A user's rule need not be linear: it may clip the gradient, say. And a complex one may conjugate it.
-    is_doubtful = node.op.traits.custom or np.iscomplexobj(g)
-    if is_doubtful and not np.allclose(g * slope, product, atol=0, equal_nan=True):
-        return None
+    if node.op.traits.custom and not np.allclose(g * slope, product, atol=0, equal_nan=True):
+        return None  # a user's rule need not be linear: it may clip the gradient, say
     return slope
