@@ -5,10 +5,7 @@
 
 import numpy as np
 
-from .table import ROWS, UNARY, row, stored
-
-NOT_COMPILED = {}
-_others = set(ROWS)
+from .table import UNARY, row, stored
 
 
 def parts(z):
@@ -37,4 +34,3 @@ for name in ["fft", "ifft", "rfft", "irfft"]:
 for name in ["fftshift", "ifftshift"]:
     for keywords in ["", "0", "axes=(-1,)"]:
         row(f"np.fft.{name}(x, {keywords})", (3, 4))
-NOT_COMPILED.update({name: ROWS.pop(name) for name in list(ROWS) if name not in _others})

@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
-from operations.complex_numbers import NOT_COMPILED
 from operations.general import WITHOUT_GRADIENT
-from operations.linalg import FIRST_ORDER_ONLY
 from operations.table import ROWS, inputs
 
 import tinygrad_gd as tg
@@ -14,8 +12,6 @@ from tinygrad_gd.engine.dispatch import NUMPY_FFT, SCIPY_SPECIAL, SUPPORTED, UNA
 from tinygrad_gd.engine.operations import OPS
 
 pytestmark = pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
-
-EVERY_ROW = {**ROWS, **NOT_COMPILED, **FIRST_ORDER_ONLY}
 
 
 def weighted(function, args):
@@ -43,9 +39,9 @@ def units(args):
         yield [part.reshape(arg.shape) for part, arg in zip(parts, args, strict=True)]
 
 
-@pytest.mark.parametrize("name", EVERY_ROW)
+@pytest.mark.parametrize("name", ROWS)
 def test_value_and_two_derivatives(name, monkeypatch):
-    function, shapes = EVERY_ROW[name]
+    function, shapes = ROWS[name]
     args = tuple(inputs(shapes))
     want, got = function(*args), value.as_value(function(*map(tg.Value, args)))
     assert got.shape == np.shape(want)
@@ -58,10 +54,6 @@ def test_value_and_two_derivatives(name, monkeypatch):
     np.testing.assert_allclose(flat(gradient), slopes, rtol=1e-7, atol=1e-8 * (1 + abs(loss(args))))
 
     direction = tuple(np.cos(9 * arg) for arg in args)
-    if name in FIRST_ORDER_ONLY:
-        with pytest.raises(tg.GradientError, match="svd"):
-            tg.hvp(loss, args, direction)
-        return
     curvature = difference(lambda t: flat(tg.grad(loss)(moved(args, direction, t))), 1e-5)
     np.testing.assert_allclose(flat(tg.hvp(loss, args, direction)), curvature, rtol=1e-6, atol=1e-7)
     hessian = np.block(
@@ -83,9 +75,9 @@ def test_value_and_two_derivatives(name, monkeypatch):
     np.testing.assert_allclose(flat(tg.hvp(loss, args, direction)), curvature, rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("name", EVERY_ROW)
+@pytest.mark.parametrize("name", ROWS)
 def test_float32_stays_float32(name):
-    function, shapes = EVERY_ROW[name]
+    function, shapes = ROWS[name]
     args = tuple(inputs(shapes, np.float32))
     if np.asarray(function(*args)).dtype == np.float32:
         assert value.as_value(function(*map(tg.Value, args))).dtype == np.float32
@@ -134,10 +126,10 @@ def test_every_operation_has_a_row(monkeypatch):
         monkeypatch.setitem(SUPPORTED, key, noted(key, function))
     for op in OPS.values():
         monkeypatch.setattr(op, "forward", noted(op, op.forward))
-    for name, (function, shapes) in EVERY_ROW.items():
+    for function, shapes in ROWS.values():
         args = tuple(inputs(shapes))
         loss = weighted(function, args)
-        tg.hvp(loss, args, args) if name not in FIRST_ORDER_ONLY else tg.grad(loss)(args)
+        tg.hvp(loss, args, args)
     x, y = map(tg.Value, inputs([(2, 3), (2, 3)]))
     for source in WITHOUT_GRADIENT:
         eval(source.strip(), {"np": np, "x": x, "y": y})
@@ -146,5 +138,5 @@ def test_every_operation_has_a_row(monkeypatch):
     assert x.relu().shape == x.shape
 
     used |= {ufunc for ufunc, op in UNARY.items() if op in used}  # which a Value runs directly
-    internal = {OPS["input"], OPS["at_tie"], OPS["all_finite"]}
+    internal = {OPS["input"], OPS["at_tie"], OPS["all_finite"], OPS["slope_at_tip"]}
     assert [getattr(key, "name", key) for key in {*SUPPORTED, *OPS.values()} - used - internal] == []

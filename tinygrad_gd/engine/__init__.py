@@ -6,7 +6,7 @@ complex_numbers                     the convention by which real rules serve com
 memory                              forgetting large arrays, and computing them again
 safety                              what users can change behind a graph's back
 filling, ledger                     assignment to elements, and through slices, without a copy each time
-careful, fixed, blame, loud         gradients that are not finite
+careful, fixed, limits, blame, loud gradients that are not finite
 convert, dispatch, conform          NumPy's dispatch
 methods                             acting as a NumPy array, and refusing to leave the graph
 caller, advice, spellings           the user's line, and what to write there instead

@@ -76,8 +76,10 @@ class CarefulPull:
             return pull(node, position, g)
         # The rule mixes elements, so dropped ones must be harmless before it runs.
         args = [_mended(arg, partial(reach, place)) for place, arg in enumerate(node.args)]
-        contribution = pull(revised(node, args, _mended(node.out, lambda: live)), position, g)
-        return _mended(contribution, partial(reach, position), 0)
+        harmless = revised(node, args, _mended(node.out, lambda: live))
+        if traits.degenerates:
+            harmless.params = node.params | {"live": live}
+        return _mended(pull(harmless, position, g), partial(reach, position), 0)
 
     def _live(self, node: Node) -> Mask:
         """An element is live if any use of it is, unless it is fixed."""

@@ -1,4 +1,4 @@
-"""Right or loud: run the backward pass bare, with more care if that is not finite, and warn if it still is not."""
+"""Right or loud: run the backward pass bare, with more care if that is not finite, then as a limit, and else warn."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,10 @@ from .careful import CarefulPull, Mask, all_finite
 from .core import Array, History, Node, Variable, pull
 from .errors import GradientWarning, warn
 from .fixed import fixed_elements
+from .limits import Gradients, as_limits
 from .memory import HOLDERS
 from .mode import MODE, QUIET
 from .safety import Leaf
-
-Gradients = dict[Node, Array]
 
 
 def live_seed(seed: Array) -> Mask:
@@ -56,6 +55,12 @@ def gradients_to_keep(nodes: History, seed: Array, loss: Array) -> Iterator[tupl
         if careful or is_sound(inputs, loss):
             break
         careful = CarefulPull(nodes[0], live_seed(seed), fixed_elements(nodes))
+    if careful and not all(map(all_finite, inputs.values())):
+        for node, g in as_limits(nodes, seed, live_seed(seed), inputs).items():
+            if node.parents:
+                yield node, g
+            else:
+                inputs[node] = g
     if careful:
         be_loud(inputs, loss, nodes, seed)
     for node, g in inputs.items():

@@ -10,18 +10,19 @@ from numpy import float64, ndarray
 
 from .accumulation import finished, gradients
 from .apply import apply
-from .careful import CarefulPull, Mask, View
+from .careful import CarefulPull, Mask, View, all_finite
 from .complex_numbers import is_inexact
 from .convert import refuse_own_meaning
 from .core import INPUT, NO_PARAMS, Array, History, Node, Pull, history, make_node, pull
 from .errors import site
 from .fixed import fixed_elements
 from .labelled import label_like
-from .loud import Gradients, be_loud, complain, is_sound, live_seed
+from .limits import Gradients, as_limits
+from .loud import be_loud, complain, is_sound, live_seed
 from .memory import Forgotten, revised
 from .mode import MODE, QUIET
 from .operations import define
-from .value import FLOAT64, Value, as_value, checked_seed, frozen, on_purpose, wrap
+from .value import FLOAT64, Value, as_value, checked_seed, data_of, frozen, node_of, on_purpose, wrap
 
 _ZERO = np.float64(0)
 
@@ -90,6 +91,8 @@ class Pullback:
             found = self._run(seed, self._first_step(seed, view) if view else pull)
             if not is_sound(found, loss):
                 found = self._run(seed, self._careful_step(seed, view, self._fixed))
+                if not self.nested and not node_of(seed) and not all(map(all_finite, found.values())):
+                    found |= as_limits(self.nodes, data_of(seed), live_seed(seed), found)
                 if loud:
                     be_loud(found, loss, self.nodes, seed)
         return [finished(found.get(node, _ZERO), node) for node in self.inputs]

@@ -84,6 +84,8 @@ class Traits:
     """Finite inputs can give infinity."""
     tie: Callable[..., Any] | None = None
     """`(out, *inputs, **params) -> mask` of the points where the slope jumps."""
+    degenerates: bool = False
+    """A factorisation, whose rule is 0 / 0 at equal eigenvalues. The careful pass gives it its mask, as `live=`."""
     hint: str = ""
     """What to write instead, when the gradient here is not finite."""
     view: bool = False

@@ -55,18 +55,29 @@ def ufunc(function: np.ufunc, *rules: Rule | None, operator: Function | None = N
 def several(name: str, forward: Function, *rules: Rule, shapes: Function, **traits: Any) -> Function:
     """An operation with several outputs. `forward` returns a tuple, and each rule gets `g` and `out` as tuples.
 
-    `shapes(*inputs)` lists the outputs' shapes. The graph holds the outputs end to end, in one array of which each is
-    a slice, so the backward pass needs to know nothing of this. An output that is not used has a gradient of zeros.
+    `shapes(*inputs, **params)` lists the outputs' shapes. The graph holds the outputs end to end, in one array of which
+    each is a slice, so the backward pass needs to know nothing of this. An unused output has a gradient of zeros.
     """
 
-    def packed(*inputs: Array) -> Array:
-        return np.concatenate([np.ravel(part) for part in forward(*inputs)])
+    def packed(*inputs: Array, **params: Any) -> Array:
+        return np.concatenate([part.ravel() for part in forward(*inputs, **params)])
 
     def unpacking(rule: Rule) -> Rule:
-        return lambda g, out, *inputs: rule(_parts(g, shapes(*inputs)), _parts(out, shapes(*inputs)), *inputs)
+        def on_packed(g: Array, out: Array, *inputs: Array, live: Array = None, **params: Any) -> Array:
+            if not out.size:
+                return None
+            layout = shapes(*inputs, **params)
+            if live is not None:
+                params["live"] = _parts(live, layout)
+            return rule(_parts(g, layout), _parts(out, layout), *inputs, **params)
 
-    run = operation(name, packed, *map(unpacking, rules), **traits)
-    return lambda *inputs: tuple(part.copy() for part in _parts(run(*inputs), shapes(*inputs)))
+        return on_packed
+
+    def run(*inputs: Array, **params: Any) -> tuple[Array, ...]:
+        return tuple(part.copy() for part in _parts(whole(*inputs, **params), shapes(*inputs, **params)))
+
+    whole = operation(name, packed, *map(unpacking, rules), **traits)
+    return run
 
 
 def _parts(packed: Array, shapes: Sequence[tuple[int, ...]]) -> tuple[Array, ...]:

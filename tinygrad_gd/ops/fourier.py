@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine.complex_numbers import conjugate, in_kind_of
+from ..engine.complex_numbers import conjugate
 from ..engine.core import Array
 from ..engine.dispatch import NUMPY_FFT
 from ..engine.traits import Use
@@ -53,7 +53,7 @@ def _rfft_rule(g: Array, out: Array, x: Array, n: int, axis: int, norm: Any) -> 
 
 def _irfft_rule(g: Array, out: Array, x: Array, n: int, axis: int, norm: Any) -> Array:
     half = _first(_rfft(g, n=n, axis=axis, norm=_OPPOSITE[norm]), x.shape[axis], axis)
-    return in_kind_of(np.conjugate(half), x) * _copies(half, n, axis)
+    return (np.conjugate(half) if x.dtype.kind == "c" else half.real) * _copies(half, n, axis)
 
 
 def _transform(name: str, rule: Function) -> Operation:

@@ -1,0 +1,129 @@
+"""Linear systems, inverses, determinants and the Cholesky factor."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine.complex_numbers import is_complex
+from ...engine.core import Array
+from ...engine.dispatch import SUPPORTED
+from ...engine.value import as_value
+from ..batching import as_first_axis
+from ..define import implements, operation
+from .bases import adjoint, check_matrices, lower_half, onto_the_lower_half
+
+_SINGULAR_HINT = "The matrix may be singular or not positive definite: adding a small multiple of `np.eye(n)` helps."
+_MAY_BE_SINGULAR: dict[str, Any] = {"hint": _SINGULAR_HINT, "raises": True, "batch": as_first_axis}
+
+solution = operation(
+    "solve",
+    np.linalg.solve,
+    lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
+    lambda g, out, a, b: np.linalg.solve(a.mT, g),
+    reads=("out x", "x"), **_MAY_BE_SINGULAR,
+)  # fmt: skip
+_inv = operation("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, reads="out", **_MAY_BE_SINGULAR)
+
+
+def _log_det_rule(g: Array, out: Array, a: Array) -> Array:
+    return g[..., None, None] * _inv(np.where(np.isfinite(out)[..., None, None], a, np.nan)).mT
+
+
+def _det_phase_rule(g: Array, out: Array, a: Array) -> Array:
+    """The phase is exp(i Im(log det))."""
+    return _log_det_rule(np.imag(g * out) * 1j, np.where(out == 0, np.nan, 0), a)
+
+
+def _sign_of_det(a: Array) -> Array:
+    return np.linalg.slogdet(a)[0]
+
+
+_OF_LOG_DET: dict[str, Any] = {"reads": "out x", "batch": as_first_axis, "hint": _SINGULAR_HINT}
+_log_det = operation(
+    "slogdet", lambda a: np.linalg.slogdet(a)[1], _log_det_rule, notation="log(abs(det({0})))", **_OF_LOG_DET
+)
+_det_phase = operation("det_phase", _sign_of_det, _det_phase_rule, notation="sign(det({0}))", **_OF_LOG_DET)
+_det_sign = operation("det_sign", _sign_of_det)
+
+
+WELL_CONDITIONED = 1e6
+"""Below this condition number an inverse keeps ten digits."""
+FEW_ROWS = 16
+"""Beyond this size minors are too slow for any matrix that has an inverse at all."""
+
+
+def _can_invert(a: Array) -> Any:
+    """Whether det(a) * inv(a) is the better way to the cofactors. Minors are exact, but cost n**5."""
+    if not a.size or not np.isfinite(a).all():
+        return np.bool(not a.size)
+    if a.shape[-1] <= FEW_ROWS:
+        return np.all(np.linalg.cond(a, 1) < WELL_CONDITIONED)
+    return np.all(np.linalg.slogdet(a)[0] != 0)
+
+
+def _det_rule(g: Array, out: Array, a: Array) -> Array:
+    if _invertible(a):
+        return (g * out)[..., None, None] * _inv(a).mT
+    places = np.arange(a.shape[-1])
+    others = np.array([np.delete(places, place) for place in places])
+    minors = [_det(a[..., rows[None, :, None], others[:, None, :]]) for rows in others]
+    return g[..., None, None] * np.stack(minors, -2) * (-1.0) ** np.add.outer(places, places)
+
+
+_invertible = operation("can_invert", _can_invert)
+_det = operation("det", np.linalg.det, _det_rule, reads="out x", batch=as_first_axis)
+
+
+def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
+    """After Murray (2016)."""
+    upper = out.mT
+    inner = np.linalg.solve(upper, (upper @ np.tril(g)) * lower_half(out))
+    return onto_the_lower_half(np.linalg.solve(upper, adjoint(inner)))  # NumPy reads the lower triangle alone
+
+
+_cholesky = operation("cholesky", np.linalg.cholesky, _cholesky_rule, reads="out", **_MAY_BE_SINGULAR)
+
+SUPPORTED[np.linalg.inv] = lambda a: _inv(a)
+SUPPORTED[np.linalg.det] = lambda a: _det(a)
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Array, *, upper: bool = False) -> Array:
+    check_matrices(a)
+    return _cholesky(a.mT).mT if upper else _cholesky(np.tril(a))
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Array) -> SlogdetResult:
+    return SlogdetResult(_det_phase(a) if is_complex(a) else _det_sign(a), _log_det(a))
+
+
+@implements(np.linalg.solve)
+def solve(a: Array, b: Array) -> Array:
+    b = as_value(b)
+    return solution(a, b[:, None])[..., 0].copy() if b.ndim == 1 else solution(a, b)
+
+
+@implements(np.linalg.tensorsolve)
+def tensorsolve(a: Array, b: Array, axes: Any = None) -> Array:
+    a, b = as_value(a), as_value(b)
+    if axes is not None:
+        a = np.moveaxis(a, axes, range(-len(axes), 0))
+    shape = a.shape[b.ndim - a.ndim :]
+    size = math.prod(shape)
+    if a.size != size**2:
+        raise np.linalg.LinAlgError(f"shapes {a.shape} and {b.shape} do not give as many equations as unknowns")
+    return solve(a.reshape(size, size), b.ravel()).reshape(shape)
+
+
+@implements(np.linalg.tensorinv)
+def tensorinv(a: Array, ind: int = 2) -> Array:
+    if ind <= 0:
+        raise ValueError(f"`ind` counts the axes that are summed over, and must be positive, not {ind}")
+    return _inv(a.reshape(math.prod(a.shape[ind:]), -1)).reshape(*a.shape[ind:], *a.shape[:ind])
