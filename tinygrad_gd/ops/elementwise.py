@@ -64,7 +64,7 @@ product = ufunc(
     native=_on_any_number("{0} * {1}"), cost=CHEAP,
 )  # fmt: skip
 quotient = ufunc(
-    np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g * (out / y)),  # x / y**2 would overflow far sooner
+    np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g * out) / y,  # x / y**2 alone may not fit in a float
     operator=operator.truediv, symbol="/", reads=("y", "out y"), absorbs=_either_is_zero_or_infinite, unit=1,
     hint="If this is a sigmoid or a softmax, `tg.sigmoid` and `tg.softmax` are stable.", native="{0} / {1}",
 )  # fmt: skip
@@ -124,11 +124,16 @@ def multiply(x: Array, y: Array) -> Array:
 
 
 def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
+    """y * x**(y - 1). For y < 0 that power alone may not fit in a float, so `g` comes in before its last factor."""
     if type(y) not in (int, float):
         y = floating(y)
-        return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1)  # x**0 is flat even at 0
+        is_negative = y < 0
+        exponent = np.where((x == 0) & (y == 0), 1, y - 1)  # x**0 is flat even at 0
+        return g * y * x ** np.where(is_negative, y, exponent) / np.where(is_negative, x, 1)
     if y == 2:
         return g * 2.0 * x
+    if y < 0:
+        return g * y * x**y / x
     return None if y == 0 else g * y * x ** (y - 1)
 
 
@@ -283,8 +288,8 @@ _as_in_numpy(np.arccos, lambda g, out, x: -g / _cos_of_arcsin(x), reads="x", cos
 _as_in_numpy(np.arctan, lambda g, out, x: g / (1 + x * x), reads="x", cost=SLOW)
 _as_in_numpy(
     np.arctan2,
-    lambda g, out, x, y: g * (y / np.hypot(y, x) / np.hypot(y, x)),
-    lambda g, out, x, y: -g * (x / np.hypot(y, x) / np.hypot(y, x)),
+    lambda g, out, x, y: g * (y / np.hypot(y, x)) / np.hypot(y, x),
+    lambda g, out, x, y: -g * (x / np.hypot(y, x)) / np.hypot(y, x),
     reads="x y", cost=SLOW,
 )  # fmt: skip
 _as_in_numpy(np.sinh, lambda g, out, x: g * np.cosh(x), reads="x", overflows=True, cost=SLOW)
