@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .draw import Draw as D
 from .draw import FLOATS, among, other_than, takes
+from .draw import Draw as D
 
 
 def rectangle(draw):

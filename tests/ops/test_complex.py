@@ -30,7 +30,7 @@ def numpys_result(function, args):
         warnings.simplefilter("error", np.exceptions.ComplexWarning)
         try:
             return np.asarray(function(*args))
-        except (TypeError, ValueError, np.exceptions.ComplexWarning):
+        except (TypeError, ValueError, NotImplementedError, np.exceptions.ComplexWarning):
             return None
 
 

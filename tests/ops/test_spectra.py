@@ -225,3 +225,8 @@ def test_a_cutoff_that_leaves_out_more_than_rounding():
 def test_a_loss_that_depends_on_lapacks_choice_is_refused(loss, a, choice):
     with pytest.raises(tg.GradientError, match=choice):
         tg.grad(loss)(a)
+
+
+def test_forward_mode_is_loud_too():
+    with pytest.warns(tg.GradientWarning):
+        tg.jvp(eigvalsh, np.eye(4), WEIGHTS)
