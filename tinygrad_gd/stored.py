@@ -17,6 +17,7 @@ from .engine.safety import Leaf, make_leaf
 from .engine.value import Value, restore, state_of
 from .ops.indexing import Slot
 from .ops.primitive import custom_op, users_functions
+from .ops.special import load_rules
 from .optimize import SGD, Adam, Result, RMSProp
 from .optimize.history import History
 from .optimize.optimizers import Optimizer
@@ -73,7 +74,11 @@ def _store_op(op: Op) -> Any:
 
 
 def load_op(name: str, *functions: Any) -> Op:
-    return custom_op(name, functions[0], functions[1:]) if functions else OPS[name]
+    if functions:
+        return custom_op(name, functions[0], functions[1:])
+    if name not in OPS:
+        load_rules()
+    return OPS[name]
 
 
 def load_forgotten(shape: tuple[int, ...], dtype: Any) -> Forgotten:

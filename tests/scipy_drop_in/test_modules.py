@@ -1,5 +1,6 @@
 """The drop-in modules as modules, and the corners of `special` and `linalg`. Their rows are in `operations/`."""
 
+import pickle
 import subprocess
 import sys
 
@@ -19,13 +20,15 @@ A = np.array([[2.0, 0.5], [0.3, 1.0]])
 
 def test_scipy_is_imported_only_on_demand():
     code = """
-import sys, tinygrad_gd
+import pickle, sys, tinygrad_gd
 assert "scipy" not in sys.modules and "tinygrad_gd.ops.special.declare" not in sys.modules
+pickle.load(sys.stdin.buffer).backward()
 from tinygrad_gd import scipy
 scipy.linalg.expm
 assert "scipy.stats" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", code], check=True)
+    graph = scipy.special.gammaln(linalg.expm(tg.Value(A))).sum()
+    subprocess.run([sys.executable, "-c", code], input=pickle.dumps(graph), check=True)
 
 
 def test_other_names_are_scipys():
