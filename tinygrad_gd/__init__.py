@@ -22,12 +22,12 @@ __all__ = [
     "mse", "rmse", "mae", "huber", "binary_cross_entropy", "cross_entropy",
     "minimize", "maximize", "fit", "Result", "ConvergenceWarning", "SGD", "Adam", "RMSProp",
     "numerical_diff", "tangent_line", "numerical_gradient", "gradcheck", "check_layer", "assert_gradients",
-    "draw", "explain", "plot_tangent", "plot_results", "plot_step_error",
+    "draw", "explain", "plot_tangent", "plot_results", "plot_paths", "plot_gradients", "plot_step_error",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from .check import assert_gradients, check_layer, gradcheck, numerical_diff, numerical_gradient, tangent_line
-    from .show import draw, explain, plot_results, plot_step_error, plot_tangent
+    from .show import draw, explain, plot_gradients, plot_paths, plot_results, plot_step_error, plot_tangent
 else:
 
     def __getattr__(name: str) -> Any:
