@@ -13,6 +13,7 @@ class Bounds:
 
     def __init__(self, low: Array, high: Array) -> None:
         self.low, self.high = low, high
+        self.roomy = low < high
         self.any = bool(np.isfinite(low).any() or np.isfinite(high).any())
 
     def clip(self, x: Array) -> Array:
@@ -27,11 +28,13 @@ class Bounds:
 
     def blocks(self, x: Array, direction: Array) -> Array:
         """The elements that are on a bound, and that `direction` would take outside."""
+        if not self.any:
+            return np.zeros(x.shape, bool)
         return ((x <= self.low) & (direction < 0)) | ((x >= self.high) & (direction > 0))
 
     def free(self, x: Array, gradient: Array) -> Array:
         """The elements outside the active set, which are not pressed against a bound by their slope."""
-        return ~self.blocks(x, -gradient) & (self.low < self.high)
+        return ~self.blocks(x, -gradient) & self.roomy if self.any else self.roomy
 
     def first_contact(self, x: Array, direction: Array) -> float:
         """The multiple of `direction` at which one more element meets its bound."""

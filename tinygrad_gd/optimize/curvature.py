@@ -26,9 +26,15 @@ class Spectrum(NamedTuple):
         sizes = np.abs(self.values)
         return sizes <= margin * self.resolution * sizes.max(initial=0)
 
+    def curves_up(self, margin: float = 1) -> bool:
+        """Whether it does so in every direction, by more than `margin` times the errors of the matrix."""
+        return len(self.values) > 0 and bool(self.values[0] > margin * self.resolution * self.values[-1])
+
     def newton_step(self, gradient: Array) -> Array:
         """The way to the minimum of the local parabola. It goes downhill even where the curvature is negative."""
         sizes = np.abs(self.values)
+        if self.curves_up():
+            return -self.directions.dot(gradient.dot(self.directions) / sizes)
         # A flat direction is treated as the stiffest, so that rounding errors in its slope move nothing.
         stiffness = np.where(self.flat(), sizes.max(initial=TINY), sizes)
         return -self.directions @ (gradient @ self.directions / stiffness)
@@ -47,10 +53,11 @@ class Hessian(NamedTuple):
         return self.matrix.diagonal()
 
     def along(self, step: Array) -> float:
-        return float(step @ self.matrix @ step)
+        return float(step.dot(self.matrix).dot(step))
 
     def eigen(self, free: Array, units: Array) -> tuple[Array, Array]:
-        return np.linalg.eigh(self.matrix[free][:, free] * units * units[:, None])
+        matrix = self.matrix if len(units) == len(free) else self.matrix[free][:, free]
+        return np.linalg.eigh(matrix * units * units[:, None])
 
 
 class GaussNewton(NamedTuple):
@@ -90,14 +97,17 @@ def gauss_newton(jacobian: Array) -> GaussNewton:
 
 def spectrum_in(curvature: Curvature, free: Array, units: Array) -> Spectrum:
     """Within the `free` elements, each measured in its one of `units`."""
-    values, vectors = curvature.eigen(free, units[free])
+    units = units[free]
+    values, vectors = curvature.eigen(free, units)
     directions = np.zeros((len(free), len(values)))
-    directions[free] = vectors * units[free, None]
+    directions[free] = vectors * units[:, None]
     return Spectrum(values, directions, curvature.resolution)
 
 
 def spectrum(curvature: Curvature, free: Array, scale: Array) -> Spectrum:
     """In units that make the diagonal 1, so that parameters of very different sizes cost no accuracy."""
     roots = np.sqrt(np.abs(curvature.diagonal()))
+    if roots.min() > TINY:
+        return spectrum_in(curvature, free, 1 / roots)
     stiffest = (roots * scale).max() or 1
     return spectrum_in(curvature, free, np.where(roots > TINY, 1 / roots, scale / stiffest))

@@ -81,8 +81,10 @@ class Job(NamedTuple):
     def _look_alike(self, result: Result) -> str:
         """Why the run is not one of the plain function, if it is not."""
         problem, parameters = self.problem, self.problem.parameters
-        x = parameters.point(parameters.read(result.x))
-        reason = other_value_at_the_end(problem, x, problem.objective.sign * result.loss)
+        loss = problem.objective.sign * result.loss
+        if problem.plain_loss and loss == problem.confirmed_loss:
+            return ""
+        reason = other_value_at_the_end(problem, parameters.point(parameters.read(result.x)), loss)
         if not (reason or result.success) and problem.plain_loss:  # its slope may have been checked at the start alone
             return other_slope(problem)[0]
         return reason
@@ -187,7 +189,10 @@ class Job(NamedTuple):
         problem, saved, layout = self.problem, run.saved, self.problem.parameters.layout
         if self.by_epochs and ending.status == "max_iters":
             ending = Ending("finished", f"All {self.total} epochs were run.")
-        loss, x = problem.lowest([layout.rounded(x) for x in self._candidates(saved, ending)])
+        if problem.plain_loss and ending.status == "converged" and ending.x is None:  # which needs no rounding
+            loss, x = saved.last.loss, saved.last.x
+        else:
+            loss, x = problem.lowest([layout.rounded(x) for x in self._candidates(saved, ending)])
         if ending.status == "stalled" and isinstance(problem.derivatives, Differences):
             problem.derivatives.raise_mistake(problem.loss_at, problem.parameters.point(x))
         if self.by_epochs and ending.status == "finished":

@@ -149,9 +149,9 @@ class Run:
             saved.log.add((np.arange(saved.iterations - count + 1, saved.iterations + 1), losses, *points))
             saved.last = mark(count - 1)
             saved.newest = saved.last.x
-            lowest = int(np.where(np.isfinite(losses), losses, np.inf).argmin())
-            if -np.inf < losses[lowest] < saved.best.loss:
-                saved.best = mark(lowest)
+            lowest = saved.last if count == 1 else mark(int(np.where(np.isfinite(losses), losses, np.inf).argmin()))
+            if -np.inf < lowest.loss < saved.best.loss:
+                saved.best = lowest
         self._show()
 
     def consult(self, advance: Advance) -> Ending | None:

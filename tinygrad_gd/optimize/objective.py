@@ -58,13 +58,14 @@ def _read_only(column: Array) -> Array:
     return array if array.shape else array[()]
 
 
-def _caller(function: Loss, like: Any) -> Callable[[Arrays], Any]:
-    """Calls `function` with the arrays of a point, in a tree like `like`. The usual trees are built at less cost."""
-    if isinstance(like, np.ndarray | np.generic):
-        return lambda x: function(x[0])
-    if isinstance(like, Mapping) and all(isinstance(each, np.ndarray | np.generic) for each in like.values()):
-        return lambda x: function(**dict(zip(like, x, strict=False)))
-    return lambda x: call_with(function, unflatten(like, x))
+def _caller(function: Loss, parameters: Parameters) -> Callable[[Array], Any]:
+    """`function` of a vector. The usual starts, a vector and a dict of numbers and arrays, take a shorter way."""
+    like, layout = parameters.layout.like, parameters.layout
+    if isinstance(like, np.ndarray) and like.shape == parameters.start.shape:
+        return function
+    if isinstance(like, Mapping) and layout.paths == [(name,) for name in like]:
+        return lambda vector: function(**dict(zip(like, parameters.arrays(vector), strict=False)))
+    return lambda vector: call_with(function, unflatten(like, parameters.arrays(vector)))
 
 
 def _one_number(loss: Any) -> Value:
@@ -126,11 +127,10 @@ class Objective:
     def plain_of_vector(self, columns: Arrays) -> Callable[[Array], float]:
         """`plain` for many calls, and for a loss of bare arrays. It shares the data, and so refuses to change it."""
         data = dict(zip(self.containers, map(_read_only, columns), strict=True))
-        function, sign, parameters = partial(self.function, **data), self.sign, self.parameters
-        call = _caller(function, parameters.layout.like)
+        call, sign = _caller(partial(self.function, **data) if data else self.function, self.parameters), self.sign
 
         def loss_at(vector: Array) -> float:
-            loss = call(parameters.arrays(vector.copy()))
+            loss = call(vector.copy())
             return sign * float(loss if isinstance(loss, float) else data_of(_one_number(loss)))
 
         return loss_at

@@ -23,7 +23,8 @@ SHRINKAGE = 0.01
 
 def _starting_array(name: str, leaf: Any) -> Array:
     try:
-        x = data_of(Value(detached(as_value(numbers_in(leaf)))))
+        is_ready = type(leaf) is float or (type(leaf) is np.ndarray and leaf.dtype == float)
+        x = np.array(leaf, order="C")[()] if is_ready else data_of(Value(detached(as_value(numbers_in(leaf)))))
     except (TypeError, ValueError) as error:
         raise type(error)(f"in the start of {name}: {error}") from None
     if not np.isfinite(x).all():
@@ -48,7 +49,7 @@ class Parameters:
             raise ValueError("start holds no parameters: pass a number, an array or a dict of them")
 
         whole = self.layout.vector(self.layout.arrays)
-        self.low, self.high = np.full_like(whole, -np.inf), np.full_like(whole, np.inf)
+        self.low, self.high = np.full(whole.size, -np.inf), np.full(whole.size, np.inf)
         if bounds is not None:
             self._read_bounds(bounds)
             self._check_bounds(whole)
@@ -163,15 +164,17 @@ class Parameters:
 
     def arrays(self, vector: Array) -> Arrays:
         """The arrays of the point `vector`, which may be a Value."""
+        if self.size == self.layout.size:
+            return self.layout.split(vector)
         return self._filled(vector, self.layout.arrays)
 
     def changes(self, vector: Array) -> Arrays:
         """The arrays of a step or a gradient, which is 0 in the fixed elements."""
+        if self.size == self.layout.size:
+            return self.layout.split(vector)
         return self._filled(vector, map(np.zeros_like, self.layout.arrays))
 
     def _filled(self, vector: Array, rest: Iterable[Array]) -> Arrays:
-        if self.size == self.layout.size:
-            return self.layout.split(vector)
         found, first = [], 0
         for span, others in zip(self.layout.spans, rest, strict=True):
             movable = self.movable[span].reshape(others.shape)

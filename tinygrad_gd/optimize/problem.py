@@ -26,6 +26,7 @@ from .differences import NOISE_SPACING, Differences
 from .noise import dip, noise_at, rounding_in
 from .objective import Backpropagation, Objective
 from .parts import PartFunction, Reduction, adds_up, combined, on_part, penalty
+from .recordings import SHORT_RUN, Recordings
 from .rules import Arrays
 from .squares import Squares, squares_in
 from .survey import Survey
@@ -38,10 +39,9 @@ DIFFERENCE_RESOLUTION = 1e-8
 """A Hessian by differences holds about half the digits of an exact one."""
 GRADIENT_STEP = 1e-5
 """Of each element's size, for differences of the gradient. This is the cube root of a float's precision."""
-SHORT_RUN = 20
-"""Most searches need fewer gradients than this, and would be over before a recording had paid for itself."""
 RECORDED_NUMBERS = 2**21
 """A recorded Hessian keeps a copy of the graph's arrays for each parameter, where an eager one has a few at a time."""
+NO_SLOPE = None, np.nan, None
 
 
 class Problem:
@@ -58,15 +58,19 @@ class Problem:
         self.taken: dict[Any, int] = {}  # for `Scan`
         self.calls = Counter[str]()
         self.survey: Survey | None = None
+        self.recordings: Recordings | None = None
         self.plain_loss: Callable[[Array], float] | None = None
         """The plain call at a vector, once it is known to give the traced loss. It costs far less."""
-        self.last_slope: tuple[Array, float, Array] = None, np.nan, None
+        self.confirmed_loss = np.nan
+        """That of a minimum around which plain calls gave just what the traced loss and its slope foretold."""
+        self.last_slope: tuple[Array, float, Array] = NO_SLOPE
         self._last_hessian: tuple[Array, Array] = None, None
 
     def use_differences(self, reason: str) -> None:
         self.derivatives, self.backend = Differences(self.objective, reason), "eager"
         self.twice_differentiable, self._last_hessian = False, (None, None)
-        self.survey, self.plain_loss, self.last_slope = None, None, (None, np.nan, None)
+        self.survey = self.recordings = self.plain_loss = None
+        self.last_slope = NO_SLOPE
         vars(self).pop("reduction", None)
 
     @property
@@ -94,7 +98,7 @@ class Problem:
     def from_inside(self) -> "Problem":
         """The same loss, whose slope on a bound is taken just inside it. That of `abs` at a bound of 0 is then 1."""
         other = copy.copy(self)
-        other.inset, other.last_slope = bool(self.bounds.any), (None, np.nan, None)
+        other.inset, other.last_slope = bool(self.bounds.any), NO_SLOPE
         return other
 
     def sharper_than(self, lengths: Array) -> "Problem":
@@ -102,7 +106,7 @@ class Problem:
         other = copy.copy(self)
         if isinstance(self.derivatives, Differences):
             other.derivatives = sharp = Differences(self.objective, self.obstacle)
-            sharp.longest, other.last_slope = lengths, (None, np.nan, None)
+            sharp.longest, other.last_slope = lengths, NO_SLOPE
         return other
 
     # Rows
@@ -158,6 +162,8 @@ class Problem:
                 backend = "auto" if self.backend == "native" and name not in self.repeated else self.backend
                 self.compiled[key] = jit(function, backend, _reads=self.objective.function)
             function = self.compiled[key]
+        elif self.recordings and not self.objective.zero_weights_win:
+            function = self.recordings.function(name) or function
         return tuple(map(data_of, function(*args, *columns)))
 
     def _is_worth_recording(self, name: str) -> bool:

@@ -12,7 +12,7 @@ from .differences import central_differences
 from .parameters import FEW
 from .problem import DIFFERENCE_RESOLUTION, Problem
 
-FORWARD_STEP, CENTRAL_STEP = 3e-8, 1e-4
+FORWARD_STEP, CENTRAL_STEP = 3e-8, 5e-5
 """Of each element's size: about the square root and the fourth root of a float's precision."""
 SAME_LOSS = 1e-9
 """Residuals whose squares miss the plain loss by more than this share come from a branch that it no longer takes."""
@@ -26,7 +26,7 @@ def goes_roughly(problem: Problem, stepper: str) -> bool:
         return bool(problem.parameters.size <= FEW)
     if not (problem.survey and problem.plain_loss) or problem.stops_on_purpose:
         return False
-    return problem.survey.differences_pay(of_residuals=stepper == "gauss-newton")
+    return problem.survey.differences_pay(stepper == "gauss-newton", may_replay=bool(problem.table.columns))
 
 
 class Rough(Problem):
@@ -36,6 +36,7 @@ class Rough(Problem):
         vars(self).update(vars(problem))
         self.residuals = problem.survey.residuals if problem.survey and of_residuals else None
         self.power = problem.survey.power if problem.survey else 1
+        self.axes = np.eye(self.parameters.size)
         self._last_squares: tuple[Array, Array, Array] = None, None, None
         self._last_parabola: tuple[Array, Array, Hessian | None] = None, None, None
 
@@ -47,7 +48,7 @@ class Rough(Problem):
         steps = FORWARD_STEP * self.sizes(x)
         if self.bounds.any:
             steps = np.where(x + steps <= self.bounds.high, steps, -steps)
-        points = self.bounds.clip(x + np.diag(steps))
+        points = self.bounds.clip(x + self.axes * steps)
         return points, points.diagonal() - x
 
     def slope(self, vector: Array) -> tuple[float, Array]:
@@ -71,13 +72,14 @@ class Rough(Problem):
         try:
             results = replay.results(arrays(x))
             residuals = results[-1]
-            slopes = np.array([replay.results(arrays(point), results)[-1] for point in points])
+            slopes = np.empty((x.size, residuals.size))
+            for k, point in enumerate(points):
+                np.subtract(replay.results(arrays(point), results)[-1], residuals, out=slopes[k])
         except np.linalg.LinAlgError:
             return False
         total = residuals.dot(residuals)
         if not abs(total**self.power - loss) <= SAME_LOSS * loss:
             return False
-        slopes -= residuals
         factors = 2 * self.power * total ** (self.power - 1) / steps
         self._last_squares = x, factors * slopes.dot(residuals), factors * slopes.dot(slopes.T) / steps[:, None]
         return True

@@ -81,17 +81,14 @@ def other_value(problem: Problem, x: Array, traced: float | None = None) -> str:
 
 
 def other_value_at_the_end(problem: Problem, x: Array, loss: float) -> str:
-    """`other_value` at the answer, whose `loss` may be the plain one. A gradient beside it has the traced one."""
+    """`other_value` at the answer, whose `loss` is the plain one if the search took its losses from plain calls."""
     if not problem.plain_loss:
         return other_value(problem, x, loss)
-    last, traced, _ = problem.last_slope
-    is_beside = np.isfinite(traced) and (np.abs(last - x) <= STEP * problem.parameters.scale(x)).all()
-    reason = other_value(problem, last, traced) if is_beside else other_value(problem, x)
-    if not reason:
-        return ""
+    traced = float(problem.on("value", _rows(problem), problem.parameters.arrays(x))[0])
     # On a stair that rounding has made, a perfect fit shows no noise. A gap that a tiny step outgrows moves no answer.
-    gap = abs(float(problem.on("value", _rows(problem), problem.parameters.arrays(x))[0]) - loss)
-    return "" if gap < problem.loss_at(x + STEP * _direction(problem, x)) - loss else reason
+    if abs(traced - loss) < problem.loss_at(x + STEP * _direction(problem, x)) - loss:
+        return ""
+    return other_value(problem, x, traced)
 
 
 def _direction(problem: Problem, x: Array) -> Array:

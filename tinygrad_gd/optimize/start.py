@@ -15,6 +15,7 @@ from .data import Columns, row_count
 from .differences import Differences
 from .objective import Objective
 from .problem import Problem
+from .recordings import recordings_for
 from .self_check import is_gradient_error, obstacle_in
 from .survey import Survey
 
@@ -176,7 +177,7 @@ def _learn_from(problem: Problem, trial: Trial) -> None:
     """Keep for a search what the trial has shown: its first gradient, its graph, and whether plain calls will do."""
     objective, parameters = problem.objective, problem.parameters
     with using(tracking=True):
-        problem.survey = Survey(trial.loss, trial.back.nodes, trial.inputs, parameters.size)
+        problem.survey = survey = Survey(trial.loss, trial.back.nodes, trial.inputs, parameters.size)
     if any(leaf.dtype != float for leaf in parameters.layout.arrays):  # a search works in float64, as the trial did not
         return
     loss = float(data_of(trial.loss))
@@ -187,6 +188,8 @@ def _learn_from(problem: Problem, trial: Trial) -> None:
     with suppress(Exception):  # it may change its data, or run only on Values
         if abs(plain_loss(parameters.start) - loss) <= problem.precision * abs(loss):
             problem.plain_loss = plain_loss
+    if problem.plain_loss and problem.backend == "auto" and survey.is_mostly_overhead():
+        problem.recordings = recordings_for(objective, problem.table.columns)
 
 
 def check_start(problem: Problem, for_a_search: bool = False) -> tuple[float, list[int]]:

@@ -35,7 +35,7 @@ class Surroundings:
     def __init__(self, problem: Problem, x: Array, reach: Array, descent: float) -> None:
         self.problem, self.x, self.reach, self.descent = problem, x, reach, descent
         self.loss, self.gradient = problem.slope(x)
-        noise = problem.noise(x)
+        self.noise = noise = problem.noise(x)
         self.blur = max(ROUNDING * abs(self.loss), CLEARLY * noise)
         self.rise = max(self.blur, CLEARLY**2 * noise)
         """What counts as a rise. A search seeks out the dips in the noise, so this asks for more than a fall does."""
@@ -108,7 +108,11 @@ class Surroundings:
         """Whether the loss rises alike on both sides, as at a minimum and not on a tail that noise has hidden."""
         ends = [self.problem.bounds.clip(self.x + side * stride * self.unit(direction)) for side in (1, -1)]
         rises = [self.problem.loss_at(x) - self.loss for x in ends]
-        return min(rises) > max(rises) / 10 and all(self.is_clear(min(rises) / 3, x) for x in ends)
+        if not min(rises) > max(rises) / 10:
+            return False
+        if not self.is_long(stride * self.unit(direction), DOUBTFUL):  # so near, the noise is what it is here
+            return min(rises) / 3 > CLEARLY * self.noise
+        return all(self.is_clear(min(rises) / 3, x) for x in ends)
 
     def is_a_ratio(self, direction: Array) -> bool:
         """Whether only the ratios matter among the elements that `direction` changes, as in `w / w.sum()`.

@@ -40,9 +40,9 @@ def landing(problem: Problem, stepping: Problem, here: Point, tol: float, descen
     if not np.isfinite(hessian.matrix).all():
         return None
     local = spectrum(hessian, free, scale)
-    if not local.values[0] > NEARLY_FLAT * local.resolution * local.values[-1]:
+    if not local.curves_up(NEARLY_FLAT):
         return None
-    inverse = local.inverse()
+    inverse, spread = local.inverse(), local.values[-1] / local.values[0]
 
     there, step = here, -inverse.dot(gradient)
     length, contraction = _length(step, scale), 1.0
@@ -52,11 +52,14 @@ def landing(problem: Problem, stepping: Problem, here: Point, tol: float, descen
         if contraction > CONTRACTION and there is not here:
             return None
         there = point_at(problem, bounds.clip(there.x + step))
-        # What a central difference is off by shows how the curvature changes over its own length.
-        before, is_rough = max(length, CENTRAL_STEP) if is_rough else length, False
         step = -inverse.dot(there.gradient)
-        length = _length(step, scale)
-        contraction = min(length / before, 1)
+        before, length = length, _length(step, scale)
+        contraction = min(length / before, 1) if before else 1
+        if (
+            is_rough
+        ):  # this step is mostly the differences' own error: the change in curvature times their length squared
+            contraction = min(contraction, length * before / CENTRAL_STEP**2 + local.resolution * spread)
+        is_rough = False
 
     is_lower = there.loss <= here.loss + ROUNDING * (abs(here.loss) + descent)
     keeps_its_bounds = not bounds.any or (bounds.free(there.x, there.gradient) == free).all()

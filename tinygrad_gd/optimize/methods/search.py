@@ -1,5 +1,6 @@
 """Minimising with no learning rate: cheap steps first, dearer ones where those falter, and a verdict at the end."""
 
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ REVIEW = 50
 """After every so many steps we ask whether they are getting anywhere."""
 MOST_IDLE, NEXT_TO_NOTHING = 12, 1e-6
 """A search ends after this many verdicts in a row between which it gained no more than that share of the loss."""
+MOST_ROUGH_STEPS = 50
+"""Where a stepper needs more, it is the digits that rough slopes lack that hold it up."""
 SECOND_LOOK = 100
 """A very flat minimum cannot be placed as closely as others. So before giving up, we look this many times as far."""
 
@@ -66,7 +69,6 @@ class Search:
         self.problem.repeated = ("slope", "hessian") if self.first == "newton" else ("slope",)
         self.origin, self.rescuers = point_at(self.problem, self.parameters.start), rescuers(self.problem)
         self.stepping = self.problem  # as the steppers see it
-        self.rough = Rough(self.problem, self.first == "gauss-newton")
         if stored:
             return SearchState(**{**stored, "point": Point(**stored["point"])})
         if self.first == "newton" or self.parameters.size > FEW:
@@ -99,21 +101,29 @@ class Search:
 
     # On the way
 
-    def _roughly(self, state: SearchState) -> SearchState:
+    @cached_property
+    def rough(self) -> Rough:
+        return Rough(self.problem, of_residuals=self.first == "gauss-newton")
+
+    def _roughly(self, state: SearchState) -> SearchState | Ending:
         """A rough step. After the last comes a landing; failing that, Newton's rough steps; and then exact ones."""
         here, stepper = state.point, STEPPERS[state.stepper]
-        is_tired = state.steps >= stepper.rough_patience
+        is_tired = state.steps >= min(stepper.patience(here.x.size), MOST_ROUGH_STEPS)
         there = None if is_tired else self._stepped(self.rough, state, max(NEAR, self.tol))
         if there:
             return state._replace(point=there, steps=state.steps + 1)
-        if landed := self._landed(self.rough, state):
-            return landed
-        if state.stepper == "lbfgs" and state.steps:
-            return state.turned_to("newton", here, "rough")
+        if goes_roughly(self.problem, "lbfgs"):  # so a Hessian by differences of the loss is cheap too
+            if landed := self._landed(self.rough, state):
+                return landed
+            if state.stepper == "lbfgs" and state.steps:
+                return state.turned_to("newton", here, "rough")
         exact = point_at(self.problem, here.x)
         if exact.loss == np.inf:  # the plain call has a value here, but backpropagation has no slope
-            exact = self.origin
-        return state.turned_to(self.rescuers[0], exact) if is_tired else state.turned_to(self.first, exact, "near")
+            return state.turned_to(self.first, self.origin, "near")
+        if is_tired or state.stepper != self.first:
+            return state.turned_to(self.rescuers[0], exact)
+        onward = state.turned_to(self.first, exact, "near")
+        return self._at_rest(onward) if state.steps else onward
 
     def _stepped(self, problem: Problem, state: SearchState, tol: float) -> Point | None:
         here, bounds = state.point, problem.bounds
@@ -124,7 +134,7 @@ class Search:
         there = landing(self.problem, problem, state.point, self.tol, self.descent(state.point))
         if there is None:
             return None
-        self.found = self._converged(Verdict("minimum"))
+        self.found, self.problem.confirmed_loss = self._converged(Verdict("minimum")), there.loss
         return state._replace(point=there)
 
     def _onward(self, state: SearchState) -> SearchState | Ending:
@@ -137,8 +147,8 @@ class Search:
             state = self._after_a_leap(state)._replace(reviewed=here.loss)
             if state.point is not here:
                 return state
-        least = stepper.fineness * self.tol
-        there = self._stepped(self.stepping, state, max(NEAR, self.tol) if state.stage == "near" else least)
+        least = max(NEAR, self.tol) if state.stage == "near" else stepper.fineness * self.tol
+        there = self._stepped(self.stepping, state, least)
         return state._replace(point=there, steps=state.steps + 1) if there else self._at_rest(state)
 
     def _after_a_leap(self, state: SearchState) -> SearchState:

@@ -25,14 +25,12 @@ class Stepper(NamedTuple):
     """Its steps end at this multiple of `tol`. Where they end sooner, the verdict's Newton step does the rest."""
     patience: Callable[[int], float]
     """The steps that it gets, for so many parameters, before the next takes over."""
-    rough_patience: int = 0
-    """The same, while its slopes are rough."""
 
 
 STEPPERS = {
-    "gauss-newton": Stepper(levenberg_marquardt, 100, lambda size: 30, 30),
-    "lbfgs": Stepper(lbfgs, 1, lambda size: (20 if size <= FEW else 200) + 2 * size, 100),
-    "newton": Stepper(newton, 1e-3, lambda size: 1000, 20),
+    "gauss-newton": Stepper(levenberg_marquardt, 100, lambda size: 30),
+    "lbfgs": Stepper(lbfgs, 1, lambda size: (20 if size <= FEW else 200) + 2 * size),
+    "newton": Stepper(newton, 1e-3, lambda size: 1000),
     "bfgs": Stepper(bfgs, 1e-4, lambda size: np.inf),
 }
 

@@ -3,6 +3,8 @@
 With the Hessian for its curvature this is Newton's method, and with Gauss-Newton's it is Levenberg-Marquardt.
 """
 
+import math
+
 import numpy as np
 
 from ...engine.core import Array
@@ -37,25 +39,25 @@ def levenberg_marquardt(problem: Problem, here: Point, scale: Array, tol: float)
 
 
 def _step(problem: Problem, here: Point, curvature: Curvature, free: Array, scale: Array, tol: float) -> Point | None:
-    if not np.isfinite(curvature.along(scale)):
+    if not math.isfinite(curvature.along(scale)):
         return None
     while True:  # an element on a bound stays there if the step would take it outside
         local = spectrum(curvature, free, scale)
         full = local.newton_step(here.gradient)
         blocked = problem.bounds.blocks(here.x, full)
-        if not blocked.any():
+        if not (problem.bounds.any and blocked.any()):
             break
         free = free & ~blocked
-    distance = float(np.linalg.norm(full / scale))
+    distance = _norm(full / scale)
     if distance <= tol:
         return None
     has_minimum = _has_minimum(local, here.gradient, distance)
     if has_minimum and distance < CLOSE:  # go by the length of the next step
         there = point_at(problem, problem.bounds.clip(here.x + full))
-        if there.loss < np.inf and np.linalg.norm(local.newton_step(there.gradient) / scale) < distance / 10:
+        if there.loss < np.inf and _norm(local.newton_step(there.gradient) / scale) < distance / 10:
             return there._replace(memory=here.memory)
 
-    radius = here.memory or FIRST_RADIUS * max(float(np.linalg.norm(here.x / scale)), 1)
+    radius = here.memory or FIRST_RADIUS * max(_norm(here.x / scale), 1)
     best = relative = None
     while radius > KINK * min(distance, 1):
         if has_minimum and distance <= radius:
@@ -63,7 +65,7 @@ def _step(problem: Problem, here: Point, curvature: Curvature, free: Array, scal
         else:
             relative = relative or spectrum_in(curvature, free, scale)
             step = _within(relative, here.gradient, radius)
-        length = float(np.linalg.norm(step / scale))
+        length = _norm(step / scale)
         x, promised = _inside(problem.bounds, here, step, curvature)
         there = trial(problem, here, x)
         ratio = gain(problem, here, there) / promised if promised > 0 else 0
@@ -72,7 +74,7 @@ def _step(problem: Problem, here: Point, curvature: Curvature, free: Array, scal
         held_back = has_minimum and distance > radius
         radius = _next_radius(radius, length, ratio)
         if ratio > USELESS:
-            best = there._replace(memory=radius)
+            best = Point(there.x, there.loss, there.gradient, radius)
         # While the parabola is very good, a longer step is worth a try: that costs far less than new curvature.
         try_longer = held_back and abs(ratio - 1) < 0.1
         if length <= tol or (best and not try_longer):
@@ -80,8 +82,14 @@ def _step(problem: Problem, here: Point, curvature: Curvature, free: Array, scal
     return best and completed(problem, best)
 
 
+def _norm(vector: Array) -> float:
+    return math.sqrt(vector.dot(vector))
+
+
 def _has_minimum(local: Spectrum, gradient: Array, distance: float) -> bool:
     """Whether the parabola curves up, or is flat only where it is level too."""
+    if local.curves_up():
+        return True
     flat, slopes = local.flat(), np.abs(gradient @ local.directions)
     level = slopes[flat].max(initial=0) <= 1e-3 * slopes.max() or distance < CLOSE
     return bool(level and (flat | (local.values > 0)).all())
@@ -100,17 +108,22 @@ def _within(local: Spectrum, gradient: Array, radius: float) -> Array:
     values, slopes = np.maximum(np.abs(local.values) / steepest, 1e-100), slopes / steepest
     for _ in range(50):  # Newton's method on 1 / length, which is nearly a straight line in what is added
         step = -slopes / values
-        length = np.linalg.norm(step)
+        length = _norm(step)
         if length <= 1.01 * radius:
             break
-        values = values + (length / radius - 1) / ((step / length) ** 2 / values).sum()
+        values = values + (length / radius - 1) / (step / length / values).dot(step / length)
     return local.directions @ step
 
 
 def _inside(bounds: Bounds, here: Point, step: Array, curvature: Curvature) -> tuple[Array, float]:
     """Where `step` leads, and the gain that it promises. It slides along a bound or stops at it, if that is lower."""
+
+    def promise(move: Array) -> float:
+        return -float(here.gradient.dot(move) + curvature.along(move) / 2)
+
+    if not bounds.any:
+        return here.x + step, promise(step)
     shares = {1.0, min(bounds.first_contact(here.x, step), 1)}
     points = [bounds.clip(here.x + share * step) for share in shares]
-    moves = [x - here.x for x in points] if bounds.any else [step]
-    promises = [-(here.gradient @ move + curvature.along(move) / 2) for move in moves]
-    return points[int(np.argmax(promises))], float(max(promises))
+    promises = [promise(x - here.x) for x in points]
+    return points[int(np.argmax(promises))], max(promises)
