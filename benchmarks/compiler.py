@@ -4,41 +4,74 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .contenders import compare, jax_in_float64
+from .contenders import CONTENDERS, compare, jax_in_float64
 from .harness import duration, isolated, table
-from .workloads import LARGE, MORE_LARGE, MORE_SMALL, SMALL, WORKLOADS
+from .workloads import HELD_BACK_LARGE, HELD_BACK_SMALL, LARGE, LOOPS, MORE_LARGE, MORE_SMALL, SMALL, WORKLOADS
 from .workloads import table as regression
 
+HELD_BACK = HELD_BACK_SMALL | HELD_BACK_LARGE
 
-def _mean_row(ratios: list[float], blanks: int) -> list[str]:
-    return ["geometric mean", *[""] * blanks, f"{statistics.geometric_mean(ratios):.1f}×"]
+Ratios = dict[str, float]
 
 
-def calls(title: str, workloads: dict[str, Any], peers: list[str]) -> None:
-    rows, ratios = [], []
+def _summary(title: str, ratios: Ratios) -> list[str]:
+    held_back = [ratios[name] for name in ratios if name in HELD_BACK]
+    means = [statistics.geometric_mean(each) for each in (ratios.values(), held_back)]
+    return [title, *(f"{ratio:.2f}×" for ratio in (*means, min(ratios.values())))]
+
+
+def _label(name: str) -> str:
+    return f"{name} \\*" if name in HELD_BACK else name
+
+
+def calls(title: str, workloads: dict[str, Any], peers: list[str]) -> tuple[Ratios, Ratios]:
+    """The ratios of later calls, and of the first."""
+    rows, ratios, firsts = [], Ratios(), Ratios()
     for name in workloads:
-        timings = compare(["numpy", "native", *peers], name, memory=("numpy", "native"))
-        ratios.append(min(timings[peer].seconds for peer in peers) / timings["native"].seconds)
-        first = " / ".join(duration(timing.first_call) for timing in timings.values())
-        peak = " / ".join(f"{timings[each].peak_bytes / 1e6:.1f}" for each in ("numpy", "native"))
-        rows.append(
-            [name, *(duration(timing.seconds) for timing in timings.values()), first, peak, f"{ratios[-1]:.1f}×"]
-        )
-    header = [
-        "Work",
-        "numpy",
-        "native",
-        *peers,
-        "First call, in that order",
-        "Peak MB: numpy / native",
-        "native's ratio",
-    ]
-    table(title, header, [*rows, _mean_row(ratios, len(header) - 2)])
+        timings = compare(["numpy", "native", *peers], name)
+        ours, jax = timings["native"], timings["jax.jit"]
+        ratios[name] = min(timings[peer].seconds for peer in peers) / ours.seconds
+        firsts[name] = jax.first_call / ours.first_call
+        later = [duration(timing.seconds) for timing in timings.values()]
+        first = f"{duration(ours.first_call)} / {duration(jax.first_call)}"
+        rows.append([_label(name), *later, f"{ratios[name]:.1f}×", first])
+    table(title, ["Work", "numpy", "native", *peers, "Ratio", "First call: native / jax.jit"], rows)
+    return ratios, firsts
+
+
+def recordings() -> None:
+    rows = []
+    for name in SMALL | MORE_SMALL | HELD_BACK_SMALL | LOOPS:
+        rows.append([name, *isolated(recording_price, name)])
+    _, first, again = zip(*rows, strict=True)
+    summary = [[title, *(f"{each(prices):.1f}" for prices in (first, again))] for title, each in _SUMMARIES.items()]
+    table(f"Recording, in eager gradients, over {len(rows)} losses", ["", "A new loss", "The same code again"], summary)
+
+
+_SUMMARIES: dict[str, Any] = {"geometric mean": statistics.geometric_mean, "most": max}
+
+
+def recording_price(name: str) -> tuple[float, float]:
+    """What the call that `auto` records takes beyond a plain one: the least of several tries."""
+    import tinygrad_gd as tg
+    from tinygrad_gd.compiler.source import bytecode
+
+    plain = CONTENDERS["value_and_grad"](WORKLOADS[name]())
+
+    def seconds(call: Any, prepare: Any = tuple) -> float:
+        return min(timeit.repeat(call, prepare, number=1, repeat=15))
+
+    def record() -> None:
+        tg.jit(plain.func)._in_python(plain.args, {}, at_once=True)
+
+    eager = seconds(plain)
+    return seconds(record, bytecode.cache_clear) / eager - 1, seconds(record) / eager - 1
 
 
 def _steady(run: Any, steps: int) -> tuple[float, Any]:
@@ -51,7 +84,7 @@ def _steady(run: Any, steps: int) -> tuple[float, Any]:
         return time.perf_counter() - began
 
     short = min(timed(10) for _ in range(2))
-    while (long := timed(steps)) < short + 1 and steps < 10**9:
+    while (long := timed(steps)) < short + 0.5 and steps < 10**9:
         steps *= 4
     return (min(long, timed(steps)) - short) / (steps - 10), run(100)
 
@@ -99,7 +132,7 @@ rng = np.random.default_rng(0)
 X = rng.normal(size=(32_000, 20))
 y = np.sign(X @ rng.normal(size=20) + rng.normal(size=32_000))
 loss = lambda w, b, X, y: xp.mean(xp.log1p(xp.exp(-y * (X @ w + b))))
-batches = (rows for _ in range(100) for rows in rng.permutation(32_000).reshape(-1, 32))
+batches = (rows for _ in range(150) for rows in rng.permutation(32_000).reshape(-1, 32))
 w, b = np.zeros(20), np.float64(0)
 """
 _REPORT = "\nprint(np.mean(np.logaddexp(0, -y * (X @ np.asarray(w) + float(b)))))"
@@ -107,7 +140,7 @@ MINI_BATCH_PROGRAMS = {
     "tinygrad_gd": """
 import tinygrad_gd as tg
 xp = np
-w, b = tg.fit(loss, {"w": w, "b": b}, {"X": X, "y": y}, batch_size=32, epochs=100, lr=0.1, seed=0).x.values()""",
+w, b = tg.fit(loss, {"w": w, "b": b}, {"X": X, "y": y}, batch_size=32, epochs=150, lr=0.1, seed=0).x.values()""",
     "autograd": """
 import autograd, autograd.numpy as xp
 gradient = autograd.grad(loss, (0, 1))
@@ -155,21 +188,20 @@ def _process(code: str) -> tuple[float, str]:
     return time.perf_counter() - began, printed
 
 
-def loops() -> None:
-    rows, ratios = [], []
-    for name in SMALL | LARGE:
-        timings = [isolated(descent_step, contender, name) for contender in ("numpy", "native", "JAX")]
-        for _, point in timings:
-            np.testing.assert_allclose(point, timings[0][1], rtol=1e-8, atol=1e-14)
-        ratios.append(timings[2][0] / timings[1][0])
-        rows.append([name, *(duration(seconds) for seconds, _ in timings), f"{ratios[-1]:.1f}×"])
-    header = ["Work", "numpy", "native", "JAX's `fori_loop`", "native's ratio"]
-    table("A step of `minimize` with a rate", header, [*rows, _mean_row(ratios, 3)])
+def loops() -> Ratios:
+    rows, ratios = [], Ratios()
+    for name in SMALL | LARGE | HELD_BACK:
+        (ours, got), (theirs, want) = (isolated(descent_step, contender, name) for contender in ("native", "JAX"))
+        np.testing.assert_allclose(got, want, rtol=1e-8, atol=1e-14)
+        ratios[name] = theirs / ours
+        rows.append([_label(name), duration(ours), duration(theirs), f"{ratios[name]:.1f}×"])
+    table("A step of `minimize` with a rate", ["Work", "native", "JAX's `fori_loop`", "Ratio"], rows)
 
     (ours, got), (theirs, want) = (isolated(stochastic_row, contender) for contender in ("native", "scikit-learn"))
     np.testing.assert_allclose(got, want, atol=0.1)  # the shuffles differ
     row = ["MSE, 100,000×20", duration(ours), duration(theirs), f"{theirs / ours:.1f}×"]
     table("A row of `fit` with `batch_size=1`", ["Work", "native", "`SGDRegressor`", "Ratio"], [row])
+    return ratios
 
 
 def processes() -> None:
@@ -179,7 +211,7 @@ def processes() -> None:
     ours, loss = runs["tinygrad_gd"]
     np.testing.assert_allclose([float(printed) for _, printed in runs.values()], float(loss), rtol=0.02)
     rows = [[name, duration(seconds), f"{seconds / ours:.1f}×"] for name, (seconds, _) in runs.items()]
-    table("A whole process: 100,000 mini-batch steps of logistic loss", ["Program", "Time", "Over ours"], rows)
+    table("A whole process: 150,000 mini-batch steps of logistic loss", ["Program", "Time", "Over ours"], rows)
 
     rounds = [[_process(code)[0] for code in PARABOLA_PROGRAMS.values()] for _ in range(31)]
     times = dict(zip(PARABOLA_PROGRAMS, map(statistics.median, zip(*rounds, strict=True)), strict=True))
@@ -188,9 +220,16 @@ def processes() -> None:
 
 
 def main() -> None:
-    calls("A compiled call, small", SMALL | MORE_SMALL, ["jax.jit"])
-    calls("A compiled call, large", LARGE | MORE_LARGE, ["jax.jit", "torch.compile"])
-    loops()
+    small, first = calls("A compiled call, small", SMALL | MORE_SMALL | HELD_BACK_SMALL, ["jax.jit"])
+    large, more = calls("A compiled call, large", LARGE | MORE_LARGE | HELD_BACK_LARGE, ["jax.jit", "torch.compile"])
+    rows = [
+        _summary("the first call, with importing llvmlite, beside `jax.jit`'s first", first | more),
+        _summary("a small call, beside `jax.jit`", small),
+        _summary("a large call, beside the faster of `jax.jit` and `torch.compile`", large),
+        _summary("a step with a rate, beside `fori_loop`", loops()),
+    ]
+    table("Native code", ["Work", "Geometric mean", "Held back alone", "Worst"], rows)
+    recordings()
     processes()
 
 

@@ -142,6 +142,61 @@ def softmax_of_one_vector() -> Workload:
     return Workload(loss, (rng.normal(size=100) / 4,), (rng.normal(size=(100, 20)), np.eye(5)[rng.integers(0, 5, 100)]))
 
 
+def growth(points: int) -> Workload:
+    """A logistic curve, under a loss that is robust to outliers."""
+
+    def loss(xp: Any, p: Any, t: Any, y: Any) -> Any:
+        return xp.sum(xp.log1p((p[0] / (1 + xp.exp(-p[1] * (t - p[2]))) + p[3] - y) ** 2))
+
+    t = np.linspace(0, 10, points)
+    return Workload(loss, (np.array([4.0, 1.2, 4.5, 0.1]),), (t, 5 / (1 + np.exp(5 - t)) + _rng().normal(size=points)))
+
+
+def spread_regression(rows: int, columns: int) -> Workload:
+    """A normal likelihood whose mean and log spread are both linear."""
+
+    def loss(xp: Any, w: Any, v: Any, X: Any, y: Any) -> Any:
+        log_spread = X @ v
+        return xp.mean(log_spread + ((y - X @ w) * xp.exp(-log_spread)) ** 2 / 2)
+
+    return Workload(loss, (np.full(columns, 0.1), np.full(columns, 0.01)), table(rows, columns))
+
+
+def charges(count: int) -> Workload:
+    """Points in space that repel each other, in a bowl."""
+
+    def loss(xp: Any, x: Any, diagonal: Any) -> Any:
+        squares = xp.sum((x[:, None, :] - x[None, :, :]) ** 2, 2)
+        return xp.sum(1 / xp.sqrt(squares + diagonal)) + xp.sum(x**2)
+
+    return Workload(loss, (_rng().normal(size=(count, 3)),), (np.eye(count),))
+
+
+def autoencoder(rows: int, width: int, code: int) -> Workload:
+    loss = lambda xp, W, b, X: xp.mean((xp.tanh(X @ W + b) @ W.T - X) ** 2)
+    rng = _rng()
+    return Workload(loss, (rng.normal(size=(width, code)) / width, np.zeros(code)), (rng.normal(size=(rows, width)),))
+
+
+def spline(points: int) -> Workload:
+    """A smoother with a penalty on second differences."""
+    loss = lambda xp, u, y: xp.sum((u - y) ** 2) + 50 * xp.sum((u[2:] - 2 * u[1:-1] + u[:-2]) ** 2)
+    return Workload(loss, (_rng().normal(size=points),), (np.sin(np.linspace(0, 9, points)),))
+
+
+def volatility(days: int) -> Workload:
+    """GARCH(1, 1), as a Python loop over time."""
+
+    def loss(xp: Any, p: Any, returns: Any) -> Any:
+        variance, total = 1.0, 0.0
+        for change in returns:
+            total = total + xp.log(variance) + change**2 / variance
+            variance = p[0] + p[1] * change**2 + p[2] * variance
+        return total
+
+    return Workload(loss, (np.array([0.1, 0.1, 0.8]),), (_rng().normal(size=days),))
+
+
 SMALL = {
     "parabola": parabola,
     "Rosenbrock, 2-D": lambda: rosenbrock(2),
@@ -170,9 +225,27 @@ MORE_LARGE = {
     "smoothing, 700×700": lambda: smoothing(700),
     "tanh network, 8192 rows": lambda: network(8192),
 }
+HELD_BACK_SMALL = {
+    "robust growth curve, 300 points": lambda: growth(300),
+    "mean and spread, 400×6": lambda: spread_regression(400, 6),
+    "charges, 30 points": lambda: charges(30),
+    "autoencoder, 50×20": lambda: autoencoder(50, 20, 6),
+    "spline, 500 points": lambda: spline(500),
+}
+HELD_BACK_LARGE = {
+    "robust growth curve, 400,000 points": lambda: growth(400_000),
+    "mean and spread, 150,000×16": lambda: spread_regression(150_000, 16),
+    "charges, 700 points": lambda: charges(700),
+    "autoencoder, 10,000×100": lambda: autoencoder(10_000, 100, 20),
+    "spline, 10⁶ points": lambda: spline(10**6),
+}
+"""The native back end was not tuned on these."""
+LOOPS = {"GARCH, 500 days": lambda: volatility(500)}
 HESSIANS = {
     "Rosenbrock": lambda: rosenbrock(100),
     "a tanh network": network_of_one_vector,
     "a softmax": softmax_of_one_vector,
 }
-WORKLOADS: dict[str, Callable[[], Workload]] = SMALL | LARGE | MORE_SMALL | MORE_LARGE
+WORKLOADS: dict[str, Callable[[], Workload]] = (
+    SMALL | LARGE | MORE_SMALL | MORE_LARGE | HELD_BACK_SMALL | HELD_BACK_LARGE | LOOPS
+)

@@ -22,7 +22,7 @@ def _stem(wish: str) -> str:
 
 
 @lru_cache(64)
-def _bytecode(text: str, name: str, mode: str = "exec") -> CodeType:
+def bytecode(text: str, name: str, mode: str = "exec") -> CodeType:
     """Kept, because a second run, or the same loss on other data, has the same text."""
     return compile(text, f"<compiled {name}>", mode)
 
@@ -56,11 +56,11 @@ class Source:
     def define(self, name: str, parameters: Iterable[str], lines: Iterable[str]) -> Any:
         text = "\n    ".join([f"def {name}({', '.join(parameters)}):", *lines]) + "\n"
         self.text += ("\n\n" if self.text else "") + text
-        exec(_bytecode(text, name), self.namespace)
+        exec(bytecode(text, name), self.namespace)
         return self.namespace.pop(name)  # with no cycle through its globals, its buffers go when it does
 
     def evaluate(self, expression: str, **variables: Any) -> Any:
-        return eval(_bytecode(expression, "result", "eval"), self.namespace, variables)
+        return eval(bytecode(expression, "result", "eval"), self.namespace, variables)
 
 
 def identifier(name: str) -> str:
