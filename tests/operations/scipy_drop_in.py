@@ -32,6 +32,9 @@ for source in ["solve_continuous_lyapunov(positive(x) + x, y)", "solve_discrete_
     row(f"linalg.{source}", (2, 2), (2, 2))
 row("linalg.eigh(x, positive(y), subset_by_index=[1, 2])[1] ** 2", (3, 3), (3, 3))
 row("linalg.block_diag(x, y)", (2, 3), (2,))
+for source in ["svd(x, False)[0]", "svdvals(x)", "qr(x, mode='economic')[0]", "qr(x.T)[1]", "pinv(x)"]:
+    row(f"linalg.{source}", (3, 2))
+row("linalg.lstsq(x, y)[0] * linalg.lstsq(x, y)[1]", (3, 2), (3,))
 row("linalg.toeplitz(x, y)", (3,), (2,))
 for source in [
     "cholesky(positive(x) + x / 9)", "inv(positive(x) + x)", "det(x)", "norm(x)", "expm(x)", "sqrtm(positive(x) + x)",

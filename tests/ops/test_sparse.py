@@ -43,6 +43,12 @@ def test_the_star_of_a_matrix_is_a_product():
     assert_allclose(tg.jacobian(lambda w: w * A.T)(W), DENSE)
 
 
+def test_np_multiply_is_not_taken_for_the_star():
+    square = scipy.sparse.csr_matrix(DENSE[:4])
+    with pytest.raises(tg.GradientError, match="np.multiply"):
+        np.multiply(square, tg.Value(DENSE[:4]))
+
+
 def test_a_sparse_vector_and_whole_numbers():
     a = scipy.sparse.coo_array(np.array([0, 2, 0, 1]))
     for product in (lambda w: a @ w, lambda w: w @ a):

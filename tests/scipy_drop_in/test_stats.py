@@ -176,6 +176,7 @@ def spread(p):
         lambda s, p: s.multivariate_t.logpdf(POINTS, p, spread(p), df=p[2]),
         lambda s, p: s.entropy(p * [1, 0, 1]) + s.entropy(POINTS, p, base=2, axis=1),
         lambda s, p: s.gamma.logsf(POINTS[:0], p[0]).sum() + s.t.logcdf(POINTS[:0], p[1]).sum() + p[2],
+        lambda s, p: s.gamma.pdf([0, 1], p[1], scale=p[0]) + s.beta.pdf([0.5, 1], p[0], p[2]),
         lambda s, p: s.dirichlet.logpdf(POINTS.T, p),
         lambda s, p: s.dirichlet([1, 2, 3]).pdf(p[:2] / 3),
         lambda s, p: s.multinomial.logpmf([[1, 0, 3], [2, 2, 1]], 4, p / p.sum()),

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.caller import caller_now
 from ..engine.convert import is_instance
 from ..engine.core import Array, Node
 from ..engine.sparse import BESIDE_SPARSE, is_sparse, refusal
@@ -111,14 +112,16 @@ def _has_a_number(*operands: Any) -> bool:
 def _of_constants(function: Function, a: Any, b: Any) -> Any:
     """What SciPy itself makes of them. It would not be an array, so no gradient can pass through it."""
     if node_of(a) or node_of(b):
-        raise refusal(f"`{function.__name__}`, element by element,", a if is_sparse(a) else b)
+        raise refusal("arithmetic, element by element,", a if is_sparse(a) else b)
     return function(read(a), read(b))
 
 
 def _multiply(a: Any, b: Any) -> Any:
-    if _has_a_matrix(a, b) and not _has_a_number(a, b):
-        return matmul(a, b)
-    return _of_constants(operator.mul, a, b)
+    if _has_a_number(a, b) or not _has_a_matrix(a, b):
+        return _of_constants(operator.mul, a, b)
+    if caller_now().called()[0] == np.multiply.__name__:  # which comes the same way as `*`, but is no matrix product
+        raise refusal("`np.multiply`", a if is_sparse(a) else b)
+    return matmul(a, b)
 
 
 def _dense_sum(ufunc: np.ufunc, function: Function, a: Any, b: Any) -> Any:

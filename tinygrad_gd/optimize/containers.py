@@ -14,6 +14,7 @@ import numpy as np
 from ..engine.convert import is_instance, is_pandas
 from ..engine.core import Array
 from ..engine.labels import Labels, numbered
+from ..engine.mode import MODE
 from ..engine.sparse import is_sparse
 from ..ops.sparse import snapshot
 
@@ -85,6 +86,8 @@ class SparseRows(Coded):
     def __call__(self, array: Array) -> Any:
         if np.array_equal(array, self.codes):
             return copy.copy(self.whole)
+        if tape := MODE.get().tape:  # a recording would hold for these rows alone
+            tape.spoil("it cuts a sparse matrix by rows")
         if self.by_rows is None:
             self.by_rows = self.whole.tocsr()
         return self.by_rows[array].asformat(self.whole.format)
@@ -93,7 +96,7 @@ class SparseRows(Coded):
 def _canonical(matrix: Any) -> Any:
     """A snapshot in the form that some of SciPy's methods would otherwise try to give it in place."""
     matrix = snapshot(matrix)
-    if matrix.format == "coo" or matrix.has_canonical_format:  # a loss may pair its `.data` with other arrays
+    if matrix.format == "coo" or matrix.has_canonical_format:  # COO's order may pair its entries with other data
         return matrix
     matrix = matrix.copy()
     matrix.sum_duplicates()

@@ -163,6 +163,9 @@ def sqrtm(A: Array, *options: Any, **more: Any) -> Array:
     return matrices.sqrtm(_square(A, stacks=False))
 
 
+# Factorisations
+
+
 @drop_in
 def eigh(
     a: Array, b: Array = None, *, lower: bool = True, eigvals_only: bool = False, subset_by_index: Any = None,
@@ -178,7 +181,7 @@ def eigh(
         reduced = solve_triangular(factor, solve_triangular(factor, reduced, lower=True).T, lower=True)
     wanted = slice(None) if subset_by_index is None else slice(subset_by_index[0], subset_by_index[1] + 1)
     if eigvals_only:
-        return np.linalg.eigh(reduced)[0][wanted]
+        return np.linalg.eigvalsh(reduced)[wanted]
     values, vectors = np.linalg.eigh(reduced)
     vectors = vectors[:, wanted]
     if b is not None:
@@ -190,6 +193,40 @@ def eigh(
 @drop_in
 def eigvalsh(a: Array, b: Array = None, **options: Any) -> Array:
     return eigh(a, b, eigvals_only=True, **options)
+
+
+@drop_in
+def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, *how: Any, **more: Any) -> Any:
+    return np.linalg.svd(as_value(a), full_matrices, compute_uv)
+
+
+@drop_in
+def svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    return np.linalg.svdvals(as_value(a))
+
+
+@drop_in
+def qr(
+    a: Array, overwrite_a: bool = False, lwork: Any = None, mode: str = "full", pivoting: bool = False,
+    check_finite: bool = True,
+) -> Any:  # fmt: skip
+    if pivoting or mode not in ("full", "economic"):
+        raise NotImplementedError(" with `pivoting`, or a mode but 'full' and 'economic'")
+    return np.linalg.qr(as_value(a), "complete" if mode == "full" else "reduced")
+
+
+@drop_in
+def pinv(a: Array, *, rtol: float | None = None, check_finite: bool = True, **options: Any) -> Array:
+    if options:
+        raise NotImplementedError(" with `atol` or `return_rank`")
+    return np.linalg.pinv(as_value(a), rtol=rtol)
+
+
+@drop_in
+def lstsq(a: Array, b: Array, cond: float | None = None, *how: Any, **more: Any) -> Any:
+    a, b = floating(as_value(a)), as_value(b)
+    x, residues, rank, values = np.linalg.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
+    return x, residues[0] if b.ndim == 1 and residues.size else residues, rank, values
 
 
 # Matrices that are made of their arguments' elements

@@ -1,5 +1,7 @@
 """Logarithms, exponentials and powers in their stable forms, and the terms of entropies and robust losses."""
 
+from functools import partial
+
 import numpy as np
 
 from ...engine.core import Array
@@ -74,22 +76,23 @@ def _ratio(x: Array, y: Array) -> Array:
     return x / np.where((x == 0) & (y == 0), 1, y)  # 0 * log(y) is flat in y, even at 0
 
 
-def _first_is_zero(out: Array, x: Array, y: Array) -> Array:
-    return x == 0
+def _is_zero_or_infinite(pole: int, out: Array, x: Array, y: Array) -> Array:
+    """The logarithm's `pole` makes a density 0 at the edge of its support, whatever its shape."""
+    return (x == 0) | ((y == pole) & np.isinf(out))
 
 
 xlogy: Operation = special(
     "xlogy", lambda g, out, x, y: g * np.log(floating(y)), lambda g, out, x, y: g * _ratio(x, y),
-    reads=("y", "x y"), absorbs=_first_is_zero,
+    reads=("y", "x y"), absorbs=partial(_is_zero_or_infinite, 0),
 )  # fmt: skip
 xlog1py = special(
     "xlog1py", lambda g, out, x, y: g * np.log1p(floating(y)), lambda g, out, x, y: g * _ratio(x, 1.0 + y),
-    reads=("y", "x y"), absorbs=_first_is_zero,
+    reads=("y", "x y"), absorbs=partial(_is_zero_or_infinite, -1),
 )  # fmt: skip
 special("entr", lambda g, out, x: -g * (np.log(x) + 1), reads="x")
 special(
     "rel_entr", lambda g, out, x, y: g * (np.log(x / y) + 1), lambda g, out, x, y: -g * _ratio(x, y),
-    reads="x y", absorbs=_first_is_zero,
+    reads="x y", absorbs=lambda out, x, y: x == 0,
 )  # fmt: skip
 special("kl_div", lambda g, out, x, y: g * np.log(x / y), lambda g, out, x, y: g * (1 - _ratio(x, y)), reads="x y")
 
