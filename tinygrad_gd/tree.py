@@ -22,7 +22,7 @@ def _is_array(item: Any, depth: int = 0) -> bool:
     """A list of numbers, or of such lists, is one array."""
     if isinstance(item, list):
         return depth < MAX_DEPTH and all(_is_array(each, depth + 1) for each in item)
-    return isinstance(item, int | float | np.number) or (type(item) is Value and not item.shape)
+    return isinstance(item, int | float | complex | np.number) or (type(item) is Value and not item.shape)
 
 
 def _children(tree: Any) -> Iterable[tuple[Any, Any]] | None:

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..engine.complex_numbers import is_complex
 from ..engine.core import Array
+from ..engine.value import Value, note_view
 from .define import elementwise, implements
 
-_real = elementwise("real", np.real, lambda g, out, z: g, reads="", view=True, code="{0}.real")
-_imag = elementwise("imag", np.imag, lambda g, out, z: g * -1j, reads="", view=True, code="{0}.imag")
+_real = elementwise("real", lambda z: z.real.copy("K"), lambda g, out, z: g, reads="")
+_imag = elementwise("imag", lambda z: z.imag.copy("K"), lambda g, out, z: g * -1j, reads="")
 _angle = elementwise(
     "angle", np.angle, lambda g, out, z: g * -1j / z if is_complex(z) else None,  # it is Im(log(z))
     reads="x", hint="The number 0 has no angle.",
@@ -24,14 +25,21 @@ direction = elementwise(
 """z / |z|. Like the sign of a real number, it is 0 at 0, and has no slope there."""
 
 
+def _shared_with(z: Array, part: Array) -> Array:
+    """In NumPy a write to a part shows in the whole."""
+    if type(part) is Value and part.shape:
+        note_view(z, part)
+    return part
+
+
 @implements(np.real)
 def real(val: Array) -> Array:
-    return _real(val) if is_complex(val) else val
+    return _shared_with(val, _real(val)) if is_complex(val) else val
 
 
 @implements(np.imag)
 def imag(val: Array) -> Array:
-    return _imag(val) if is_complex(val) else np.zeros_like(val)
+    return _shared_with(val, _imag(val)) if is_complex(val) else np.zeros_like(val)
 
 
 @implements(np.angle)
