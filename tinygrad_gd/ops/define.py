@@ -76,6 +76,7 @@ def several(name: str, forward: Function, *rules: Rule, shapes: Function, **trai
     def run(*inputs: Array, **params: Any) -> tuple[Array, ...]:
         return tuple(part.copy() for part in _parts(whole(*inputs, **params), shapes(*inputs, **params)))
 
+    traits.setdefault("notation", lambda use: f"outputs_end_to_end({name}({', '.join(use.operands)}))")
     whole = operation(name, packed, *map(unpacking, rules), **traits)
     return run
 
