@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_gd as tg
+from tinygrad_gd.compiler.scan import Scan
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinygrad_gd.BroadcastWarning")
 
@@ -124,3 +125,30 @@ def test_in_blocks_on_threads(seed, monkeypatch):
 def test_on_a_plain_processor_and_not_optimised(seed, monkeypatch, plain_processor):
     monkeypatch.setattr("tinygrad_gd.compiler.native.machine.MOST_OPTIMISED", 0 if seed % 2 else 10**6)
     assert_agrees(seed, "native")
+
+
+def assert_descends_alike(seed):
+    start, loss = random_inputs(seed, 0), random_loss(seed)
+
+    def step(state, feed, fixed):
+        value, gradients = tg.value_and_grad(loss)([*state, *fixed])
+        moved = [x - feed[0] * g for x, g in zip(state, gradients, strict=False)]
+        return moved, (value, moved[1]), feed[0] > 0.05
+
+    rates = np.array([0.01, 0.02, 0.03, 0.06, 0.01], start[0].dtype)
+    ends = []
+    for backend in ("eager", "native"):
+        scan, state, logs, stop = Scan(step, backend, abs, {}), tuple(start[:4]), [], False
+        while not stop:
+            state, (values, points), _, stop = scan(state, (rates[len(logs) :],), (start[4],), 5)
+            logs += list(np.column_stack([values, points]))
+        ends.append(np.hstack([*map(np.ravel, state), *logs]))
+    slack = 3e3 * np.finfo(rates.dtype).eps
+    np.testing.assert_allclose(*ends, rtol=slack, atol=slack)
+    assert scan.gate.mode == "replay"
+
+
+@pytest.mark.parametrize("seed", range(90, 105))
+def test_as_the_steps_of_a_loop(seed):
+    pytest.importorskip("llvmlite")
+    assert_descends_alike(seed)
