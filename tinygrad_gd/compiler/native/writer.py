@@ -84,7 +84,7 @@ class NativeWriter(NumpyWriter):
         arrays = {buffer: self._array_for(buffer) for buffer in layout.arrays}
         name = self.source.name("kernel")
         self.runs.append(Kernels(name, phases, layout, arrays))
-        self.lines += [f"if not {name}(({', '.join([self.scratch, *arrays.values()])},), 0):", "    return None"]
+        self.lines += [f"if not {name}(({', '.join([self.scratch, *arrays.values()])}{',' * (not arrays)}), 0):", "    return None"]
         for buffer, var in exported.items():
             self.names[var] = arrays[buffer] if var.shape else self.assign(f"{arrays[buffer]}[0]")
         read = dict.fromkeys(root(arg) for var in run for arg in var.args)
