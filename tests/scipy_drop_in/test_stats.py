@@ -77,6 +77,13 @@ def test_right_or_refused(name):
             assert is_allowed and f"scipy.stats.{name}.{method}" in str(refusal)
 
 
+@pytest.mark.parametrize("name", sorted(SLOW & SHAPES.keys() - {"poisson_binom"}))
+@pytest.mark.parametrize("method", ["logpdf", "cdf"])
+def test_the_slow_ones_are_refused(name, method):
+    with pytest.raises(tg.GradientError, match=name):
+        getattr(getattr(stats, name), method)(tg.Value(0.1), *SHAPES[name])
+
+
 @pytest.mark.parametrize("name", ["genpareto", "genextreme", "skewnorm"])
 @pytest.mark.parametrize("method", ["logpdf", "pdf", "cdf", "logsf"])
 @pytest.mark.parametrize("shape", [0.0, 1e-9])

@@ -196,7 +196,7 @@ def eigvalsh(a: Array, b: Array = None, **options: Any) -> Array:
 
 
 @drop_in
-def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, *how: Any, **more: Any) -> Any:
+def svd(a: Array, full_matrices: bool = True, compute_uv: Any = True, *how: Any, **more: Any) -> Any:
     return np.linalg.svd(as_value(a), full_matrices, compute_uv)
 
 
@@ -216,7 +216,7 @@ def qr(
 
 
 @drop_in
-def pinv(a: Array, *, rtol: float | None = None, check_finite: bool = True, **options: Any) -> Array:
+def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True, **options: Any) -> Array:
     if options:
         raise NotImplementedError(" with `atol` or `return_rank`")
     return np.linalg.pinv(as_value(a), rtol=rtol)
