@@ -13,10 +13,9 @@ INTRODUCTION = """# Supported operations
 
 This page is generated from the table of operations by `docs/make_operations.py`.
 
-Each function takes its usual keywords, such as `axis`, `keepdims`, `ddof` and `ord`, and can be differentiated to any
-order, with [complex numbers](conventions.md#complex-numbers) wherever NumPy takes them. Any other
-function or keyword (`where=`, `initial=`) raises `tg.GradientError` on a tracked Value, and works as usual on
-a constant. [`tg.primitive`](gradients.md#your-own-operation) adds what is missing.
+Each function takes its usual keywords, such as `axis`, `keepdims`, `where`, `initial`, `ddof` and `ord`, and can be
+differentiated to any order. Any other function or keyword raises `tg.GradientError` on a tracked Value, and works as
+usual on a constant. [`tg.primitive`](gradients.md#your-own-operation) adds what is missing.
 
 Each gives the value, the dtype and the type of exception that NumPy gives for the plain arrays, whether its arguments
 come by position or by keyword. Sums may be added up in another order, and so differ in their last digits or in the sign
@@ -24,16 +23,21 @@ of a zero. These modes need constants, and raise `tg.GradientError` on a tracked
 
 | Function | Not with |
 |---|---|
-| `interp` | `period`, or knots that are not in increasing order |
-| `quantile`, `percentile` | a `method` other than `"linear"`, or a tracked level |
+| `interp` | knots that are not in increasing order |
+| `quantile`, `percentile` | `weights`, or a tracked level; and, in their `nan` forms, a `method` other than `"linear"` |
+| `histogram` | edges that are computed from tracked numbers |
+| `unique` | any keyword |
+| `polymul` | a leading coefficient of 0, which NumPy drops |
+| `poly` | a matrix, or complex roots |
 | `var`, `std`, `nanvar`, `nanstd` | an integer or boolean `dtype` |
 | `reshape`, `ravel`, `flatten` | the orders `"A"` and `"K"` |
-| `pad` | a mode other than `"constant"`, `"edge"`, `"reflect"`, `"symmetric"` and `"wrap"` |
-| `cross` | vectors of two elements |
+| `pad` | a function for its mode |
+| `cross` | vectors of two elements beside vectors of three |
 | `qr` | `mode="raw"` |
 
-Operators: `+ - * / ** % @`, `abs`, every kind of index, item assignment and the in-place forms. `np.array([v1, v2])`
-of scalar Values serves for arithmetic and `sum`; `np.stack` serves for the rest.
+Operators: `+ - * / ** % @`, `abs`, every kind of index, item assignment and the in-place forms. A ufunc takes `out=` a
+Value, with or without `where=`. `array`, `zeros` and the others that make an array need `like=v`, or
+[`tinygrad_gd.numpy`](gradients.md#lists-and-filling-an-array).
 """
 
 

@@ -58,9 +58,7 @@ def as_loss(source, np):
     return lambda p: numpy.sum(numpy.sin(function(p))), function
 
 
-@pytest.mark.parametrize(
-    "source", [source.strip() for source in SOURCES if "piecew" not in source and "damped" not in source]
-)
+@pytest.mark.parametrize("source", [source.strip() for source in SOURCES])
 def test_one_import_changed(source):
     (loss, function), (plain_loss, plain) = as_loss(source, ours), as_loss(source, numpy)
     assert type(function(P)) is type(plain(P))

@@ -182,7 +182,9 @@ class Draw:
     keepdims = flag
     k = offset = small
     axis1 = axis2 = axis
-    initial = number
+
+    def initial(self):
+        return self.one_of(0, 1, 2.5, 100, np.array(0.5), np.array(3))
 
 
 def among(*choices):
@@ -209,7 +211,7 @@ class Signature(NamedTuple):
         draw, names = Draw(random, smooth), list(self.required)
         chance = draw.one_of(0.2, 0.5, 0.9)
         for name in self.optional:
-            if name != "*" and random.random() < (0.05 if name in NEVER_SUPPORTED else chance):
+            if name != "*" and random.random() < chance:
                 names.append(name)
         arguments = {name: (self.kinds.get(name) or getattr(Draw, name))(draw) for name in names}
         in_order = sum(name == wanted for name, wanted in zip(names, self.required + self.optional, strict=False))
@@ -218,7 +220,6 @@ class Signature(NamedTuple):
         return arguments, draw.one_of(in_order, random.randint(fewest, in_order))
 
 
-NEVER_SUPPORTED = {"where", "initial"}
 SIGNATURES = {}
 
 
@@ -234,9 +235,14 @@ def _find(name):
     return reduce(getattr, rest, owners.get(first) or getattr(np, first))
 
 
+def _exists(name):
+    """Some functions came after NumPy 2.0."""
+    return name not in ("unstack", "cumulative_sum", "cumulative_prod", "matvec", "vecmat") or hasattr(np, name)
+
+
 def takes(names, required, optional="", /, operands=1, unsupported=lambda given: False, **kinds):
     """Parameters have NumPy's names and order. One that starts with `_` goes by position alone."""
-    for name in names.split():
+    for name in filter(_exists, names.split()):
         kinds = {"_a": Draw.array, **kinds}
         parameters = required.split()
         if name.startswith("."):

@@ -17,6 +17,8 @@ takes(
     """less less_equal equal greater greater_equal not_equal bitwise_and logical_and bitwise_or logical_or bitwise_xor
     logical_xor floor_divide add subtract multiply divide remainder fmod divmod float_power logaddexp logaddexp2
     arctan2 maximum minimum hypot copysign fmax fmin add.outer subtract.outer
+    hypot.outer logaddexp.outer arctan2.outer less.outer less_equal.outer greater.outer greater_equal.outer
+    equal.outer not_equal.outer heaviside
     multiply.outer divide.outer maximum.outer minimum.outer operator.add operator.sub operator.mul
     operator.truediv operator.floordiv operator.mod operator.lt operator.le operator.eq operator.ne
     operator.gt operator.ge operator.and_ operator.or_ operator.xor""",
@@ -56,15 +58,16 @@ takes(".astype", "a dtype", "order casting * copy", casting=among("safe", "same_
 
 takes("argmax argmin .argmax .argmin nanargmax nanargmin", "a", "axis out * keepdims")
 takes("argsort .argsort sort .sort", "a", "axis kind * stable", kind=among(None, "stable", "?"), stable=D.flag)
-takes("argpartition", "a kth", "axis", kth=D.smalls)
+takes("argpartition .argpartition partition .partition", "a kth", "axis", kth=D.smalls)
 takes("count_nonzero", "a", "axis * keepdims", axis=D.axes)
 takes("round around .round", "a", "decimals out", decimals=D.small)
-takes("isneginf isposinf iscomplexobj isrealobj", "x")
+takes("fix isneginf isposinf iscomplexobj isrealobj", "x")
 takes("any all .any .all", "a", "axis * out keepdims where", axis=D.axes)
 takes(
     "searchsorted", "a v", "side sorter", operands=2,
     a=D.ascending, v=D.operand, side=among("left", "right"), sorter=lambda d: np.arange(d.side + 1),
 )  # fmt: skip
+takes(".searchsorted", "a v", "side", _a=D.ascending, v=D.operand, side=among("left", "right"))
 takes("digitize", "x bins", "right", operands=2, x=D.operand, bins=either(D.ascending, D.vector), right=D.flag)
 takes(
     "isclose allclose", "a b", "rtol atol equal_nan", operands=2,
@@ -111,12 +114,13 @@ takes("delete", "arr obj", "axis", operands=2, arr=D.array, obj=either(D.indices
 takes("flip", "m", "axis", axis=D.axes)
 takes("flipud fliplr", "m")
 takes("roll", "a shift", "axis", shift=D.smalls, axis=D.axes)
+MODES = ["constant", "edge", "reflect", "symmetric", "wrap", "mean", "median", "maximum", "minimum", "linear_ramp", "?"]
 takes(
-    "pad", "array pad_width", "mode * constant_values",
-    pad_width=either(D.smalls, among(1, (1, 2), ((1, 0), (0, 2)))),
-    mode=among("constant", "constant", "edge", "reflect", "symmetric", "wrap", "mean"),
-    constant_values=either(D.number, among((1, 2.5), ((1, 2), (3, 4)), (1, 2, 3))),
-    unsupported=lambda given: given.get("mode") == "mean",
+    "pad", "array pad_width", "mode * constant_values stat_length end_values reflect_type",
+    pad_width=either(D.smalls, among(1, (1, 2), ((1, 0), (0, 2)), 7)), mode=among(*MODES),
+    constant_values=either(D.number, among((1, 2.5), ((1, 2), (3, 4)), (1, 2, 3))), reflect_type=among("even", "odd"),
+    stat_length=among(None, 1, 2, (1, 9)), end_values=either(D.number, among((1, 2.5))),
+    unsupported=lambda given: given["array"].dtype.kind != "f" or not given["array"].size,
 )  # fmt: skip
 takes("diagonal .diagonal", "a", "offset axis1 axis2")
 takes("trace .trace", "a", "offset axis1 axis2 dtype out")
@@ -141,7 +145,7 @@ def writes(*names, **keywords):
 
 writes("fill_diagonal", "a val", "wrap", val=D.storable, wrap=D.flag)
 writes(
-    "add.at",
+    "add.at subtract.at",
     "_a _indices _b",
     _indices=either(D.where, lambda d: np.ravel(d.indices())),
     _b=either(D.number, D.operand),
@@ -156,10 +160,10 @@ writes(
 # Reductions
 
 takes("sum prod nansum nanprod .sum .prod", "a", "axis dtype out keepdims initial where", axis=D.axes)
-takes("mean nanmean .mean", "a", "axis dtype out keepdims * where", axis=D.axes)
-takes("max amax min amin nanmax nanmin .max .min", "a", "axis out keepdims initial", axis=D.axes)
+takes("mean nanmean .mean", "a", "axis dtype out keepdims * where", axis=D.axes, unsupported=in_whole_numbers)
+takes("max amax min amin nanmax nanmin .max .min", "a", "axis out keepdims initial where", axis=D.axes)
 takes("ptp", "a", "axis out keepdims", axis=D.axes)
-takes("median", "a", "axis out overwrite_input keepdims", axis=D.axes, overwrite_input=among(False))
+takes("median nanmedian", "a", "axis out overwrite_input keepdims", axis=D.axes, overwrite_input=among(False))
 takes(
     "var std nanvar nanstd .var .std",
     "a",
@@ -169,17 +173,34 @@ takes(
 )
 takes(
     "add.reduce multiply.reduce maximum.reduce minimum.reduce logaddexp.reduce",
-    "_a", "axis dtype * keepdims initial", axis=D.axes,
+    "_a", "axis dtype * keepdims initial where", axis=D.axes,
 )  # fmt: skip
-takes("cumsum cumprod .cumsum .cumprod", "a", "axis dtype out")
-takes("add.accumulate multiply.accumulate", "_a", "axis dtype")
+takes("cumsum cumprod nancumsum nancumprod .cumsum .cumprod", "a", "axis dtype out")
+takes(
+    "add.accumulate multiply.accumulate logaddexp.accumulate maximum.accumulate minimum.accumulate", "_a", "axis dtype"
+)
+takes(
+    "cumulative_sum cumulative_prod",
+    "_a",
+    "* axis dtype include_initial",
+    include_initial=D.flag,
+    axis=among(None, 0, -1, 1),
+)
+
+
+def is_unusual_quantile(given):
+    """A tracked level is refused, and the rest when NaN is skipped."""
+    is_odd = given.get("method", "linear") != "linear" or not given["a"].size or np.ndim(given["q"]) > 1
+    return is_odd or type(given["q"]) is np.ndarray
+
+
 for name, whole in [("quantile", 1), ("percentile", 100)]:
     LEVELS = [0, whole, whole / 2, whole * 0.3, whole * 0.9, -1, np.nan, [], [0, whole / 4], [[whole / 2], [whole]]]
     takes(
-        name, "a q", "axis out overwrite_input method keepdims", operands=2,
+        f"{name} nan{name}", "a q", "axis out overwrite_input method keepdims", operands=2,
         q=among(*LEVELS, np.array([0.25, 1]), np.array(0.5, "float32")), axis=D.axes, overwrite_input=among(False),
-        method=among("linear", "linear", "nearest"),
-        unsupported=lambda given: given.get("method") == "nearest" or type(given["q"]) is np.ndarray,
+        method=among("linear", "linear", "nearest", "midpoint", "weibull", "inverted_cdf"),
+        unsupported=is_unusual_quantile,
     )  # fmt: skip
 takes(
     "average", "a", "axis weights returned * keepdims",
@@ -190,7 +211,7 @@ takes("trapezoid", "y", "x dx axis", y=D.array, x=either(D.alike, D.vector), dx=
 
 # Products and linear algebra
 
-takes("matmul linalg.matmul operator.matmul inner vdot", "_x _y", operands=2, _x=D.factor, _y=D.factor)
+takes("matmul linalg.matmul operator.matmul inner vdot matvec vecmat", "_x _y", operands=2, _x=D.factor, _y=D.factor)
 takes("vecdot", "_x _y", operands=2, _x=D.array, _y=either(D.array, lambda d: np.asarray(d.operand())))
 takes("dot outer", "a b", "out", operands=2, a=D.factor, b=D.factor)
 takes(".dot", "a _b", _b=D.factor)
@@ -201,8 +222,9 @@ takes(
 )  # fmt: skip
 TRIPLES = either(lambda d: d.filled((*d.lengths(d.one_of(0, 1)), 3)), lambda d: d.filled((3, 3)), D.factor)
 takes(
-    "cross", "a b", "* axis", operands=2, a=TRIPLES, b=TRIPLES,
-    unsupported=lambda given: "axis" in given or (2,) in (np.shape(given["a"])[-1:], np.shape(given["b"])[-1:]),
+    "cross", "a b", "axisa axisb axisc axis", operands=2, a=TRIPLES, b=TRIPLES,
+    axisa=among(-1, 0, 2), axisb=among(-1, 0), axisc=among(-1, 0, 2), axis=among(None, None, 0, -1),
+    unsupported=lambda given: 2 in (*np.shape(given["a"]), *np.shape(given["b"])),
 )  # fmt: skip
 SUBSCRIPTS = """i,i ij,jk ij,j->i ...i,...i->... ii,i i,j->ji ij,ij-> ,i ...,... i...,i->i ij,jk->iik i,j->k i1,i iij,j
     ...i,i-> Ba,aA ii ij ij->ji ii->i ...i->... i-> ij->... .i""".split()  # noqa: SIM905
@@ -218,10 +240,10 @@ takes(
 )  # fmt: skip
 takes(
     "interp", "x xp fp", "left right period", operands=3,
-    x=D.operand, xp=D.ascending, fp=D.vector, left=D.number, right=D.number, period=among(None, None, None, 2),
-    unsupported=given_any("period"),
+    x=D.operand, xp=D.ascending, fp=D.vector, left=D.number, right=D.number, period=among(None, None, 0, 2.2),
+    unsupported=lambda given: given.get("period") and np.isinf(given["xp"]).any(),
 )  # fmt: skip
 takes(
-    "convolve", "a v", "mode", operands=2, a=D.vector, v=D.unrelated,
+    "convolve correlate", "a v", "mode", operands=2, a=D.vector, v=D.unrelated,
     mode=among("full", "same", "valid", "?", 1), unsupported=other_than("mode", "full", "same", "valid"),
 )  # fmt: skip

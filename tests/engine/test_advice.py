@@ -30,6 +30,7 @@ REFUSED = [
     (lambda p: np.float64(p[0]), "the Value itself in place of `float64(v)`"),
     (lambda p: np.r_[0, p], OUR_NUMPY),
     (lambda p: np.asarray(p), OUR_NUMPY),
+    (lambda p: np.full(2, p[0], float), OUR_NUMPY),
     (lambda p: np.fill_diagonal(np.eye(2), p), OUR_NUMPY),
     (lambda p: np.linalg.det([[p[0], 1], [1, p[1]]]), OUR_NUMPY),
     (lambda p: np.arctan([p[0], p[1]]), OUR_NUMPY),

@@ -240,7 +240,7 @@ def through_a_transpose(x):
         (lambda x: np.array([x, x]), "tinygrad_gd.numpy"),
         (lambda x: x.tolist(), "list"),
         (lambda x: tg.Value(x), "detach"),
-        (lambda x: np.poly(x), "poly.*primitive"),
+        (lambda x: np.polydiv(x, x), "polydiv.*primitive"),
         (lambda x: sp.j0(x), "j0"),
         (lambda x: np.exp(x, dtype=np.float32), "dtype="),
         (lambda x: np.ravel(x, "K"), "order='K'"),
@@ -286,7 +286,7 @@ def test_no_write_reaches_an_older_graph_or_is_lost():
     with tg.no_grad():
         np.add.at(w, [0, 0], 1)
         with pytest.raises(tg.GradientError, match="add.at"):
-            np.subtract.at(w, [0], 5)
+            np.multiply.at(w, [0], 5)
     loss.backward()
     assert (list(w.data), list(w.grad)) == ([3, 2], [2, 4])
     with pytest.raises(ValueError, match="read-only"):

@@ -123,4 +123,7 @@ WITHOUT_GRADIENT = """x < y; x <= y; x > y; x >= y; x == y; x != y; x // y
     np.isclose(x, y); np.isin(x, y); np.allclose(x, y); np.array_equal(x, x); np.nonzero(x); np.flatnonzero(x)
     np.argwhere(x); np.where(x); np.shape(x); np.ndim(x); np.size(x); np.iscomplexobj(x); np.isrealobj(x)
     (3 * x).astype(int); np.empty_like(x).shape; np.result_type(x, 1)
+    np.fix(3 * x); np.array_equiv(x, y); np.lexsort(x); np.diag_indices_from(x[:, 1:]); np.tril_indices_from(x)
+    np.triu_indices_from(x); np.less.outer(x, y); np.less_equal.outer(x, y); np.greater.outer(x, y)
+    np.greater_equal.outer(x, y); np.equal.outer(x, y); np.not_equal.outer(x, y); np.histogram(x, [0, 0.5, 1])[0]
     np.linalg.slogdet(x @ y.T)[0]""".replace("\n", ";").split(";")  # fmt: skip

@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.special
-from calls.draw import NEVER_SUPPORTED, SIGNATURES
+from calls.draw import SIGNATURES
 from calls.making import WITH_LIKE
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -24,11 +24,14 @@ ROUNDINGS = 64
 """How far a result may be from NumPy's, which may add up in another order."""
 
 WRITERS = {"fill_diagonal", "add.at", ".fill", ".sort", "operator.setitem"}
+WRITERS |= {"put", ".put", "put_along_axis", "putmask", "place", "copyto", "subtract.at", ".partition"}
 LEAVE_THE_GRAPH = {".tolist"}
-OVER_NO_FREEDOM = {"var", "std", ".var", ".std"}
+OVER_NO_FREEDOM = {"var", "std", "nanvar", "nanstd", ".var", ".std"}
 """With too large a `ddof` these divide by 0, and rounding alone decides if equal numbers give 0 / 0 or 1e-34 / 0."""
 ANY_ZERO = set(
     """dot .dot inner tensordot vdot vecdot einsum add.at nanmax nanmin median quantile percentile logaddexp.reduce
+    subtract.at partition .partition unique nanmedian nanquantile nanpercentile bincount histogram add.reduceat cov
+    corrcoef gradient pad matvec vecmat
     clip .clip fmax fmin linalg.lstsq linalg.pinv linalg.matrix_power linalg.multi_dot linalg.tensordot linalg.vecdot
     linalg.svd linalg.eigvals""".split()  # noqa: SIM905
 )
@@ -72,7 +75,7 @@ class Call:
         has_tracked = any(
             make is tracked and array.dtype.kind == "f" for make, array in zip(self.makers, self.arrays, strict=True)
         )
-        is_unsupported = NEVER_SUPPORTED & set(self.arguments) or self.signature.unsupported(self.arguments)
+        is_unsupported = self.signature.unsupported(self.arguments)
         return has_tracked and (is_unsupported or self.name in LEAVE_THE_GRAPH)
 
     def __repr__(self):
@@ -131,7 +134,8 @@ def assert_same_array(got, want, call):
         floats = [array for array in (want, *call.arrays) if array.dtype.kind in "fc"]
         tolerance = ROUNDINGS * max(float(np.finfo(array.dtype).eps) for array in floats)
         assert np.allclose(got, want, tolerance, tolerance, equal_nan=True), "value"
-    if call.name not in ANY_ZERO and want.dtype.kind == "f":
+    is_partial = "where" in call.arguments or "initial" in call.arguments
+    if call.name not in ANY_ZERO and not is_partial and want.dtype.kind == "f":
         zeros = (got == 0) & (want == 0)
         assert np.array_equal(np.signbit(got[zeros]), np.signbit(want[zeros])), "sign of zero"
 

@@ -28,6 +28,9 @@ SCIPY_PRIVATE: dict[str, Function] = {}
 NUMPY_FFT: dict[str, Function] = {}
 """The same for `numpy.fft`, which NumPy loads on first use."""
 
+PARTIAL: dict[Any, Function] = {}
+"""By a reduction, the version of it that takes `where=` and `initial=`. The usual one is spared asking about them."""
+
 UNARY: dict[np.ufunc, Op] = {}
 """The ufuncs among those that are just one differentiable operation of one input, which a Value runs directly."""
 
@@ -57,6 +60,7 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     if ours:
         if kwargs:
             kwargs = {name: item for name, item in kwargs.items() if item is not None or name not in ("out", "dtype")}
+            ours = _version_for(kwargs, function, ours)
         try:
             return ours(*args, **kwargs)
         except PlainTarget:
@@ -69,13 +73,14 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
             if accepts(ours, args, kwargs):
                 raise_as_numpy(error, function, args, kwargs)
                 raise
-            if accepts(ours, *(call := respelled(function, args, kwargs))):
+            call = respelled(function, args, kwargs)
+            if accepts(_version_for(call[1], function, ours), *call):
                 return dispatch(function, *call)
             refuse_foreign([name for name in kwargs if name not in _NUMPYS_TOO], function.__name__)
             keywords = f" with these arguments ({', '.join(f'{name}=' for name in kwargs) or len(args)})"
     action = f"`{_name(function)}`{keywords}, which is not supported"
     instead = "the functions listed in docs/operations.md, `tg.primitive` to add your own, or `v.data` to drop it"
-    if "out" in kwargs:
+    if kwargs.get("out") is not None:
         action, into_plain = f"`{_name(function)}` into a plain array, as in `a += v` or with `out=a`", True
     elif into_plain:
         action = f"`{_name(function)}` into a plain array"
@@ -89,6 +94,10 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
         return item._plain(action, mend)  # type: ignore[attr-defined]
 
     return function(*plain(args), **{name: plain(item) for name, item in kwargs.items()})
+
+
+def _version_for(kwargs: dict[str, Any], function: Any, usual: Function) -> Function:
+    return PARTIAL.get(function, usual) if "where" in kwargs or "initial" in kwargs else usual
 
 
 def _name(function: Any) -> str:

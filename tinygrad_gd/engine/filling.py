@@ -125,7 +125,7 @@ def _ledger_of(root: Value) -> Ledger | None:
 
 
 def _is_small(places: Array, root: Value) -> bool:
-    return bool(places.size < SMALL_SHARE * root.size)
+    return bool(max(places.size, 1) < SMALL_SHARE * root.size)
 
 
 def _is_computed(value: Value, index: Any) -> bool:

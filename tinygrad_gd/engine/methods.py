@@ -103,14 +103,24 @@ class ArrayMethods(Variable):
     def _call_with_options(self, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A ufunc with keywords, or one of its methods."""
         if method == "__call__":
-            target = kwargs["out"][0] if kwargs.keys() == {"out"} else None
-            if isinstance(target, ArrayMethods):
-                target[...] = ufunc(*inputs)  # type: ignore[index]
-                return target
+            (target, *others), mask = kwargs.get("out", [None]), kwargs.get("where", True)
+            if isinstance(target, ArrayMethods) and not others and kwargs.keys() <= {"out", "where"}:
+                return target._receive(ufunc, inputs, mask)
             return dispatch(ufunc, inputs, kwargs)
-        if method == "at" and ufunc is not np.add and isinstance(inputs[0], ArrayMethods):  # graphs share its memory
+        if (
+            method == "at" and ufunc.at not in SUPPORTED and isinstance(inputs[0], ArrayMethods)
+        ):  # graphs share its memory
             raise GradientError(f"`{ufunc.__name__}.at` is not supported: use `np.add.at`, or `a[i] = ...`")
         return dispatch(getattr(ufunc, method), inputs, kwargs)
+
+    def _receive(self: Any, ufunc: np.ufunc, inputs: tuple[Any, ...], mask: Any) -> Any:
+        """`ufunc(*inputs, out=self, where=mask)`."""
+        if mask is True:
+            self[...] = ufunc(*inputs)
+        else:
+            with np.errstate(all="ignore"):  # about the elements that are left out
+                self[...] = np.where(mask, ufunc(*inputs), self)
+        return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
@@ -171,6 +181,9 @@ class ArrayMethods(Variable):
     argmax: "sig.Extreme[NDArray[np.intp]]" = _method(np.argmax)
     argmin: "sig.Extreme[NDArray[np.intp]]" = _method(np.argmin)
     argsort: "sig.AlongAxes[NDArray[np.intp]]" = _method(np.argsort)
+    argpartition: "Callable[..., NDArray[np.intp]]" = _method(np.argpartition)
+    searchsorted: "Callable[..., NDArray[np.intp]]" = _method(np.searchsorted)
+    put: Callable[..., None] = _method(np.put)
     any: "sig.Extreme[NDArray[np.bool]]" = _method(np.any)
     all: "sig.Extreme[NDArray[np.bool]]" = _method(np.all)
     nonzero: "Callable[[], tuple[NDArray[np.intp], ...]]" = _method(np.nonzero)
@@ -229,6 +242,9 @@ class ArrayMethods(Variable):
 
     def sort(self: Any, axis: int = -1, kind: Any = None, order: None = None, *, stable: bool | None = None) -> None:
         self[...] = np.sort(self, operator.index(axis), kind, order, stable=stable)
+
+    def partition(self: Any, kth: Any, axis: int = -1) -> None:
+        self[...] = np.partition(self, kth, operator.index(axis))
 
     def fill(self: Any, value: Any) -> None:
         if np.ndim(value):

@@ -96,6 +96,17 @@ def using(**changes: Any) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def untraced() -> Iterator[None]:
+    """For a user's function that is run on plain arrays, in the middle of one that is traced."""
+    token = TRACING.set(None)
+    try:
+        with using(tape=None):
+            yield
+    finally:
+        TRACING.reset(token)
+
+
 def no_grad() -> AbstractContextManager[None]:
     """Within this block, and in this thread, operations build no graph and leaves may be updated in place."""
     note_stop("no_grad()")

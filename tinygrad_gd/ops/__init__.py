@@ -1,17 +1,26 @@
 """The operations, a file for each family. Importing them fills the table of NumPy's dispatch."""
 
 from . import (  # noqa: F401
+    arranging,
+    correlation,
     creation,
     curves,
+    differences,
     discrete,
     elementwise,
     fourier,
+    groups,
     indexing,
     linalg,
+    padding,
+    partial,
+    polynomials,
     products,
+    quantiles,
     reductions,
     shapes,
     sparse,
     special,
     statistics,
+    writing,
 )

@@ -1,5 +1,6 @@
-"""Polynomials, evenly spaced points and interpolation."""
+"""Evenly spaced points, interpolation, and the curve `sinc`."""
 
+import math
 import operator
 from typing import Any
 
@@ -7,20 +8,12 @@ import numpy as np
 
 from ..engine.complex_numbers import is_complex
 from ..engine.core import Array
+from ..engine.dispatch import SUPPORTED
 from ..engine.fixed import note_false_zero
 from ..engine.value import as_value, node_of
-from .define import Function, arraylike, implements, operation
+from .define import Function, Operation, arraylike, elementwise, floating, implements, operation
 from .elementwise import mark_ties, valued, where
 from .rehearsal import common_dtype, in_dtype
-
-
-@implements(np.polyval)
-def polyval(p: Array, x: Array) -> Array:
-    x = as_value(x)
-    total = np.zeros_like(x)
-    for coefficient in as_value(p):
-        total = total * x + coefficient
-    return total
 
 
 @implements(np.linspace)
@@ -53,6 +46,39 @@ def linspace(
     return (points, step) if retstep else points
 
 
+def _spaced_as(points: Array, axis: int, dtype: Any) -> Array:
+    points = np.moveaxis(points, 0, axis).copy() if axis != 0 else points
+    return points if dtype is None else in_dtype(points, dtype)
+
+
+@implements(np.logspace)
+def logspace(
+    start: Array,
+    stop: Array,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Array = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    if np.ndim(base):
+        start, stop, base = np.broadcast_arrays(*map(as_value, (start, stop, base)))
+    return _spaced_as(np.power(base, linspace(start, stop, num, endpoint)), axis, dtype)
+
+
+_geometric = operation("geomspace", lambda start, stop, **options: np.geomspace(start, stop, **options))
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Array, stop: Array, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Array:
+    value = _geometric(start, stop, num=operator.index(num), endpoint=endpoint)
+    start, stop = (in_dtype(as_value(end), value.dtype) for end in (start, stop))
+    points = start * np.exp(linspace(0, np.log(stop / start), num, endpoint))
+    return _spaced_as(valued(points, value), axis, dtype)
+
+
 _interpolated = operation("interp", lambda *inputs: np.asarray(np.interp(*inputs)))
 
 
@@ -71,8 +97,21 @@ def _by_parts(x: Array, xp: Array, *heights: Array) -> Array:
     return of(np.real) + 1j * of(np.imag)
 
 
+def _periodic(x: Array, xp: Array, fp: Array, period: Array) -> Array:
+    """With the knots of one period, and one more on each side."""
+    if period == 0 or xp.ndim != 1 or xp.shape != fp.shape:
+        raise ValueError("the period cannot be 0, and xp and fp must be vectors of one length")
+    x, xp = (in_dtype(each, np.float64) % period for each in (x, xp))
+    order = np.argsort(xp)
+    xp, fp = xp[order], fp[order]
+    knots = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
+    return interp(x, knots, np.concatenate([fp[-1:], fp, fp[:1]]))
+
+
 @implements(np.interp)
-def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
+def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None, period: Array = None) -> Array:
+    if period is not None:
+        return _periodic(as_value(x), as_value(xp), as_value(fp), abs(period))
     if is_complex(as_value(fp)):
         return _by_parts(x, xp, as_value(fp), left, right)
     x, xp, fp = (in_dtype(as_value(each), np.float64) for each in (x, xp, fp))
@@ -95,3 +134,31 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
         line = fp[knot] + (x - xp[knot]) * slope
     line = where(x < xp[0], left, where(x > xp[-1], right, line))
     return valued(mark_ties(line, at_knot) if has_corners else line, value)
+
+
+SINC_TERMS = 12
+"""With this many terms, and one more for each order, the series is exact to rounding wherever it is used."""
+
+
+def _sinc_derivative(x: Array, order: int) -> Array:
+    """For f = sin(y) / y, Leibniz's rule gives y f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = sin⁽ⁿ⁾. Near 0 that cancels, and a series serves."""
+    y = np.pi * x
+    is_near = abs(y) < order
+    near, far = np.where(is_near, y, 0), np.where(is_near, 1, y)
+    sine, cosine = np.sin(far), np.cos(far)
+    derivative = sine / far
+    for n in range(1, order + 1):
+        sine, cosine = cosine, -sine
+        derivative = (sine - n * derivative) / far
+    series: Array = 0
+    for power in reversed(range(order % 2, 2 * (SINC_TERMS + order), 2)):
+        sign = (-1) ** ((power + order) // 2)
+        series = series * near**2 + sign / ((power + order + 1) * math.factorial(power))
+    return np.pi**order * np.where(is_near, series * near ** (order % 2), derivative)
+
+
+_sinc_slope: Operation = elementwise(
+    "sinc_derivative", _sinc_derivative, lambda g, out, x, order: g * _sinc_slope(x, order=order + 1), reads="x"
+)
+_sinc = elementwise("sinc", np.sinc, lambda g, out, x: g * _sinc_slope(x, order=1), reads="x")
+SUPPORTED[np.sinc] = lambda x: _sinc(floating(x))

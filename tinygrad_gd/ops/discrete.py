@@ -55,6 +55,7 @@ ufunc(np.floor_divide, notation="{0} // {1}")  # not native: `floor(1 / 0.1)` is
 for _function in (np.floor, np.ceil, np.trunc, np.rint):
     ufunc(_function, native=f"np.{_function.__name__}({{0}})")
 
+ufunc(np.heaviside, lambda g, out, x, y: None, lambda g, out, x, y: g * (x == 0), reads=("", "x"))
 sign = ufunc(np.sign, native="select({0} > 0.0, 1.0, select({0} < 0.0, -1.0, {0}))")
 
 
@@ -68,11 +69,10 @@ def _sign_of_a_parameter(x: Array) -> Array:
 def _without_gradient(function: Any, arrays: int, **traits: Any) -> Any:
     """The first `arrays` arguments are inputs of the operation, and the others its settings."""
     op = define(function.__name__, lambda *inputs, **options: np.asarray(function(*inputs, **options)), **traits)
-    signature = inspect.signature(function)
 
     def run(*args: Any, **options: Any) -> Array:
         if len(args) != arrays:
-            options = dict(signature.bind(*args, **options).arguments)
+            options = dict(inspect.signature(function).bind(*args, **options).arguments)
             args = tuple(options.pop(name) for name in list(options)[:arrays])
         return apply(op, args, {name: plain(option) for name, option in options.items()})
 
@@ -81,7 +81,7 @@ def _without_gradient(function: Any, arrays: int, **traits: Any) -> Any:
 
 
 for _function in (np.argmax, np.argmin, np.argsort, np.argpartition, np.nanargmax, np.nanargmin, np.count_nonzero,
-                  np.round, np.around, np.isneginf, np.isposinf, np.iscomplex, np.isreal):  # fmt: skip
+                  np.round, np.around, np.fix, np.isneginf, np.isposinf, np.iscomplex, np.isreal):  # fmt: skip
     _without_gradient(_function, 1)
 for _function in (np.searchsorted, np.digitize, np.isclose, np.isin):
     _without_gradient(_function, 2)
@@ -118,9 +118,10 @@ def _like(function: Any) -> Function:
     return lambda a, *args, **options: fillable(with_plain(function, data_of(a), *args, **options))
 
 
-for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.allclose, np.array_equal):
+for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.allclose, np.array_equal, np.array_equiv, np.lexsort):
     SUPPORTED[_function] = _on_plain_data(_function)
-for _function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj):
+for _function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.diag_indices_from,
+                  np.tril_indices_from, np.triu_indices_from):  # fmt: skip
     SUPPORTED[_function] = _about_layout(_function)
 SUPPORTED[np.result_type] = lambda *items: np.result_type(*map(data_of, items))
 SUPPORTED[np.zeros_like] = SUPPORTED[np.empty_like] = _like(np.zeros_like)

@@ -11,7 +11,7 @@ from ..engine.accumulation import PATCHING, Patch
 from ..engine.apply import apply
 from ..engine.complex_numbers import is_complex, is_inexact
 from ..engine.core import Array, Node
-from ..engine.dispatch import METHODS, PlainTarget
+from ..engine.dispatch import METHODS
 from ..engine.labelled import unlabelled
 from ..engine.mode import MODE
 from ..engine.operations import define
@@ -19,7 +19,6 @@ from ..engine.traits import Pattern, Use
 from ..engine.value import Value, as_value, note_view, on_purpose, refuse_to_drop
 from .batching import as_last_axis
 from .define import Operation, arraylike, implements, operation
-from .rehearsal import with_plain
 from .shapes import along, ravel
 
 _ARRAYS = {np.ndarray, Value}
@@ -221,8 +220,8 @@ _store: Operation = operation(
 )  # fmt: skip
 
 
-def setitem(x: Value, index: Any, new: Any) -> Array:
-    """A copy of `x` with `new` at `index`."""
+def storable(new: Any, x: Array) -> Array:
+    """`new` as a Value, if the array `x` could hold it without losing its gradient."""
     if type(new) is complex or (not is_inexact(x) and type(new) in (int, float)):
         new = np.array(new, x.dtype)  # NumPy refuses a Python number that does not fit, where it would cast an array
     new = as_value(new)
@@ -230,6 +229,12 @@ def setitem(x: Value, index: Any, new: Any) -> Array:
         refuse_to_drop(new, "storing it in a real array", "`np.zeros_like(v, dtype=complex)` for the array, or `.real`")
     if not is_inexact(x):
         refuse_to_drop(new, f"storing it in an array of {x.dtype}", "`np.zeros_like(v, dtype=float)` for the array")
+    return new
+
+
+def setitem(x: Value, index: Any, new: Any) -> Array:
+    """A copy of `x` with `new` at `index`."""
+    new = storable(new, x)
     arrays: list[Array] = []
     index = split_index(index, arrays)
     if index in ((), (...,)) and not x.shape:
@@ -238,32 +243,6 @@ def setitem(x: Value, index: Any, new: Any) -> Array:
 
 
 METHODS[Value.__getitem__], METHODS[Value.__setitem__] = getitem, setitem
-
-
-@implements(np.fill_diagonal)
-def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
-    if type(a) is not Value:
-        raise PlainTarget
-    marks, val = np.full(a.shape, -1), ravel(as_value(val))
-    np.fill_diagonal(marks, np.arange(val.size), wrap)  # NumPy says which of `val` goes where
-    places = np.nonzero(marks >= 0)
-    a[places] = val[marks[places]]
-
-
-@implements(np.add.at)
-def add_at(a: Array, indices: Any, b: Array) -> None:
-    if type(a) is not Value:
-        raise PlainTarget
-    b = as_value(b)
-    if not is_inexact(a) and not np.can_cast(b.dtype, a.dtype):  # NumPy rounds after each addition
-        refuse_to_drop(b, f"adding it to an array of {a.dtype}", "`np.zeros_like(v, dtype=float)` for the array")
-        totals = np.array(a)
-        with_plain(np.add.at, totals, indices, b)
-        a[...] = totals
-        return
-    arrays: list[Array] = []
-    index = join_index(split_index(indices, arrays), tuple(map(as_value, arrays)))
-    a[...] = a + scattered(index, np.broadcast_to(b, a[index].shape).astype(a.dtype), a.shape)
 
 
 @implements(np.take)

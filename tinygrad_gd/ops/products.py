@@ -129,7 +129,8 @@ def _outer(ufunc: np.ufunc) -> Function:
     return lambda a, b: ufunc(as_value(a)[(..., *[None] * arraylike(b).ndim)], arraylike(b))
 
 
-for _ufunc in (np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum):
+for _ufunc in (np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum, np.hypot, np.logaddexp,
+               np.arctan2, np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal):  # fmt: skip
     SUPPORTED[_ufunc.outer] = _outer(_ufunc)
 SUPPORTED[np.outer] = lambda a, b: ravel(as_value(a))[:, None] * ravel(as_value(b))
 SUPPORTED[np.vdot] = lambda a, b: conjugate(ravel(as_value(a))) @ ravel(as_value(b))
@@ -143,6 +144,18 @@ def vecdot(a: Array, b: Array) -> Array:
     return np.einsum("...i,...i->...", conjugate(a), b)
 
 
+def _with_axes(a: Array, fewest: int) -> Array:
+    a = as_value(a)
+    if a.ndim < fewest:
+        raise ValueError(f"this operand needs at least {fewest} axes, but has shape {a.shape}")
+    return a
+
+
+if hasattr(np, "matvec"):  # from NumPy 2.2 on
+    SUPPORTED[np.matvec] = lambda a, v: matmul(_with_axes(a, 2), _with_axes(v, 1)[..., None])[..., 0].copy()
+    SUPPORTED[np.vecmat] = lambda v, a: np.matvec(_with_axes(a, 2).mT, conjugate(as_value(v)))
+
+
 @implements(np.kron)
 def kron(a: Array, b: Array) -> Array:
     a, b = as_value(a), as_value(b)
@@ -154,14 +167,19 @@ def kron(a: Array, b: Array) -> Array:
 
 
 @implements(np.cross)
-def cross(a: Array, b: Array) -> Array:
-    a, b, after, before = as_value(a), as_value(b), (..., [1, 2, 0]), (..., [2, 0, 1])
-    lengths = {a.shape[-1:], b.shape[-1:]}
-    if not lengths <= {(2,), (3,)}:
-        raise ValueError(f"a cross product takes vectors of three elements, not shapes {a.shape} and {b.shape}")
-    if (2,) in lengths:
-        raise NotImplementedError("vectors that do not have three elements")
-    return a[after] * b[before] - a[before] * b[after]
+def cross(a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Array:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = as_value(a), as_value(b)
+    a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
+    np.cross(np.zeros(a.shape[-1]), np.zeros(b.shape[-1]))  # for what this NumPy says of these lengths
+    if a.shape[-1] != b.shape[-1]:
+        raise NotImplementedError("vectors of two elements beside vectors of three")
+    if a.shape[-1] == 2:
+        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    after, before = (..., [1, 2, 0]), (..., [2, 0, 1])
+    product = a[after] * b[before] - a[before] * b[after]
+    return product if axisc == -1 else np.moveaxis(product, -1, axisc).copy()
 
 
 # einsum
@@ -203,10 +221,23 @@ _einsum = operation(
 )  # fmt: skip
 
 
+def _letters(axes: Any) -> str:
+    letters = string.ascii_uppercase + string.ascii_lowercase  # which sort as the numbers do
+    if not all(axis is ... or 0 <= operator.index(axis) < len(letters) for axis in axes):
+        raise ValueError(f"axes are numbered from 0 to {len(letters) - 1}, unlike those in {axes}")
+    return "".join("..." if axis is ... else letters[axis] for axis in axes)
+
+
+def _as_subscripts(given: list[Any]) -> list[Any]:
+    """From `x, [0, 1], y, [1], [0]` to `"AB,B->A", x, y`."""
+    output = "->" + _letters(given.pop()) if len(given) % 2 else ""
+    return [",".join(map(_letters, given[1::2])) + output, *given[::2]]
+
+
 @implements(np.einsum)
 def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
     if not isinstance(subscripts, str):
-        raise NotImplementedError("lists of axes in place of a string")
+        return einsum(*_as_subscripts([subscripts, *operands]))
     arrays = [as_value(operand) for operand in operands]
     left, arrow, output = subscripts.replace(" ", "").partition("->")
     terms = left.split(",")

@@ -1,7 +1,6 @@
 """Sums, products, extremes, running totals and sorting."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,13 @@ from ..engine.core import Array, Node, pull
 from ..engine.dispatch import SUPPORTED
 from ..engine.memory import revised
 from ..engine.traits import Native, Pattern, Use
-from ..engine.value import as_value, detached
+from ..engine.value import detached
 from .batching import as_first_axis, as_last_axis
 from .define import Function, Operation, floating, implements, operation
-from .elementwise import nonzero, valued, where
+from .elementwise import logaddexp, maximum, minimum, nonzero, valued, where
 from .indexing import scattered
 from .rehearsal import in_dtype, rehearse
-from .shapes import along, broadcast_to, concatenate, ravel, reshape, whole_axes
+from .shapes import concatenate, ravel, reshape, whole_axes
 
 Axes = tuple[int, ...] | None
 Shape = tuple[int, ...]
@@ -175,13 +174,29 @@ def _before(running: Array) -> Array:
     return np.concatenate([np.ones((1, *running.shape[1:]), running.dtype), running])[:-1]
 
 
-def _cumprod_rule(g: Array, out: Array, x: Array) -> Array:
-    # Dividing by x would fail at a zero. Solve after[i] = g[i] + x[i + 1] * after[i + 1] instead, in doubling strides.
-    after, factor, stride = g, x[1:], 1
-    while stride < len(x):
+def _carried_back(g: Array, factor: Array) -> Array:
+    """The solution of after[i] = g[i] + factor[i] * after[i + 1], in doubling strides (Hillis and Steele, 1986)."""
+    after, stride = g, 1
+    while stride < len(g):
         after = np.concatenate([after[:-stride] + factor * after[stride:], after[-stride:]])
         factor, stride = factor[:-stride] * factor[stride:], 2 * stride
-    return _before(out) * after
+    return after
+
+
+def _cumprod_rule(g: Array, out: Array, x: Array) -> Array:
+    return _before(out) * _carried_back(g, x[1:])  # dividing by x would fail at a zero
+
+
+def _accumulating(ufunc: np.ufunc, step: Operation, **traits: Any) -> Operation:
+    """out[i] = step(out[i - 1], x[i]), whose own rules say how much of each input reaches its result."""
+
+    def rule(g: Array, out: Array, x: Array) -> Array:
+        by_earlier, by_new = (each(x.dtype.type(1), out[1:], out[:-1], x[1:]) for each in step.op.rules)
+        after = _carried_back(g, by_earlier)
+        return np.concatenate([after[:1], after[1:] * by_new])
+
+    forward = lambda x: ufunc.accumulate(x, 0)
+    return operation(f"running_{ufunc.__name__}", forward, rule, reads="out x", batch=as_last_axis(), **traits)
 
 
 def _sort_rule(g: Array, out: Array, x: Array) -> Array:
@@ -242,6 +257,30 @@ SUPPORTED[np.cumsum] = _running(_cumsum, np.cumsum, None)
 SUPPORTED[np.cumprod] = _running(_cumprod, np.cumprod, None)
 SUPPORTED[np.add.accumulate] = _running(_cumsum, np.add.accumulate, 0)
 SUPPORTED[np.multiply.accumulate] = _running(_cumprod, np.multiply.accumulate, 0)
+_LEADER: dict[str, Any] = {"drops": True, "tie": lambda out, x: out[:-1] == x[1:]}
+for _ufunc, _step, _traits in [
+    (np.logaddexp, logaddexp, {}),
+    (np.maximum, maximum, _LEADER),
+    (np.minimum, minimum, _LEADER),
+]:
+    SUPPORTED[_ufunc.accumulate] = _running(_accumulating(_ufunc, _step, **_traits), _ufunc.accumulate, 0)
+
+
+def _with_initial(running: Function, numpy: Function, neutral: int) -> Function:
+    def function(x: Array, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Array:
+        rehearse(numpy, x, axis=axis, dtype=dtype)
+        result = running(x if x.ndim else x[None], axis, dtype)
+        if not include_initial:
+            return result
+        (axis,) = axes_of(result, axis) or (0,)
+        return concatenate([np.full(kept_shape(result.shape, (axis,)), neutral, result.dtype), result], axis)
+
+    return function
+
+
+if hasattr(np, "cumulative_sum"):  # from NumPy 2.1 on
+    SUPPORTED[np.cumulative_sum] = _with_initial(np.cumsum, np.cumulative_sum, 0)
+    SUPPORTED[np.cumulative_prod] = _with_initial(np.cumprod, np.cumulative_prod, 1)
 
 
 @implements(np.sort)
@@ -272,38 +311,3 @@ SUPPORTED[np.min] = SUPPORTED[np.amin] = without_dtype(reduction(_min, np.min))
 SUPPORTED[np.maximum.reduce] = reduction(_max, np.maximum.reduce, default=0)
 SUPPORTED[np.minimum.reduce] = reduction(_min, np.minimum.reduce, default=0)
 SUPPORTED[np.ptp] = without_dtype(reduction(lambda a, axis: _max(a, axis=axis) - _min(a, axis=axis), np.ptp))
-
-
-def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:
-    axis = normalize_axis_index(axis, a.ndim)
-    return a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
-
-
-@implements(np.diff)
-def diff(a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None) -> Array:
-    if n < 0:
-        raise ValueError(f"the order of a difference cannot be negative, got {n}")
-    if n == 0:
-        return a
-    a = as_value(a)
-    if prepend is not None or append is not None:
-        edge = kept_shape(a.shape, axes_of(a, axis))
-        parts = [as_value(part) for part in (prepend, a, append) if part is not None]
-        a = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
-    for _ in range(n):
-        later, earlier = _neighbours(a, axis)
-        a = later != earlier if a.dtype == bool else later - earlier
-    return a
-
-
-@implements(np.trapezoid)
-def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
-    axis = operator.index(axis)
-    later, earlier = _neighbours(as_value(y), axis)
-    if x is not None:
-        x = as_value(x)
-        dx = diff(x, axis=-1 if x.ndim == 1 else axis)
-        if x.ndim == 1:
-            axes_after = later.ndim - 1 - axis % later.ndim
-            dx = reshape(dx, (-1, *[1] * axes_after))
-    return (dx * (later + earlier) / 2.0).sum(axis)

@@ -12,7 +12,7 @@ from ..engine.accumulation import stretched
 from ..engine.core import Array, pull
 from ..engine.dispatch import SUPPORTED
 from ..engine.traits import Pattern, Use
-from ..engine.value import as_value, data_of, note_view, on_purpose
+from ..engine.value import as_value, note_view, on_purpose
 from .batching import as_last_axis
 from .define import Function, arraylike, elementwise, implements, operation
 from .elementwise import where
@@ -207,7 +207,7 @@ for _axis, _function in enumerate((np.vsplit, np.hsplit, np.dsplit)):
 # Rearranging
 
 
-def _gathering(function: Any) -> Function:
+def gathering(function: Any) -> Function:
     """Let NumPy rearrange the elements' positions, then fetch the elements."""
 
     def gather(a: Array, *args: Any, **kwargs: Any) -> Array:
@@ -231,7 +231,7 @@ def rearranged(arrange: Function, *arrays: Any) -> Array:
 
 
 for _function in (np.tile, np.repeat, np.rot90, np.delete):
-    SUPPORTED[_function] = _gathering(_function)
+    SUPPORTED[_function] = gathering(_function)
 
 
 @implements(np.flip)
@@ -253,24 +253,6 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
         cut = -int(steps) % max(rolled.shape[each], 1)
         rolled = concatenate([rolled[along(each, slice(cut, None))], rolled[along(each, slice(cut))]], each)
     return reshape(rolled, a.shape).copy() if rolled is a or rolled.ndim != a.ndim else rolled
-
-
-@implements(np.pad)
-def pad(array: Array, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
-    if mode in ("edge", "reflect", "symmetric", "wrap") and options.get("reflect_type", "even") == "even":
-        return _gathering(np.pad)(array, pad_width, mode, **options)
-    if mode != "constant" or isinstance(pad_width, dict):
-        raise NotImplementedError(f"mode={mode!r}, these widths and {sorted(options)}")
-    fills = arraylike(options.pop("constant_values", 0))
-    rehearse(np.pad, array, pad_width, constant_values=data_of(fills), **options)
-    if not array.ndim:
-        return array.copy()
-    fills, pad_width = np.broadcast_to(fills, (array.ndim, 2)).astype(array.dtype), plain(pad_width)
-    for axis, widths in enumerate(np.broadcast_to(pad_width, (array.ndim, 2))):
-        shapes = [(*array.shape[:axis], int(width), *array.shape[axis + 1 :]) for width in widths]
-        before, after = (broadcast_to(fills[axis, side], shape) for side, shape in enumerate(shapes))
-        array = concatenate([before, array, after], axis)
-    return array
 
 
 @implements(np.diagonal)

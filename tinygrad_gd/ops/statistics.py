@@ -1,4 +1,4 @@
-"""Means, spreads and quantiles, with and without NaN. They are made of the reductions, and need no rules."""
+"""Means and spreads, with and without NaN. They are made of the reductions, and need no rules."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.complex_numbers import is_complex, is_inexact
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
-from ..engine.value import as_value, detached, on_purpose, refuse_to_drop
+from ..engine.value import as_value, detached, on_purpose
 from .complex_parts import squared_size
 from .define import Function, arraylike, floating, implements
 from .elementwise import where
@@ -15,17 +15,14 @@ from .reductions import (
     Axes,
     axes_of,
     count,
-    in_front,
     kept,
     kept_shape,
     length,
     mean,
-    of_nothing,
     reduction,
     total,
-    without_dtype,
 )
-from .rehearsal import common_dtype, in_dtype, plain, rehearse
+from .rehearsal import common_dtype, in_dtype, rehearse
 from .shapes import broadcast_to, reshape
 
 # Means
@@ -103,6 +100,10 @@ def nanprod(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = F
     return np.prod(_without_nan(a, 1), axis, dtype, keepdims=keepdims)
 
 
+SUPPORTED[np.nancumsum] = lambda a, axis=None, dtype=None: np.cumsum(_without_nan(a, 0), axis, dtype)
+SUPPORTED[np.nancumprod] = lambda a, axis=None, dtype=None: np.cumprod(_without_nan(a, 1), axis, dtype)
+
+
 @implements(np.nanmean)
 def nanmean(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     if not is_inexact(a):
@@ -166,56 +167,3 @@ SUPPORTED[np.var] = _spread(np.var, _deviations, root=False)
 SUPPORTED[np.std] = _spread(np.std, _deviations, root=True)
 SUPPORTED[np.nanvar] = _spread(np.nanvar, _deviations_without_nan, root=False)
 SUPPORTED[np.nanstd] = _spread(np.nanstd, _deviations_without_nan, root=True)
-
-# Quantiles
-
-
-def _unless_nan(ordered: Array, result: Array) -> Array:
-    """A NaN is sorted to the end, and spoils every quantile."""
-    return where(np.isnan(ordered[-1]), ordered[-1], result) if is_inexact(ordered) else result
-
-
-def _median(a: Array, axis: Axes) -> Array:
-    if not a.size:
-        return of_nothing(np.median, a, axis)
-    ordered = np.sort(in_front(a, axis), 0)
-    middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
-    return _unless_nan(ordered, middle.mean(0))
-
-
-_median_with_keywords = without_dtype(reduction(_median, np.median))
-
-
-@implements(np.median)
-def median(a: Array, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Array:
-    return _median_with_keywords(a, axis, keepdims=keepdims)
-
-
-def _interpolated(ordered: Array, levels: Array) -> Array:
-    """The straight line between neighbours, measured from the nearer one as in NumPy, so that infinities agree too."""
-    last = len(ordered) - 1
-    positions = levels * np.float64(last)
-    below = np.floor(positions).astype(np.intp)
-    above = np.minimum(below + 1, last)
-    if levels.dtype.kind != "f":
-        return ordered[below]
-    nearer = np.where(positions - below < 0.5, below, above)
-    offset = (positions - nearer).reshape(levels.shape + (1,) * (ordered.ndim - 1))
-    return ordered[nearer] + (ordered[above] - ordered[below]) * offset
-
-
-def _quantiles(numpy: Function, whole: int) -> Function:
-    def function(a: Array, q: Any, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Array:
-        a, levels = as_value(a), arraylike(q)
-        refuse_to_drop(levels, "serving as the level of a quantile", "`np.interp` on the sorted numbers")
-        dtype = rehearse(numpy, a, q, axis).dtype
-        axis, levels = axes_of(a, axis), np.asarray(plain(levels))
-        ordered = np.sort(in_front(a, axis), 0)
-        result = _interpolated(ordered, levels if whole == 1 else levels / whole)
-        result = in_dtype(_unless_nan(ordered, result), dtype)
-        return reshape(result, levels.shape + kept_shape(a.shape, axis)) if keepdims else result
-
-    return function
-
-
-SUPPORTED[np.quantile], SUPPORTED[np.percentile] = _quantiles(np.quantile, 1), _quantiles(np.percentile, 100)
