@@ -8,7 +8,8 @@ import math
 import operator
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -91,14 +92,27 @@ def _output(result: Any) -> Value:
     return value if is_inexact(value) else as_value(value.astype(float))
 
 
-def _derived(f: Function, kind: str) -> Callable[[Function], Function]:
-    """Give a transform's result a telling name, and the parameter names of `f`."""
+class Derivative(partial[Any]):
+    """A transform's result: a function with a telling name and the parameters of `f`, which pickles if `f` does."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return vars(self)["made_by"]
+
+    def __repr__(self) -> str:
+        return f"<function {vars(self)['__name__']}>"
+
+
+def _derived(transform: Function, f: Function, argnums: Argnums) -> Callable[[Function], Function]:
+    kind = transform.__name__
     if not callable(f):
         raise TypeError(f"`{kind}` takes a function, got {type(f).__name__}: for a Value, use `.backward()`")
 
-    def label(derivative: Function) -> Function:
-        derivative.__name__ = f"{kind}_{getattr(f, '__name__', 'f').replace('<lambda>', 'f')}"
-        derivative.__wrapped__ = f  # type: ignore[attr-defined]
+    def label(function: Function) -> Function:
+        derivative, name = Derivative(function), getattr(f, "__name__", "f").replace("<lambda>", "f")
+        vars(derivative).update(__name__=f"{kind}_{name}", __wrapped__=f, made_by=(transform, (f, argnums)))
         return derivative
 
     return label
@@ -111,7 +125,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     [9.0, 6.0]
     """
 
-    @_derived(f, "value_and_grad")
+    @_derived(value_and_grad, f, argnums)
     def derivative(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         call = _Call(f, argnums, args, kwargs)
         if type(call.result) is not Value and isinstance(call.result, tuple | dict):
@@ -127,7 +141,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:
     """The function that gives the gradient of the scalar `f` by the argument (or arguments) at `argnums`."""
-    label, both = _derived(f, "grad"), value_and_grad(f, argnums)
+    label, both = _derived(grad, f, argnums), value_and_grad(f, argnums)
     return label(lambda *args, **kwargs: both(*args, **kwargs)[1])
 
 
@@ -137,7 +151,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     It takes one pass for each output element, or for each input element where those are much fewer.
     """
 
-    @_derived(f, "jacobian")
+    @_derived(jacobian, f, argnums)
     def derivative(*args: Any, **kwargs: Any) -> Any:
         call = _Call(f, argnums, args, kwargs)
         blocks = [unflatten(call.like, _blocks(call, output)) for output in call.outputs()]
@@ -173,7 +187,7 @@ def _total(parts: Iterable[Array]) -> Array:
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:
     """The function that gives the second derivatives of the scalar `f`. For a dict, `H["a"]["b"]` is one block."""
-    return _derived(f, "hessian")(jacobian(grad(f, argnums), argnums))
+    return _derived(hessian, f, argnums)(jacobian(grad(f, argnums), argnums))
 
 
 def matched_leaves(like: Any, vector: Any, shapes: list[tuple[int, ...]]) -> list[Value]:

@@ -1,6 +1,8 @@
 """`jit` as its user sees it: the tiers, the source and methods."""
 
 import pickle
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -46,3 +48,33 @@ def test_a_method():
             return self.slope * x
 
     assert (Line().at(2.0), Line().at(x=1.0)) == (6, 3)
+
+
+def cubes(k, x):
+    return k * np.sum(x**3)
+
+
+@pytest.mark.parametrize("transform", [tg.grad, tg.value_and_grad, tg.jacobian, tg.hessian])
+def test_a_derivative_pickles_compiled_or_not(transform):
+    plain, x = transform(cubes, 1), np.array([1.0, 2.0])
+    fast = tg.jit(plain, "numpy")
+    fast(2.0, x)
+    for function in (plain, fast):
+        opened = pickle.loads(pickle.dumps(function))
+        np.testing.assert_equal(opened(3.0, x), plain(3.0, x))
+    assert (opened.mode, opened.__name__) == ("replay", f"{transform.__name__}_cubes")
+
+
+def test_a_decorated_function_pickles_by_its_name(monkeypatch):
+    module = types.ModuleType("of_a_user")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    exec("import tinygrad_gd as tg\n@tg.jit\ndef double(x): return 2 * x", vars(module))
+    assert pickle.loads(pickle.dumps(module.double)) is module.double
+
+
+def test_a_derivative_can_be_a_method():
+    class Spring:
+        stiffness = 3.0
+        force = tg.grad(lambda self, x: -self.stiffness * x**2 / 2, 1)
+
+    assert Spring().force(2.0) == -6

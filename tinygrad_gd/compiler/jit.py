@@ -1,5 +1,6 @@
 """`jit`: a function that gives what the plain call gives, by compiled code wherever that can be shown to hold."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
@@ -80,6 +81,9 @@ class Jit(Wrapper, Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:  # as after `@jit`, which took the name
+            return name
         return jit, (self.__wrapped__, self._gate.backend)
 
     @property

@@ -20,6 +20,7 @@ from ..engine.labelled import Labelled, labels_of
 from ..engine.sparse import is_sparse
 from ..engine.value import Value, constant_array, is_lent, node_of
 from ..ops.primitive import users_functions
+from ..transforms import Derivative
 from . import classes, tables
 from .allowed import IMMUTABLE, is_from_a_library, is_ours, is_pure, methods_called_by
 from .bytecode import is_special, is_written_by_dataclass, mentions
@@ -342,6 +343,7 @@ _FOLLOWERS: dict[type, Callable[[Watch, Any, str], None]] = {
     property: _through("fget", "fset", "fdel"),
     cached_property: _through("func"),
     partial: Watch._partial,
+    Derivative: Watch._partial,
     Op: Watch._operation,
     ModuleType: Watch._module,
     **dict.fromkeys(classes.METACLASSES, Watch._class),
