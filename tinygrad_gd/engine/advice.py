@@ -37,7 +37,7 @@ _FROM_MATH = {
 def advice(caller: Caller, is_tracing: bool) -> str:
     name, function = caller.called()
     module = getattr(function, "__module__", None) or ""
-    if words := _for_a_library(module, name) or _for_a_library(caller.library, name):
+    if words := _for_a_library(module, name, caller) or _for_a_library(caller.library, name, caller):
         return words
     if caller.is_storing():
         return for_filling(caller, is_tracing)
@@ -50,14 +50,15 @@ def advice(caller: Caller, is_tracing: bool) -> str:
     if hasattr(np.random.Generator, name) and not hasattr(np, name):
         return "a fixed draw that is moved and scaled, as `mu + sigma * rng.normal()` for `rng.normal(mu, sigma)`"
     is_numpy = "numpy" in (module.partition(".")[0], caller.library.partition(".")[0])
-    if is_numpy and not _has_our_numpy(caller):
+    if is_numpy and not _has_ours(caller, "numpy"):
         return OUR_NUMPY
     return _OWN_RULE.format(f"`{name}`" if name else "this call")
 
 
-def _for_a_library(module: str, name: str) -> str:
+def _for_a_library(module: str, name: str, caller: Caller) -> str:
     package, part, *_ = *module.split("."), ""
-    if package == "scipy" and part in _OUR_SCIPY:
+    is_changed = _has_ours(caller, "scipy") or _has_ours(caller, f"scipy.{part}")  # so ours lacks this function
+    if package == "scipy" and part in _OUR_SCIPY and not is_changed:
         return f"`from tinygrad_gd.scipy import {part}` in place of SciPy's own `{part}`"
     if package == "scipy" and f"scipy.{part}" not in _BY_LIBRARY:
         return _OWN_RULE.format(f"SciPy's `{name}`" if name else "SciPy's function")
@@ -76,7 +77,7 @@ def for_filling(caller: Caller, is_tracing: bool) -> str:
     """For a Value that is stored in a plain array, or added to one in place."""
     if not is_tracing:
         return "`a = tg.constant(a)` before the array `a` is changed"
-    if _has_our_numpy(caller):
+    if _has_ours(caller, "numpy"):
         return (
             "`a = tg.constant(a)` before the array `a` is changed. `tinygrad_gd.numpy` does that for you only in "
             "`zeros`, `ones`, `empty`, `full` and `eye`, called inside the function"
@@ -84,7 +85,7 @@ def for_filling(caller: Caller, is_tracing: bool) -> str:
     return f"{OUR_NUMPY}, whose `zeros`, `ones`, `empty`, `full` and `eye` can be filled inside the function"
 
 
-def _has_our_numpy(caller: Caller) -> bool:
-    ours = sys.modules.get("tinygrad_gd.numpy")
+def _has_ours(caller: Caller, module: str) -> bool:
+    ours = sys.modules.get(f"tinygrad_gd.{module}")
     variables = [*caller.frame.f_globals.values(), *caller.frame.f_locals.values()]
     return ours is not None and any(variable is ours for variable in variables)
