@@ -24,7 +24,7 @@ of a zero. These modes need constants, and raise `tg.GradientError` on a tracked
 | Function | Not with |
 |---|---|
 | `interp` | knots that are not in increasing order |
-| `quantile`, `percentile` | `weights`, or a tracked level; and, in their `nan` forms, a `method` other than `"linear"` |
+| `quantile`, `percentile` | `weights`, a tracked level, or in their `nan` forms a `method` other than `"linear"` |
 | `histogram` | edges that are computed from tracked numbers |
 | `unique` | any keyword |
 | `polymul` | a leading coefficient of 0, which NumPy drops |

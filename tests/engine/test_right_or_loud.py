@@ -241,7 +241,7 @@ def through_a_transpose(x):
         (lambda x: x.tolist(), "list"),
         (lambda x: tg.Value(x), "detach"),
         (lambda x: np.polydiv(x, x), "polydiv.*primitive"),
-        (lambda x: sp.j0(x), "j0"),
+        (lambda x: sp.ellipj(x, 0.5), "ellipj"),
         (lambda x: np.exp(x, dtype=np.float32), "dtype="),
         (lambda x: np.ravel(x, "K"), "order='K'"),
         (lambda x: pd.DataFrame(np.eye(2)) @ x, r"tg.constant\(frame\) @ w"),
