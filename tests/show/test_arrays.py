@@ -82,6 +82,14 @@ CALLS = [
     lambda a, b: tg.cross_entropy(a, CLASSES),
     lambda a, b: tg.cross_entropy(a, b),
     lambda a, b: tg.cross_entropy(b, A),
+    lambda a, b: tg.softplus(a),
+    lambda a, b: tg.softmax(a),
+    lambda a, b: tg.softmax(a, 0),
+    lambda a, b: tg.log_softmax(a, axis=0),
+    lambda a, b: tg.logsumexp(a),
+    lambda a, b: tg.logsumexp(a, 1),
+    lambda a, b: tg.logsumexp(a, (0, 1), True),
+    lambda a, b: tg.logsumexp(a, axis=0, keepdims=True),
 ]
 
 
@@ -215,7 +223,8 @@ def test_a_range_is_never_set_out_as_arithmetic():
 
 
 def test_a_formula_breaks_where_it_is_least_nested():
-    assert broken("grad = f(a + b) * (c[:, None] - d)", 18) == ["grad =", "f(a + b)", "* (c[:, None] - d)"]
+    assert broken("grad = f(a + b) * (c[:, None] - d)", 18) == ["grad = f(a + b)", "* (c[:, None] - d)"]
+    assert broken("a_long_function(v2, y)", 18) == ["a_long_function(v2, y)"]
 
 
 def test_a_name_that_looks_like_a_formula_is_bracketed():

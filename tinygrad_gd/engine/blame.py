@@ -95,7 +95,7 @@ def _about_the_total(node: Node, output: Node) -> str:
 def _title(node: Node) -> str:
     if not node.call:
         return f"`{node.op.name}`"
-    package = "" if "." in node.call.name else "tg."
+    package = "" if "." in node.call.name else "tg."  # `stats.norm.logpdf` says where it lives
     return f"`{node.op.name}` in `{package}{node.call.name}`"
 
 

@@ -19,26 +19,18 @@ COLORS = "#d95f02", "#1b9e77", "#5e3c99", "#e7298a", "#1f9bcf", "#8c510a", "#b8a
 class Plottable(Protocol):
     """What the plots need of a `tg.Result`."""
 
-    @property
-    def x(self) -> Any: ...
-    @property
-    def loss(self) -> float: ...
-    @property
-    def history(self) -> Any: ...
-    @property
-    def status(self) -> str: ...
+    x: Any
+    loss: float
+    history: Any
+    status: Any
+    method: str
+    lr: Any
+    batch_size: int | None
+    iterations: int
+    epochs: int
+
     @property
     def success(self) -> bool: ...
-    @property
-    def method(self) -> str: ...
-    @property
-    def lr(self) -> Any: ...
-    @property
-    def batch_size(self) -> int | None: ...
-    @property
-    def iterations(self) -> int: ...
-    @property
-    def epochs(self) -> int: ...
 
     def loss_at(self, x: Any) -> float: ...
 

@@ -26,7 +26,7 @@ WHOLE = Room(rows=8, columns=4, digits=3)
 """The largest matrix that is drawn whole."""
 SLIDE, SLIDE_CHAIN = "13.3,7.45", 9
 """In inches. A chain of up to this many arrays can still be read when it is shrunk to that; others keep their size."""
-MAX_RULES, MAX_LINES = 3, 4
+MAX_RULES, MAX_LINES = 3, 6
 """A box lists this many contributions to its gradient, and a formula in it takes this many lines."""
 
 
@@ -92,8 +92,8 @@ def _frame_opened_calls(graph: "Drawing", walk: Walk) -> None:
     for number, (name, boxes) in enumerate(frames.values()):
         with graph.subgraph(name=f"cluster{number}") as frame:
             frame.attr(label=f"<{_text(f'inside {name}', FAINT)}>", style="rounded,dotted", color=FAINT)
-            own = [each for box in boxes for each in box.operands if each.role == "constant" and not each.name]
-            for box in boxes + own:
+            plain_numbers = [each for box in boxes for each in box.operands if not each.name]
+            for box in boxes + plain_numbers:
                 frame.node(box.id)
 
 

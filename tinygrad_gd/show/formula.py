@@ -205,6 +205,8 @@ def in_words(name: str) -> Term:
 
 
 def times(left: Term, right: Term) -> Term:
+    if isinstance(right, ast.BinOp) and isinstance(right.op, ast.Mult):  # a product of products needs no brackets
+        return times(times(left, right.left), right.right)
     return tidied(ast.BinOp(left, ast.Mult(), right))
 
 

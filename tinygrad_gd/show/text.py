@@ -18,6 +18,8 @@ from ..tree import leaf_names
 MAX_NAME = 80
 MAX_LISTED = 4
 """An array of this many elements can stand within a line of text."""
+STUB = 3
+"""The end of a formula, such as `y)`, gets no line of its own if it is this short."""
 FIXED_POINT = 0.001, 1e6
 """A matrix whose largest element is outside this range is written with exponents."""
 
@@ -118,7 +120,10 @@ def broken(formula: str, letters: int) -> list[str]:
     if len(formula) <= letters or not breaks:
         return [formula]
     place = min(breaks, key=lambda place: (depths[place], formula[place - 1] != "=", abs(len(formula) - 2 * place)))
-    return broken(formula[:place], letters) + broken(formula[place + 1 :], letters)
+    (*before, last), (first, *after) = broken(formula[:place], letters), broken(formula[place + 1 :], letters)
+    is_stub = len(first) <= STUB and not after
+    middle = [f"{last} {first}"] if len(last + first) < letters or is_stub else [last, first]
+    return before + middle + after
 
 
 def printable(name: object) -> str:
