@@ -2,6 +2,7 @@
 
 import html
 import math
+import os
 import re
 import shutil
 import subprocess
@@ -122,6 +123,7 @@ def test_each_formula_gives_its_slope(name, y):
     point = {"x": 1.7 if name == "arccosh" else 0.7, "y": y}
     known = {
         **vars(special),
+        **{f"scipy_{name}": function for name, function in vars(special).items()},
         **vars(np),
         "sigmoid": special.expit,
         "σ": special.expit,
@@ -397,3 +399,27 @@ def test_the_page_stands_alone_and_each_step_points_at_the_drawing(tmp_path):
     assert not re.search(r"\b(src|href)=", page)
     pointed = set(" ".join(re.findall(r'data-(?:lit|values|gradients)="(.*?)"', page)).split())
     assert pointed == set(re.findall(r'<g id="(\w+)" class="(?:node|edge)"', page)) and len(pointed) == 10
+
+
+@needs_dot
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_in_a_browser_the_page_uncovers_each_number_at_its_step(tmp_path):
+    probe = """<script>
+      const numbers = () => [...svg.querySelectorAll("text")]
+        .filter(text => getComputedStyle(text).visibility === "visible" && /^[\\d.]+$/.test(text.textContent))
+        .map(text => text.textContent).sort().join(" ");
+      const seen = steps.map((_, step) => (show(step), numbers()));
+      const root = document.documentElement, fits = root.scrollWidth <= innerWidth && root.scrollHeight <= innerHeight;
+      document.title = [fits, ...seen].join("|");
+    </script>"""
+    page = tmp_path / "walk.html"
+    tg.explain(lambda x, y: x * y, POINT).save(page)
+    page.write_text(page.read_text("utf-8") + probe, "utf-8")
+    options = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
+    options += ["disable-component-update", "disable-sync", f"user-data-dir={tmp_path / 'profile'}", "dump-dom"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.append("no-sandbox")
+    command = ["chromium", *(f"--{option}" for option in options), "--window-size=500,700", page.as_uri()]
+    shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=60).stdout
+    fits, *seen = re.search("<title>(.*?)</title>", shown)[1].split("|")
+    assert fits == "true" and seen[:6] == ["2", "2 3", "2 3 6", "1 2 3 6", "1 2 3 3 6", "1 2 2 3 3 6"]

@@ -51,8 +51,8 @@ def settings(run: Plottable) -> str:
     parts = [run.method]
     if run.lr is not None and not callable(run.lr):
         parts.append(f"lr={run.lr:g}")
-    if run.batch_size:
-        parts.append(f"batch_size={run.batch_size}")
+    if run.epochs:
+        parts.append(f"batch_size={run.batch_size}" if run.batch_size else "all rows")
     return ", ".join(parts)
 
 
