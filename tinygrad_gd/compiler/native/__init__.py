@@ -4,7 +4,7 @@ formulas, statements    what loops compute, as data
 lowering                operations to statements
 schedule, phases        statements to nests of loops, and those to phases, each of which becomes a kernel
 threads                 running the shares of a large phase
-layout                  where each buffer lives
+placement               where each buffer lives
 tiles, loops, kernel    a phase in LLVM's language, with vectors
 assembly, elementary    writing that language, and `exp` and its kin in it
 machine                 from that language to a function that Python can call

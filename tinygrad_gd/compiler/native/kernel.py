@@ -7,21 +7,21 @@ import numpy as np
 
 from .assembly import Assembly, Pointer, Register
 from .formulas import BOOL, INT64
-from .layout import Layout, is_literal, share_length
-from .loops import Elements, Loops, Spot, Storage, smaller, value_of
+from .loops import Elements, Loops, Position, Storage, smaller, value_of
 from .machine import array_at
 from .phases import CACHE_LINE, Phase
+from .placement import Placement, is_literal, share_length
 from .statements import OK, Buffer, Nest
 from .tiles import tiling
 
-_NO_LOOP = Spot((), (), 1)
+_NO_LOOP = Position((), (), 1)
 
 
 class Kernel:
     """As it is made, it finds its buffers in memory. `number` is the function's second argument."""
 
-    def __init__(self, name: str, phase: Phase, layout: Layout) -> None:
-        self.phase, self.layout, self.code = phase, layout, Assembly(name)
+    def __init__(self, name: str, phase: Phase, placement: Placement) -> None:
+        self.phase, self.placement, self.code = phase, placement, Assembly(name)
         self.storage = Storage(self.code, {OK: self.code.constant(True, BOOL)}, {})
         self.number = Register(self.code, "%number", INT64)
         self.scratch = array_at(self.code, 0).aligned(CACHE_LINE)
@@ -33,13 +33,13 @@ class Kernel:
                 self.storage.pointers[buffer] = pointer
 
     def _memory_of(self, buffer: Buffer) -> Pointer | None:
-        layout = self.layout
-        if buffer in layout.arrays:
-            return array_at(self.code, layout.arrays[buffer]).of(buffer.dtype)
-        if buffer in layout.on_stack:
+        placement = self.placement
+        if buffer in placement.arrays:
+            return array_at(self.code, placement.arrays[buffer]).of(buffer.dtype)
+        if buffer in placement.on_stack:
             return self.code.on_stack(buffer.dtype, buffer.size)
-        if buffer in layout.offsets:
-            return self.scratch.at(layout.offsets[buffer]).of(buffer.dtype)
+        if buffer in placement.offsets:
+            return self.scratch.at(placement.offsets[buffer]).of(buffer.dtype)
         return None
 
     def whole(self) -> Assembly:
@@ -76,7 +76,7 @@ class Kernel:
         phase, pointers, share = self.phase, self.storage.pointers, self.number
         for buffer in phase.partial:
             pointers[buffer] = pointers[buffer].at(share * buffer.shape[1])
-        rows = {buffer: row for buffer, row in self.layout.block_rows.items() if buffer in pointers}
+        rows = {buffer: row for buffer, row in self.placement.block_rows.items() if buffer in pointers}
         blocks = {buffer: pointers[buffer].at(share * share_length(phase, row)) for buffer, row in rows.items()}
 
         length = math.ceil(phase.rows / phase.block / phase.shares) * phase.block

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..source import indented, number
 from .formulas import SYMBOLS, Apply, Formula, Operand
-from .layout import is_literal
 from .phases import Phase
+from .placement import is_literal
 from .statements import OK, Access, Buffer, Nest, Statement
 
 _ASSIGNMENTS = {None: "=", "add": "+=", "all": "&=", "any": "|="}

@@ -47,7 +47,7 @@ class Stretch(NamedTuple):
     length: int
 
 
-class Spot(NamedTuple):
+class Position(NamedTuple):
     """One vector of a tile: the loops' counters, and how far it is from those."""
 
     counters: tuple[Register | None, ...]
@@ -78,19 +78,19 @@ def smaller(one: Register, other: int) -> Register:
 
 
 class Elements:
-    """Reads and writes the elements of arrays that belong to a spot."""
+    """Reads and writes the elements of arrays that belong to a position."""
 
     def __init__(self, storage: Storage, vector_axis: int) -> None:
         self.storage, self.axis = storage, vector_axis
         self.at_hand: dict[Any, Register] = {}
         """What the current tile has read or made."""
 
-    def place(self, access: Access, spot: Spot) -> Any:
-        """Equal for two spots of a tile if they have the same elements of `access`."""
+    def place(self, access: Access, position: Position) -> Any:
+        """Equal for two positions of a tile if they have the same elements of `access`."""
         if access.lookups:
-            return access, spot.offsets, spot.lanes
-        offsets = [offset if stride else 0 for offset, stride in zip(spot.offsets, access.strides, strict=True)]
-        return access, *offsets, spot.lanes if self.varies(access) else 1
+            return access, position.offsets, position.lanes
+        offsets = [offset if stride else 0 for offset, stride in zip(position.offsets, access.strides, strict=True)]
+        return access, *offsets, position.lanes if self.varies(access) else 1
 
     def varies(self, access: Access) -> bool:
         """Whether each lane has an element of its own."""
@@ -101,35 +101,35 @@ class Elements:
     def _looks_up_each(self, access: Access) -> bool:
         return any(self.varies(index) for index, _ in access.lookups)
 
-    def _addresses(self, access: Access, spot: Spot) -> list[Pointer]:
+    def _addresses(self, access: Access, position: Position) -> list[Pointer]:
         """One if the lanes' elements lie side by side, and otherwise one for each."""
         pointer = self.storage.pointers[access.buffer]
-        for counter, stride in zip(spot.counters, access.strides, strict=True):
+        for counter, stride in zip(position.counters, access.strides, strict=True):
             if counter is not None and stride:
                 pointer = pointer.at(counter * stride)
-        offset = access.offset + sum(map(math.prod, zip(spot.offsets, access.strides, strict=True)))
+        offset = access.offset + sum(map(math.prod, zip(position.offsets, access.strides, strict=True)))
         stride = access.strides[self.axis] if access.shape else 0
         side_by_side = stride in (0, 1) and not self._looks_up_each(access)
         addresses = []
-        for lane in range(1 if side_by_side else spot.lanes):
+        for lane in range(1 if side_by_side else position.lanes):
             address = pointer
             for index, index_stride in access.lookups:
-                found = self.read(index, spot)
+                found = self.read(index, position)
                 address = address.at(found.part(lane if found.lanes > 1 else 0) * index_stride)
             addresses.append(address.at(offset + lane * stride))
         return addresses
 
-    def read(self, access: Access, spot: Spot) -> Register:
+    def read(self, access: Access, position: Position) -> Register:
         if access.buffer.size == 1:
             return self.storage.scalars[access.buffer]
-        place = self.place(access, spot)
+        place = self.place(access, position)
         if place not in self.at_hand:
-            addresses = self._addresses(access, spot)
-            lanes = spot.lanes // len(addresses) if self.varies(access) else 1
+            addresses = self._addresses(access, position)
+            lanes = position.lanes // len(addresses) if self.varies(access) else 1
             self.at_hand[place] = vector_of([address.load(lanes) for address in addresses])
         return self.at_hand[place]
 
-    def write(self, access: Access, spot: Spot, value: Register, combine: str | None = None) -> None:
+    def write(self, access: Access, position: Position, value: Register, combine: str | None = None) -> None:
         """Lanes that lie apart go one after another, so an element that is looked up twice gets both."""
         buffer, join = access.buffer, COMBINE[combine]
         if buffer.size == 1:
@@ -137,11 +137,11 @@ class Elements:
             scalars[buffer] = (join(scalars[buffer], value) if combine else value).astype(buffer.dtype)
             return
         if buffer.in_pieces:
-            self.at_hand[self.place(access, spot)] = value
+            self.at_hand[self.place(access, position)] = value
         if buffer not in self.storage.pointers:
             return
-        value = value.repeated(spot.lanes) if self.varies(access) else value
-        addresses = self._addresses(access, spot)
+        value = value.repeated(position.lanes) if self.varies(access) else value
+        addresses = self._addresses(access, position)
         lanes = value.lanes // len(addresses)
         for lane, address in enumerate(addresses):
             part = value.part(lane, lanes)
@@ -154,7 +154,7 @@ class Loops:
     def __init__(self, storage: Storage, tiling: Tiling, rows: tuple[Register, Register] | None = None) -> None:
         self.code, self.tiling, self.rows = storage.code, tiling, rows
         self.dims, self.elements = tiling.nest[0].dims, Elements(storage, tiling.vector_axis)
-        self.totals: dict[Statement, dict[Any, tuple[Spot, dict[Any, Accumulator]]]] = defaultdict(dict)
+        self.totals: dict[Statement, dict[Any, tuple[Position, dict[Any, Accumulator]]]] = defaultdict(dict)
         """For each reduction, and each place of its target that is being worked on, the running totals."""
         self.depths = {each: self._depth(each.target) for each in tiling.nest if each.combine}
         self._from_depth(0, {})
@@ -211,23 +211,23 @@ class Loops:
         self.elements.at_hand = {}
         for chosen in product(*pieces):
             offsets = tuple([stretch.start + start for stretch, (start, _) in zip(tile, chosen, strict=True)])
-            spot = Spot(counters, offsets, chosen[axis][1])
+            position = Position(counters, offsets, chosen[axis][1])
             for statement in self.tiling.nest:
-                operands = [self.elements.read(operand, spot) for operand in statement.operands]
+                operands = [self.elements.read(operand, position) for operand in statement.operands]
                 if statement.combine:
-                    self._accumulate(statement, spot, operands)
+                    self._accumulate(statement, position, operands)
                 else:
-                    self.elements.write(statement.target, spot, value_of(statement, operands, self.code))
+                    self.elements.write(statement.target, position, value_of(statement, operands, self.code))
 
-    def _accumulate(self, reduction: Statement, spot: Spot, operands: list[Register]) -> None:
+    def _accumulate(self, reduction: Statement, position: Position, operands: list[Register]) -> None:
         assert reduction.combine
         dtype, formula = reduction.target.buffer.dtype, reduction.formula
         if dtype.kind == "f" and not reduction.is_product:  # a long sum in float32 would lose digits that NumPy's keeps
             dtype = FLOAT64
-        _, totals = self.totals[reduction].setdefault(self.elements.place(reduction.target, spot), (spot, {}))
-        if spot.lanes not in totals:
-            totals[spot.lanes] = Accumulator(self.code.constant(START[reduction.combine], dtype, spot.lanes))
-        total = totals[spot.lanes]
+        _, totals = self.totals[reduction].setdefault(self.elements.place(reduction.target, position), (position, {}))
+        if position.lanes not in totals:
+            totals[position.lanes] = Accumulator(self.code.constant(START[reduction.combine], dtype, position.lanes))
+        total = totals[position.lanes]
         is_dot = reduction.combine == "add" and type(formula) is Apply and formula.function == "*"
         if is_dot and dtype.kind == "f":
             factors = [evaluate(factor, operands) for factor in formula.operands]  # type: ignore[union-attr]
@@ -237,7 +237,7 @@ class Loops:
 
     def _store_totals(self, reduction: Statement) -> None:
         target, combine = reduction.target, reduction.combine
-        for spot, totals in self.totals.pop(reduction, {}).values():
+        for position, totals in self.totals.pop(reduction, {}).values():
             parts = [total.take() for total in totals.values()]
             total = parts[0] if self.elements.varies(target) else folded(parts, COMBINE[combine])
-            self.elements.write(target, spot, total, None if reduction.at_once else combine)
+            self.elements.write(target, position, total, None if reduction.at_once else combine)

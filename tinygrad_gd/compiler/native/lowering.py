@@ -247,7 +247,7 @@ class Lowering:
         if in_cells and cost(var) is Cost.CHEAP:
             self.cells[var] = self.cells[in_cells[0]]
             for cell in self.cells[var]:
-                self._emit(out.indexed(_slices(cell)), _element(var), self._operands_parts(var, cell, DEEPEST_PART))
+                self._cell(var, cell, _element(var), self._operands_parts(var, cell, DEEPEST_PART))
             return
         self._emit(out, _element(var), args)
         self.statements[-1].is_slow = cost(var) is Cost.SLOW
@@ -303,14 +303,18 @@ class Lowering:
         for cell in self.cells[var]:
             placed = zip(boxes, pieces, strict=True)
             parts = [self._part(piece, _seen_from(box, cell)) for box, (_, piece) in placed if _holds(box, cell)]
-            self._emit(out.indexed(_slices(cell)), _chain("+", len(parts)) if parts else 0.0, parts)
+            self._cell(var, cell, _chain("+", len(parts)) if parts else 0.0, parts)
+
+    def _cell(self, var: Var, cell: Box, element: Formula, operands: Sequence[Access]) -> None:
+        """The whole of `var` is filled from its cells, and so need not be stored if only they are read."""
+        self.parts[var, cell] = part = self._map(tuple(map(len, cell)), var.dtype, element, operands)
+        self._emit(self.access(var).indexed(_slices(cell)), COPY, [part])
 
     def _part(self, var: Var, box: Box, depth: int = DEEPEST_PART) -> Access:
         """A part of `var`. Where that is cheap, it is computed afresh from its operands' parts, to save storing it."""
         if (var, box) not in self.parts:
             part = self.access(var).indexed(_slices(box))
-            is_stored_as_is = box in self.cells.get(var, ())
-            if depth and var in self.own and cost(var) is Cost.CHEAP and not is_stored_as_is:
+            if depth and var in self.own and cost(var) is Cost.CHEAP:
                 part = self._map(part.shape, var.dtype, _element(var), self._operands_parts(var, box, depth - 1))
             self.parts[var, box] = part
         return self.parts[var, box]

@@ -12,10 +12,10 @@ from ..program import Program, Var
 from .assembly import Pointer, Register, select
 from .formulas import INT64, NATIVE_TYPES
 from .kernel import Kernel
-from .layout import TINY, Layout
 from .lowering import Lowering, can_lower, is_view
 from .machine import array_at, compiled
 from .phases import CACHE_LINE, Phase, prepared
+from .placement import TINY, Placement
 from .schedule import schedule
 from .statements import OK, Buffer
 
@@ -44,17 +44,17 @@ def native_loop(program: Program, states: int, feeds: int) -> Callable[..., int]
     if len(phases) > 1:
         return None
 
-    layout = Layout(phases, kept=results)
-    constants = [buffer.var for buffer in layout.arrays if buffer.var and buffer.var not in program.inputs]
+    placement = Placement(phases, kept=results)
+    constants = [buffer.var for buffer in placement.arrays if buffer.var and buffer.var not in program.inputs]
     buffers = {var: lowering.access(var).buffer for var in (*constants, *inputs)}
-    layout.arrays = {buffer: 1 + place for place, buffer in enumerate(buffers.values())}
+    placement.arrays = {buffer: 1 + place for place, buffer in enumerate(buffers.values())}
     state, fed = inputs[:states], inputs[states : states + feeds]
     gathers = [var.args for var in run if _gathers_rows(var, inputs, fed)]
-    loop = LoopKernel(phases[0], layout, buffers)
+    loop = LoopKernel(phases[0], placement, buffers)
     loop.write_steps(dict(zip(state, results, strict=False)), fed, results[states:], gathers)
     (kernel,) = compiled([loop.code])
 
-    scratch = np.empty(layout.scratch_bytes + CACHE_LINE, np.uint8)
+    scratch = np.empty(placement.scratch_bytes + CACHE_LINE, np.uint8)
     held = [_as_recorded(var.value, var) for var in constants]
 
     def steps(count: int, *arrays: Any) -> int:
@@ -78,17 +78,17 @@ def _gathers_rows(var: Var, inputs: list[Var], fed: list[Var]) -> bool:
 class LoopKernel(Kernel):
     """Its `number` is the count of steps to take."""
 
-    def __init__(self, phase: Phase, layout: Layout, buffers: dict[Var, Buffer]) -> None:
-        super().__init__("loop", phase, layout)
+    def __init__(self, phase: Phase, placement: Placement, buffers: dict[Var, Buffer]) -> None:
+        super().__init__("loop", phase, placement)
         self.buffers = buffers
-        self.given = {var: array_at(self.code, layout.arrays[each]).of(var.dtype) for var, each in buffers.items()}
+        self.given = {var: array_at(self.code, placement.arrays[each]).of(var.dtype) for var, each in buffers.items()}
 
     def write_steps(
         self, state: dict[Var, Buffer], feeds: list[Var], logs: list[Buffer], gathers: list[tuple[Var, ...]]
     ) -> None:
         """`state` has the buffer that holds each input's next value."""
         code, scalars, pointers = self.code, self.storage.scalars, self.storage.pointers
-        first_log = 1 + len(self.layout.arrays)
+        first_log = 1 + len(self.placement.arrays)
         columns = [array_at(code, first_log + place).of(log.dtype) for place, log in enumerate(logs)]
         for var, new in state.items():
             pointers[self.buffers[var]] = code.on_stack(var.dtype, new.size) if new.size <= TINY else self.given[var]

@@ -10,11 +10,11 @@ import numpy as np
 from ..numpy_writer import NumpyWriter
 from ..program import Program, Var, root
 from .kernel import Kernel
-from .layout import Layout
 from .listing import Listing
 from .lowering import Lowering, can_lower, is_view
 from .machine import Native, compiled
 from .phases import CACHE_LINE, Phase, prepared
+from .placement import Placement
 from .schedule import schedule
 from .statements import Buffer
 from .threads import run_shares
@@ -25,7 +25,7 @@ class Kernels(NamedTuple):
 
     name: str
     phases: list[Phase]
-    layout: Layout
+    placement: Placement
     arrays: dict[Buffer, str]
 
 
@@ -66,7 +66,7 @@ class NativeWriter(NumpyWriter):
                 for var in run:
                     self.write(var)
         if self.runs:
-            size = max(run.layout.scratch_bytes for run in self.runs) + CACHE_LINE
+            size = max(run.placement.scratch_bytes for run in self.runs) + CACHE_LINE
             self.workspace[self.scratch] = (size,), np.dtype(np.uint8)
             self._compile()
 
@@ -80,11 +80,12 @@ class NativeWriter(NumpyWriter):
         needed_later = [var for var in run if var in self.outputs or self.last_reader.get(var, var) not in inside]
         exported = {lowering.access(var).buffer: var for var in needed_later}
         phases = prepared(schedule(lowering.statements, exported))
-        layout = Layout(phases, exported)
-        arrays = {buffer: self._array_for(buffer) for buffer in layout.arrays}
+        placement = Placement(phases, exported)
+        arrays = {buffer: self._array_for(buffer) for buffer in placement.arrays}
         name = self.source.name("kernel")
-        self.runs.append(Kernels(name, phases, layout, arrays))
-        self.lines += [f"if not {name}(({', '.join([self.scratch, *arrays.values()])}{',' * (not arrays)}), 0):", "    return None"]
+        self.runs.append(Kernels(name, phases, placement, arrays))
+        given = ", ".join([self.scratch, *arrays.values()]) if arrays else f"{self.scratch},"
+        self.lines += [f"if not {name}(({given}), 0):", "    return None"]
         for buffer, var in exported.items():
             self.names[var] = arrays[buffer] if var.shape else self.assign(f"{arrays[buffer]}[0]")
         read = dict.fromkeys(root(arg) for var in run for arg in var.args)
@@ -102,7 +103,7 @@ class NativeWriter(NumpyWriter):
         return f"np.asarray({self.operand(var)}, {dtype}, {order!r})"
 
     def _compile(self) -> None:
-        phases = [(phase, run.layout) for run in self.runs for phase in run.phases]
+        phases = [(phase, run.placement) for run in self.runs for phase in run.phases]
         natives = iter(compiled([Kernel(f"kernel{number}", *each).whole() for number, each in enumerate(phases)]))
         for run in self.runs:
             kernels = [(next(natives), phase) for phase in run.phases]
@@ -112,7 +113,7 @@ class NativeWriter(NumpyWriter):
 
     def text(self) -> str:
         listings = []
-        for name, phases, layout, arrays in self.runs:
+        for name, phases, placement, arrays in self.runs:
             names = {buffer: self.names.get(buffer.var, code) for buffer, code in arrays.items()}  # type: ignore[arg-type]
-            listings.append(Listing(names, {*arrays, *layout.on_stack, *layout.offsets}).text(name, phases))
+            listings.append(Listing(names, {*arrays, *placement.on_stack, *placement.offsets}).text(name, phases))
         return "\n\n".join([*listings, super().text()])

@@ -20,7 +20,7 @@ def is_literal(buffer: Buffer) -> bool:
     return not buffer.shape and buffer.var is not None and buffer.var.value is not None
 
 
-class Layout:
+class Placement:
     """`exported` buffers are arrays that are handed back. `kept` ones must still be whole after the last statement."""
 
     def __init__(self, phases: list[Phase], exported: Collection[Buffer] = (), kept: Collection[Buffer] = ()) -> None:
