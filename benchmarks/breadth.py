@@ -1,4 +1,4 @@
-"""Linear algebra, Fourier transforms and sparse data: loss plus gradient with no compiling, beside PyTorch and autograd."""
+"""Linear algebra, FFTs and sparse data: loss plus gradient with no compiling, beside PyTorch and autograd."""
 
 from collections.abc import Callable
 from functools import partial

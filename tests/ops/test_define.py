@@ -14,7 +14,7 @@ from tinygrad_gd.engine.core import history
 from tinygrad_gd.engine.operations import OPS, is_differentiable
 from tinygrad_gd.engine.traits import OUT
 from tinygrad_gd.engine.value import node_of
-from tinygrad_gd.ops.define import operation, several
+from tinygrad_gd.ops.define import Several, operation
 
 DECLARED = [op for op in OPS.values() if op.traits.reads is not None]
 
@@ -78,7 +78,7 @@ def test_a_rule_made_by_partial(size):
 
 def test_several_outputs_of_which_one_may_go_unused():
     rule = lambda g, out, x: g[0] * 2 * x + g[1]
-    squares_and_sum = several("both", lambda x: (x**2, x.sum()), rule, shapes=lambda x: [x.shape, ()])
+    squares_and_sum = Several("both", lambda x: (x**2, x.sum()), rule, shapes=lambda x: [x.shape, ()])
     x = np.array([1.0, 2.0])
     assert list(tg.grad(lambda x: squares_and_sum(x)[1])(x)) == [1, 1]
 

@@ -230,3 +230,13 @@ def test_a_loss_that_depends_on_lapacks_choice_is_refused(loss, a, choice):
 def test_forward_mode_is_loud_too():
     with pytest.warns(tg.GradientWarning):
         tg.jvp(eigvalsh, np.eye(4), WEIGHTS)
+
+
+@pytest.mark.parametrize("part", [1, 1 + 0.5j])
+def test_a_cholesky_factor_of_several_blocks(part):
+    half = np.random.default_rng(1).normal(size=(2, 150, 150))
+    a = gram(half[0] + part * half[1]) + np.eye(150)
+    loss = lambda a: 2 * np.sum(np.log(np.diag(np.linalg.cholesky(hermitian(a))).real))
+    inverse = np.linalg.inv(a)
+    assert_allclose(tg.grad(loss)(a), inverse, atol=1e-13)
+    assert_allclose(tg.hvp(loss, a, np.eye(150)), -inverse @ inverse, atol=1e-13)

@@ -65,4 +65,5 @@ def _repeated(data: Array, count: int) -> Array:
 
 def as_first_axis(node: Node, position: int, g: Array) -> Array:
     """For a rule that works on the last axes, and broadcasts over a stack of matrices or rows before them."""
-    return np.moveaxis(pull(node, position, np.moveaxis(g, -1, 0)), 0, -1)
+    contribution = pull(node, position, np.moveaxis(g, -1, 0))
+    return None if contribution is None else np.moveaxis(contribution, 0, -1)

@@ -52,33 +52,35 @@ def ufunc(function: np.ufunc, *rules: Rule | None, operator: Function | None = N
     return run
 
 
-def several(name: str, forward: Function, *rules: Rule, shapes: Function, **traits: Any) -> Function:
+class Several:
     """An operation with several outputs. `forward` returns a tuple, and each rule gets `g` and `out` as tuples.
 
     `shapes(*inputs, **params)` lists the outputs' shapes. The graph holds the outputs end to end, in one array of which
     each is a slice, so the backward pass needs to know nothing of this. An unused output has a gradient of zeros.
     """
 
-    def packed(*inputs: Array, **params: Any) -> Array:
-        return np.concatenate([part.ravel() for part in forward(*inputs, **params)])
+    def __init__(self, name: str, forward: Function, *rules: Rule, shapes: Function, **traits: Any) -> None:
+        def packed(*inputs: Array, **params: Any) -> Array:
+            return np.concatenate([part.ravel() for part in forward(*inputs, **params)])
 
-    def unpacking(rule: Rule) -> Rule:
+        traits.setdefault("notation", lambda use: f"outputs_end_to_end({name}({', '.join(use.operands)}))")
+        self.shapes = shapes
+        self.end_to_end = operation(name, packed, *map(self._unpacking, rules), **traits)
+
+    def __call__(self, *inputs: Array, **params: Any) -> tuple[Array, ...]:
+        parts = _parts(self.end_to_end(*inputs, **params), self.shapes(*inputs, **params))
+        return tuple(part.copy() for part in parts)
+
+    def _unpacking(self, rule: Rule) -> Rule:
         def on_packed(g: Array, out: Array, *inputs: Array, live: Array = None, **params: Any) -> Array:
             if not out.size:
                 return None
-            layout = shapes(*inputs, **params)
+            shapes = self.shapes(*inputs, **params)
             if live is not None:
-                params["live"] = _parts(live, layout)
-            return rule(_parts(g, layout), _parts(out, layout), *inputs, **params)
+                params["live"] = _parts(live, shapes)
+            return rule(_parts(g, shapes), _parts(out, shapes), *inputs, **params)
 
         return on_packed
-
-    def run(*inputs: Array, **params: Any) -> tuple[Array, ...]:
-        return tuple(part.copy() for part in _parts(whole(*inputs, **params), shapes(*inputs, **params)))
-
-    traits.setdefault("notation", lambda use: f"outputs_end_to_end({name}({', '.join(use.operands)}))")
-    whole = operation(name, packed, *map(unpacking, rules), **traits)
-    return run
 
 
 def _parts(packed: Array, shapes: Sequence[tuple[int, ...]]) -> tuple[Array, ...]:

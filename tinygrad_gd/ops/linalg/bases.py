@@ -129,8 +129,9 @@ def onto_the_lower_half(a: Array) -> Array:
 
 def lower_half(a: Array) -> Array:
     """1 below the diagonal, and 1/2 on it."""
-    half = np.tri(a.shape[-1], dtype=np.finfo(a.dtype).dtype)
-    np.fill_diagonal(half, 0.5)
+    size = a.shape[-1]
+    half = np.tri(size, dtype=np.finfo(a.dtype).dtype)
+    half.flat[:: size + 1] = 0.5
     return half
 
 

@@ -1,13 +1,15 @@
 """Eigenvalues and eigenvectors. The rules follow Giles (2008), and for complex numbers Boeddeker et al. (2017)."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...engine.complex_numbers import conjugate, is_complex
 from ...engine.core import Array
-from ...engine.value import detached
-from ..define import floating, implements, operation, several
+from ...engine.value import as_value, detached, node_of
+from ..batching import as_first_axis
+from ..define import Several, floating, implements, operation
 from .bases import (
     FACTORISATION,
     NEAR,
@@ -66,14 +68,25 @@ def _eigh_rule(g: Pair, out: Pair, a: Array, UPLO: str = "L", live: Pair = (None
     return _onto_the_triangle(vectors @ inner @ adjoint(vectors), UPLO)
 
 
-def _eigvalsh_rule(g: Array, out: Array, a: Array, UPLO: str, live: Array = None) -> Array:
-    vectors = conjugate(_eigh(a, UPLO=UPLO)[1])
+def _eigvalsh_rule(g: Array, out: Array, a: Array, factors: Array, UPLO: str) -> Array:
+    if not out.size:
+        return None
+    vectors = conjugate(factors[out.size :].reshape(a.shape))
     g = without_kinks(g, out, rounding(out)[..., None])
     return _onto_the_triangle((vectors * g[..., None, :]) @ adjoint(vectors), UPLO)
 
 
-_eigh = several("eigh", np.linalg.eigh, _eigh_rule, shapes=_shapes, hint=_HINT, **FACTORISATION)
-_eigvalsh = operation("eigvalsh", np.linalg.eigvalsh, _eigvalsh_rule, reads="out x", hint=_HINT, **FACTORISATION)
+def _values_among(a: Array, factors: Array, UPLO: str) -> Array:
+    return factors[: math.prod(a.shape[:-1])].real.reshape(a.shape[:-1]).copy()
+
+
+_eigh = Several("eigh", np.linalg.eigh, _eigh_rule, shapes=_shapes, hint=_HINT, **FACTORISATION)
+_eigvalsh = operation(
+    "eigvalsh", _values_among, _eigvalsh_rule, lambda g, out, a, factors, UPLO: None,
+    reads=("out y", ""), batch=as_first_axis, hint=_HINT, notation="eigvalsh({0})",
+)  # fmt: skip
+"""Its rule needs the vectors too, so it is given the `factors` of `eigh`, and one decomposition serves both."""
+_values_alone = operation("eigenvalues", np.linalg.eigvalsh, raises=True, notation="eigvalsh({0})")
 
 
 class EighResult(NamedTuple):
@@ -89,7 +102,10 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Array, UPLO: str = "L") -> Array:
-    return _eigvalsh(floating(a), UPLO=UPLO.upper())
+    a, UPLO = floating(a), UPLO.upper()
+    if not node_of(a):
+        return as_value(_values_alone(a, UPLO=UPLO))
+    return _eigvalsh(a, _eigh.end_to_end(a, UPLO=UPLO), UPLO=UPLO)
 
 
 # Any square matrix
@@ -122,7 +138,7 @@ def _eig_rule(g: Pair, out: Pair, a: Array, live: Pair = (None, None)) -> Array:
     return adjoint(left) @ _with_diagonal(turns, by_values) @ adjoint(vectors)
 
 
-_eig = several("eig", _always_complex, _eig_rule, shapes=_shapes, hint=_HINT, **FACTORISATION)
+_eig = Several("eig", _always_complex, _eig_rule, shapes=_shapes, hint=_HINT, **FACTORISATION)
 
 
 class EigResult(NamedTuple):

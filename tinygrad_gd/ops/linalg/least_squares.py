@@ -9,7 +9,7 @@ from ...engine.core import Array
 from ...engine.value import as_value, detached, refuse_to_drop
 from ..batching import as_first_axis
 from ..complex_parts import squared_size
-from ..define import arraylike, floating, implements, in_double, operation, several
+from ..define import Several, arraylike, floating, implements, in_double, operation
 from ..rehearsal import in_dtype, plain
 from .bases import FACTORISATION, adjoint, check_matrices, hermitian_from_lower, largest, rounding, thin
 from .singular import svd, svdvals
@@ -43,7 +43,7 @@ def _shapes(a: Array, mode: str) -> list[tuple[int, ...]]:
     return [(*stack, rows, inner), (*stack, inner, columns)]
 
 
-_qr = several(
+_qr = Several(
     "qr", np.linalg.qr, _qr_rule, shapes=_shapes,
     hint="A column may be a combination of those before it, and then the next vector is arbitrary.", **FACTORISATION,
 )  # fmt: skip

@@ -7,7 +7,7 @@ import numpy as np
 from ...engine.complex_numbers import conjugate, is_complex
 from ...engine.core import Array
 from ...engine.value import detached
-from ..define import elementwise, floating, implements, operation, several
+from ..define import Several, elementwise, floating, implements, operation
 from .bases import (
     FACTORISATION,
     KINK,
@@ -104,7 +104,7 @@ def _shapes(a: Array, full_matrices: bool) -> list[tuple[int, ...]]:
     return [(*stack, rows, on_left), (*stack, rank), (*stack, on_right, columns)]
 
 
-_svd = several("svd", np.linalg.svd, _svd_rule, shapes=_shapes, hint=_HINT, **FACTORISATION)
+_svd = Several("svd", np.linalg.svd, _svd_rule, shapes=_shapes, hint=_HINT, **FACTORISATION)
 _singular_values = operation(
     "singular_values", np.linalg.svdvals, _singular_values_rule, reads="out x", hint=_HINT, **FACTORISATION
 )

@@ -75,11 +75,25 @@ _invertible = operation("can_invert", _can_invert)
 _det = operation("det", np.linalg.det, _det_rule, reads="out x", batch=as_first_axis)
 
 
+BLOCK = 64
+"""Up to this size a triangle is inverted. NumPy has no solver for triangles, and its general one is far slower."""
+
+
+def _back_substitution(upper: Array, b: Array) -> Array:
+    """Solve `upper @ x = b`, by halves, so that nearly all the work is in products of matrices."""
+    if upper.shape[-1] <= BLOCK:
+        return _inv(upper) @ b
+    half = upper.shape[-1] // 2
+    last = _back_substitution(upper[..., half:, half:], b[..., half:, :])
+    first = _back_substitution(upper[..., :half, :half], b[..., :half, :] - upper[..., :half, half:] @ last)
+    return np.concatenate([first, last], -2)
+
+
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     """After Murray (2016)."""
     upper = out.mT
-    inner = np.linalg.solve(upper, (upper @ np.tril(g)) * lower_half(out))
-    return onto_the_lower_half(np.linalg.solve(upper, adjoint(inner)))  # NumPy reads the lower triangle alone
+    inner = _back_substitution(upper, (upper @ np.tril(g)) * lower_half(out))
+    return onto_the_lower_half(_back_substitution(upper, adjoint(inner)))  # NumPy reads the lower triangle alone
 
 
 _cholesky = operation("cholesky", np.linalg.cholesky, _cholesky_rule, reads="out", **_MAY_BE_SINGULAR)
