@@ -88,7 +88,10 @@ class Layout:
     def __init__(self, like: Any) -> None:
         self.like = like
         if any(map(is_complex, self.arrays)):
-            raise TypeError("the parameters must be real here: pass real `a` and `b`, and write `z = a + 1j * b`")
+            raise TypeError(
+                "this takes real inputs and outputs: pass real `a` and `b` and write `z = a + 1j * b`, and return "
+                "`.real` and `.imag` apart"
+            )
         self.spans = [slice(*ends) for ends in pairwise(accumulate([x.size for x in self.arrays], initial=0))]
         self.size = sum(x.size for x in self.arrays)
 

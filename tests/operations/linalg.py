@@ -70,6 +70,7 @@ row("projector(np.linalg.qr(x, 'complete').Q[:, 2:])", (4, 2))
 row("np.linalg.qr(x, 'complete').R", (4, 2))
 row("np.linalg.pinv(x @ y, 1e-4)", (4, 2), (2, 3))
 row("np.linalg.pinv(x.T @ y, rtol=None)", (1, 2), (1, 3))
+row("np.linalg.eigvalsh(np.ones_like(x)) * x", (2, 2))
 row("np.linalg.matrix_rank(x) * x", (2, 2))
 for shapes in [((4, 2), (4,)), ((4, 2), (4, 3)), ((2, 3), (2,)), ((3, 3), (3, 1))]:
     row("np.linalg.lstsq(x, y)[0]", *shapes)

@@ -69,5 +69,110 @@ def test_every_row_is_right_or_refused(name):
         args = [x + like(rng, 1j * x) if place in chosen else x for place, x in enumerate(inputs(shapes))]
         try:
             check_row(function, tuple(args), rng)
-        except TypeError as refusal:
-            assert "complex" in str(refusal) or "not supported for the input types" in str(refusal)
+        except tg.GradientError as refusal:
+            assert "complex" in str(refusal)
+
+
+Z = np.array([1 + 2j, 3 - 1j])
+
+
+def distance(z):
+    return np.sum(abs(z - (1 + 1j)) ** 2)
+
+
+@pytest.mark.parametrize("z", [Z, Z.astype(np.complex64), [1 + 2j, 3], 2j], ids=repr)
+def test_the_gradient_points_uphill(z):
+    assert_allclose(tg.grad(distance)(z), 2 * (np.array(z) - (1 + 1j)), rtol=1e-6)
+
+
+def test_leaves_and_intermediates_have_pytorchs_gradients():
+    torch = pytest.importorskip("torch")
+    found = []
+    for xp, z in [(np, tg.Value(Z)), (torch, torch.tensor(Z, requires_grad=True))]:
+        spectrum = xp.fft.fft(xp.exp(z) * z.conj())
+        getattr(spectrum, "retain_grad", lambda: None)()
+        xp.sum(xp.angle(spectrum) * spectrum.imag).backward()
+        found.append([np.array(each.grad.tolist()) for each in (z, spectrum)])
+    assert_allclose(*found)
+
+
+@pytest.mark.parametrize("optimizer", [tg.SGD, tg.Adam, tg.RMSProp])
+def test_an_optimizer_steps_each_part_as_a_real_parameter(optimizer):
+    z, real, imag = tg.Value(Z), tg.Value(Z.real), tg.Value(Z.imag)
+    stepper = optimizer([z, real, imag], 0.05)
+    for _ in range(5):
+        (distance(z) + distance(real + 1j * imag)).backward()
+        stepper.step()
+    assert_allclose(z.data, real.data + 1j * imag.data)
+
+
+def test_jacobians():
+    x = np.linspace(0, 1, 8)
+    assert_allclose(tg.jacobian(np.fft.fft)(x), np.fft.fft(np.eye(8)), atol=1e-15)
+    assert_allclose(tg.jacobian(lambda z: (z * x).imag)(1j), 1j * x)  # few inputs, where forward mode would be used
+    assert_allclose(tg.vjp(lambda z: 1j * z, Z, Z), -1j * Z)
+
+
+def test_a_python_number_keeps_single_precision():
+    assert (tg.Value(np.float32([1, 2])) * 1j).dtype == np.complex64
+
+
+@pytest.mark.parametrize("function, unit", [(np.arcsin, 1), (np.arccos, 1), (np.arccosh, 1), (np.arcsinh, 1j)])
+@pytest.mark.parametrize("x", [2.0, -2.0])
+def test_along_a_branch_cut(function, unit, x):
+    f = lambda x: (function(x * complex(unit)) * (1 + 2j)).real
+    assert tg.grad(f)(x) == pytest.approx(difference(lambda t: f(x + t)))
+
+
+def test_a_primitives_rule_has_no_conjugate():
+    cube = tg.primitive(lambda z: z**3, lambda g, out, z: g * 3 * z**2)
+    size = tg.primitive(np.abs, lambda g, out, z: g * np.conj(z) / out)
+    assert_allclose(tg.grad(lambda z: size(cube(z) + 1).sum())(Z), tg.grad(lambda z: abs(z**3 + 1).sum())(Z))
+
+
+def test_what_is_dropped_or_fixed_around_complex_numbers():
+    """A NaN elsewhere forces the careful pass, whose masks must neither cancel in a transform nor lose a part."""
+    x = np.array([1.0, 2, 3, 5])
+    losses = [
+        lambda x: distance(np.fft.fft(np.sin(x))[::2]),
+        lambda x: np.sum((np.sin(x) * np.array([0, 1j, 1, 1j])).imag ** 2),
+        lambda x: np.sum((np.sin(x) * 1j + np.array([np.inf, 0, 0, 0])).imag ** 2),
+    ]
+    for loss in losses:
+        with np.errstate(invalid="ignore"):
+            spoiled = tg.grad(lambda x, loss=loss: loss(x) + np.where(False, np.sqrt(-x[0]), 0))(x)
+        assert_allclose(spoiled, tg.grad(loss)(x))
+
+
+def test_blame():
+    with pytest.warns(tg.GradientWarning, match="`angle` has no finite slope at the input 0.0j"):
+        tg.grad(lambda x: np.angle(x * 1j))(0.0)
+
+
+def stored_in_a_real_array(x):
+    real = np.zeros_like(x)
+    real[0] = x[0] * 1j
+    return real.sum()
+
+
+def written_through_a_part(x):
+    z = x * 1j
+    z.real[0] = 1
+    return distance(z)
+
+
+@pytest.mark.parametrize(
+    "call, words",
+    [
+        (lambda: tg.grad(lambda x: np.exp(1j * x))(1.0), "must be real"),
+        (lambda: (tg.Value(1.0) * 1j).backward(), "must be real"),
+        (lambda: tg.hessian(distance)(Z), "tg.hvp"),
+        (lambda: tg.jvp(np.sin, 1.0, 1j), "direction is complex"),
+        (lambda: tg.gradcheck(distance, Z), "a . 1j . b"),
+        (lambda: tg.grad(stored_in_a_real_array)(Z.real), "dtype=complex"),
+        (lambda: tg.grad(written_through_a_part)(Z.real), "write through"),
+    ],
+)
+def test_refusals(call, words):
+    with pytest.raises(TypeError, match=words):
+        call()
