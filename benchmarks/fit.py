@@ -24,9 +24,9 @@ class Score(NamedTuple):
 def score(task: Task, seed: int = 0, **options: Any) -> Score:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", tg.ConvergenceWarning)
-        began = time.perf_counter()
+        began = time.process_time()
         result = tg.fit(task.loss, task.start, task.data, seed=seed, **options)
-    return Score(result.loss, result.status, time.perf_counter() - began)
+    return Score(result.loss, result.status, time.process_time() - began)
 
 
 def optimum(task: Task) -> float:

@@ -3,8 +3,10 @@
 from itertools import pairwise
 
 import numpy as np
+import pytest
 
 import tinygrad_gd as tg
+from tinygrad_gd.optimize.sample import Sample
 
 
 def line(w, b, X, y):
@@ -25,6 +27,26 @@ def targets(rng, X, size=5):
     """A signal of this size that every column has an equal part in, and noise of 1."""
     signal = (X - X.mean(0)) / X.std(0) @ rng.choice([-1, 1], X.shape[1])
     return size * signal / signal.std() + rng.normal(size=len(X))
+
+
+def collinear_pairs(rng, rows, columns):
+    """Columns in pairs that agree to three digits, and a signal of size 1 that lies in their differences."""
+    common, differences = rng.normal(size=(2, rows, columns // 2))
+    return np.c_[common, common + 0.001 * differences], differences.sum(1) / np.sqrt(columns // 2)
+
+
+def wave_over(low, high, rows=300):
+    """A wave along the first column, whose range this is, and a slope along the second. Its noise is 0.1."""
+    rng = np.random.default_rng(0)
+    place, other = rng.random(rows), rng.normal(size=rows)
+    y = np.sin(7 * place) + 0.5 * other + 0.1 * rng.normal(size=rows)
+    return {"X": np.c_[low + (high - low) * place, other], "y": y[:, None]}
+
+
+def sampled(loss, start, data):
+    with pytest.warns(tg.ConvergenceWarning):
+        problem = tg.minimize(loss, start, data, max_iters=0, lr=1)._record.problem
+    return Sample(problem), problem.parameters.start
 
 
 def network(layers, X, activation=tg.relu):

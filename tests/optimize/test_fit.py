@@ -188,8 +188,12 @@ def test_standard_errors_are_refused_far_from_the_minimum():
     start, data = far_from_zero(200)
     best = tg.minimize(mse, start, data).stderr(200)["b"]
     assert tg.fit(mse, start, data, seed=0).stderr(200)["b"] == pytest.approx(best, rel=0.01)
+    x = np.linspace(-1, 1, 200)[:, None]
+    short = tg.fit(
+        mse, {"w": np.zeros(1), "b": 0}, {"X": x, "y": 3 * x[:, 0] + np.cos(40 * x[:, 0])}, epochs=3, lr=0.1, seed=0
+    )
     with pytest.raises(ValueError, match="more epochs"):
-        tg.fit(mse, start, data, epochs=1, lr=1e-6, seed=0).stderr(200)
+        short.stderr(200)
 
 
 def test_an_error_says_when_the_validation_data_is_at_fault():

@@ -2,25 +2,17 @@
 
 import numpy as np
 import pytest
-from fit_models import classifier, line, pictures, weights, zeros
+from fit_models import classifier, line, pictures, sampled, weights, zeros
 
-import tinygrad_gd as tg
 from tinygrad_gd.optimize.convexity import is_convex
 from tinygrad_gd.optimize.objective import quietly
 from tinygrad_gd.optimize.preconditioner import measure
-from tinygrad_gd.optimize.sample import Sample
 
 
 @pytest.fixture(autouse=True)
 def as_in_a_run():
     with quietly():
         yield
-
-
-def sampled(loss, start, data):
-    with pytest.warns(tg.ConvergenceWarning):
-        problem = tg.minimize(loss, start, data, max_iters=0)._record.problem
-    return Sample(problem), problem.parameters.start
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -122,7 +122,7 @@ def test_ctrl_c_during_the_verdict_keeps_the_result():
     over = []
 
     def loss(w, b, X, y):
-        if over and len(y) == 2:
+        if len(over) == 9 and len(y) < len(Y):
             raise KeyboardInterrupt
         return line(w, b, X, y)
 
@@ -151,9 +151,8 @@ def test_rows_that_are_too_few_for_the_loss_are_not_forced_on_it():
 
 def test_a_network_that_was_saturated_from_the_start_is_no_success():
     years = np.linspace(1990, 2025, 200)[:, None]
-    stalled(
-        "ignores its inputs", tanh_regressor, weights((1, 8, 1), 2), {"X": years, "y": np.sin(years / 5)}, epochs=10
-    )
+    data = {"X": years, "y": np.sin(years / 5)}
+    stalled("ignores its inputs", tanh_regressor, weights((1, 8, 1), 2), data, epochs=10, lr=0.01)
 
 
 def test_a_linear_model_or_a_distribution_may_have_no_use_for_the_order_of_rows():

@@ -16,6 +16,8 @@ SHIFT = 1e-8
 """Added to the curvature, whose diagonal is near 1, so that a flat direction does not keep a solve from ending."""
 EQUILIBRATIONS = 6
 """Each round takes the square root of what is left of the spread in the parameters' scales."""
+PROBES, CHANCE = 4, 6
+"""So many random products measure each row, and nine in ten like rows then differ by less than this factor."""
 MOST_PRODUCTS = 10_000
 """For one solve: as many as a whole run has iterations."""
 LANCZOS_STEPS = 30
@@ -37,12 +39,21 @@ def _conjugate_gradients(times: Product, target: Array, tolerance: float, limit:
     return x, False
 
 
+def _beyond_chance(lengths: Array) -> Array:
+    """Where most rows differ by no more than chance, they are alike. To even those out would only add a spread."""
+    if not lengths.size:
+        return lengths
+    short, usual, long = np.sort(lengths)[[lengths.size // 20, lengths.size // 2, -1 - lengths.size // 20]]
+    return lengths if long > CHANCE * short else lengths / np.clip(lengths / usual, 1 / CHANCE, CHANCE)
+
+
 def _equilibrated(times: Product, units: Array, rng: "np.random.Generator") -> Array:
     """Units in which each row of the Hessian has a length near 1 (Ruiz, 2001; Bradley and Murray, 2011)."""
     for _ in range(EQUILIBRATIONS):
-        images = [units * times(np.copysign(units, rng.random(units.size) - 0.5)) for _ in range(2)]
-        lengths = np.sqrt(images[0] ** 2 + images[1] ** 2)
-        lengths = np.where((lengths > TINY) & (lengths < np.inf), lengths, 1)
+        images = [units * times(np.copysign(units, rng.random(units.size) - 0.5)) for _ in range(PROBES)]
+        lengths = np.sqrt(np.mean(np.square(images), 0))
+        is_known = (lengths > TINY) & (lengths < np.inf)
+        lengths[is_known], lengths[~is_known] = _beyond_chance(lengths[is_known]), 1
         units = units / np.sqrt(lengths)
         if lengths.max() < 100 * lengths.min():
             break

@@ -1,26 +1,52 @@
-"""Long moves by line searches on a sample, for distances that small steps would take too long over."""
+"""Long moves by L-BFGS (Nocedal, 1980), for distances that steps on batches would take too long over.
 
+Where many columns are nearly collinear, each search fits about one direction, which stays fitted only while it is
+remembered. So this remembers far more steps than is usual, and takes care over each line search.
+"""
+
+from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..engine.core import Array
-from .convexity import is_convex
-from .sample import SOME_BATCHES, Sample
+from .preconditioner import Preconditioner, measure
+from .sample import Sample
 
-STRIDE, MOST_STRIDES = 4, 40
-"""A line search lengthens its step by this factor, which reaches 1e24 times the first."""
-FAR = 10
-"""An array that has to grow or shrink by this factor is on the wrong scale."""
-MOST_RESCALINGS = 6
-WORTHWHILE = 0.1
-"""The share of the loss that rescaling must remove. Less is gained by chance, as from tiny random weights."""
+MEMORY = 2**22
+"""The numbers in the steps that are remembered: a step for every direction, up to 2,000 parameters."""
+LEAST_STEPS = 10
+"""But so many steps are remembered however long they are."""
+FLAT, FLATTER = 0.1, 0.9
+"""A line search ends once this share of its slope is left: at the first trial, and at a later one."""
+SUFFICIENT = 0.1
+"""The share of its slope's promise that a step must gain, or it could run far along the tail of a sigmoid."""
+MOST_TRIALS, STRIDE = 20, 10
+"""A line search has so many trials. Where the slopes do not say how far to go, it goes this many times further."""
+LEAST_PATIENCE, MOST_PATIENCE = 3, 40
+"""Searches that may gain nothing while they clear the steep directions out of the way: one more for each unseen one."""
+NEGLIGIBLE = 0.1
+"""A share of one row's loss. Each direction that is still to be fitted holds about one row's worth, even of noise."""
+MOST_SEARCHES = 4000
+"""A thorough leap gives up after so many, which is a little more than there are directions in `MEMORY`."""
+MOST_LEAPS, STILL_HOLDS = 5, 0.05
+"""The preconditioner is measured again, for another leap, once the loss has fallen by this share of its spread."""
 
 
 class Spot(NamedTuple):
     loss: float
     x: Array
+
+
+class Leap(NamedTuple):
+    spot: Spot
+    settled: bool
+    """Whether the searches had stopped gaining."""
+
+
+LeapFunction = Callable[[Sample, Spot, Preconditioner], Leap]
 
 
 def spot_at(sample: Sample, x: Array) -> Spot:
@@ -35,83 +61,117 @@ def lowest(*spots: Spot) -> Spot:
     return min(spots, key=lambda spot: spot.loss)
 
 
-def line_search(sample: Sample, start: Spot, step: Array, promise: float) -> Spot:
-    """A low point that is a multiple of `step` away. By its slope, that step would gain `promise`."""
-    best, times = start, 0.0
-    for trial in float(STRIDE) ** np.arange(MOST_STRIDES):
-        there = spot_at(sample, start.x + trial * step)
-        if not there.loss < best.loss:
-            break
-        best, times = there, trial
-    shortfall = best.loss - (start.loss - times * promise)
-    if not shortfall > 0:
-        return best
-    bottom = promise * times**2 / (2 * shortfall)  # of the parabola with that slope, through the best point
-    return lowest(best, spot_at(sample, start.x + bottom * step))
+def leap(sample: Sample, start: Spot, local: Preconditioner, least: float, limit: int, patience: int = 1) -> Leap:
+    """Up to `limit` searches, which end once the last `patience` of them together gain no more than the `least`."""
+    recent, count = deque([start], patience + 1), 0
+    for here in islice(_searches(sample, start.x, local, limit), limit):
+        recent.append(Spot(here.loss, here.x))
+        count += 1
+        if count >= patience and recent[0].loss - here.loss <= least:
+            # Those last ones are taken back: for so little, they may have sent a rare feature's weight far out.
+            return Leap(lowest(start, spot_at(sample, recent[0].x)), settled=True)
+    return Leap(lowest(start, spot_at(sample, recent[-1].x)), settled=count < limit)
 
 
-def conjugate_gradients(sample: Sample, here: Spot, times: Callable[[Array], Array], least: float, limit: int) -> Spot:
-    """Up to `limit` searches by Polak and Ribière (1969), preconditioned by `times`, while each gains the `least`."""
-    direction, last_gradient, last_norm = 0 * here.x, 0 * here.x, np.inf
-    for _ in range(limit):
-        gradient = sample.gradient(here.x)
-        free = sample.bounds.free(here.x, gradient)
-        gradient = gradient * free
-        natural = times(gradient) * free
-        direction = max(natural @ (gradient - last_gradient) / last_norm, 0) * direction * free - natural
-        last_gradient, last_norm, slope = gradient, natural @ gradient, -gradient @ direction
-        if not slope > 0:
+def thorough_leap(sample: Sample, start: Spot, local: Preconditioner, limit: int | None = None) -> Leap:
+    """To the optimum of a convex loss, across the plateaus that collinear columns put in the way."""
+    least = NEGLIGIBLE * min(local.spread, abs(start.loss)) / sample.problem.table.rows
+    return leap(sample, start, local, least, limit or MOST_SEARCHES, min(LEAST_PATIENCE + local.unseen, MOST_PATIENCE))
+
+
+def leaps(
+    sample: Sample, here: Spot, how: LeapFunction, rng: "np.random.Generator", rank: int
+) -> tuple[Leap, Preconditioner]:
+    """Leaps on a convex loss until its preconditioner holds, and that preconditioner."""
+    local = measure(sample, here.x, True, rng, rank)
+    for _ in range(MOST_LEAPS):
+        found = how(sample, here, local)
+        if here.loss - found.spot.loss <= STILL_HOLDS * local.spread:
             break
-        there = line_search(sample, here, direction * (2 * least / slope), 2 * least)
-        if not here.loss - there.loss > least:
-            break
+        here, local = found.spot, measure(sample, found.spot.x, True, rng, rank)
+    return found, local
+
+
+class _Reached(NamedTuple):
+    loss: float
+    gradient: Array
+    x: Array
+
+
+def _searches(sample: Sample, x: Array, local: Preconditioner, limit: int) -> Iterator[_Reached]:
+    """Ever lower points, for as long as there are any. Elements that are pressed against a bound stay there."""
+    here, bounds = _Reached(*sample.slope(x), x), sample.bounds
+    inverse = InverseHessian(local, limit)
+    while True:
+        free = bounds.free(here.x, here.gradient)
+        there = _line_search(sample, here, -inverse.times(here.gradient * free) * free)
+        if there is here:
+            return
+        inverse.learn(there.x - here.x, (there.gradient - here.gradient) * free)
         here = there
-    return here
+        yield here
 
 
-def rescaled(sample: Sample, here: Spot) -> Spot:
-    """With any array that is on the wrong scale put right, if the loss is convex in it.
-
-    That is a network's last layer, when its target is far from 1. Small steps would use the other layers too, and
-    saturate them.
-    """
-    for _ in range(MOST_RESCALINGS):
-        found = sorted(_rescalings(sample, here), key=lambda pair: pair[0].loss)
-        gainful = [(spot, among) for spot, among in found if spot.loss < here.loss - WORTHWHILE * abs(here.loss)]
-        safe = next((spot for spot, among in gainful if is_convex(sample, here.x, among)), None)
-        if safe is None:
+def _line_search(sample: Sample, start: _Reached, direction: Array) -> _Reached:
+    """A point near the lowest along `direction`, by the secant of the slopes. For a parabola that is exact."""
+    first_slope = start.gradient @ direction
+    best, short, far, length = start, 0.0, np.inf, 1.0
+    share_left = 1.0
+    for trial in range(MOST_TRIALS):
+        if not -first_slope * length > np.spacing(abs(start.loss)):
             break
-        here = safe
-    return here
-
-
-def _rescalings(sample: Sample, here: Spot) -> Iterator[tuple[Spot, Array]]:
-    """For each part alone, where a far move along its gradient leads, and where shrinking it does."""
-    gradient, sizes = sample.gradient(here.x), sample.sizes(here.x)
-    for among in _parts(sample, here.x, gradient):
-        step = -gradient * among * FAR / np.abs(gradient / sizes)[among].max()
-        yield line_search(sample, here, step, -gradient @ step), among
-        yield _shrunk(sample, here, among), among
-
-
-def _parts(sample: Sample, x: Array, gradient: Array) -> Iterator[Array]:
-    """Each array, and the one element whose slope the rows agree on most: an intercept may lie among the rest."""
-    arrays = sample.parameters.layout.arrays
-    owners = sample.parameters.vector(tuple(np.full(array.shape, k) for k, array in enumerate(arrays)))
-    for owner in np.unique(owners):
-        yield owners == owner
-    agreement = np.abs(gradient) * sample.variation(x, np.random.default_rng(0), SOME_BATCHES).lengths
-    yield np.arange(x.size) == np.nan_to_num(agreement).argmax()
-
-
-def _shrunk(sample: Sample, here: Spot, among: Array) -> Spot:
-    def shrink(spot: Spot) -> Spot:
-        return spot_at(sample, np.where(among, spot.x / FAR, spot.x))
-
-    best, further = here, shrink(here)
-    for _ in range(MOST_STRIDES):
-        there = shrink(further)
-        if not there.loss < further.loss - WORTHWHILE * abs(further.loss):
+        x = sample.bounds.clip(start.x + length * direction)
+        there = _Reached(*sample.slope(x), x)
+        slope = there.gradient @ np.where(sample.bounds.blocks(x, direction), 0, direction)
+        promised = start.gradient @ (start.x - x)
+        if there.loss < min(best.loss, start.loss - SUFFICIENT * promised):
+            best, share_left = there, slope / first_slope
+        if abs(share_left) <= FLAT or (trial and share_left <= FLATTER):
             break
-        best = further = there
+        if there is best and slope < 0:
+            short = length
+        else:
+            far = length
+        secant = length * first_slope / (first_slope - slope)
+        if trial == 0 and short < secant < far:
+            length = secant
+        elif far == np.inf:
+            length = short * STRIDE
+        else:
+            length = np.sqrt(short * far) if short else far / STRIDE
     return best
+
+
+class InverseHessian:
+    """A preconditioner, corrected by the latest steps, in the compact form of Byrd, Nocedal and Schnabel (1994)."""
+
+    def __init__(self, local: Preconditioner, limit: int) -> None:
+        size = local.lengths.size
+        useful = min(limit, 2 * size)  # rounding and kinks make some directions need a second search
+        capacity = min(useful, max(MEMORY // size, LEAST_STEPS))
+        self.local, self.scale, self.count = local, 1 / (local.spread or 1), 0
+        self.steps, self.changes = np.zeros((2, capacity, size))
+        self.bends = np.zeros(capacity)
+        self.unmixing = np.zeros((capacity, capacity))
+        """The inverse of the triangle of products of each step with its own change of gradient and the later ones."""
+
+    def times(self, gradient: Array) -> Array:
+        known = slice(self.count)
+        steps, changes, unmixing = self.steps[known], self.changes[known], self.unmixing[known, known]
+        shares = unmixing @ (steps @ gradient)
+        rest = self.scale * self.local.times(gradient - shares @ changes)
+        return rest + (self.bends[known] * shares - changes @ rest) @ unmixing @ steps
+
+    def learn(self, step: Array, change: Array) -> None:
+        """Remember a step and how it changed the gradient, in place of the oldest if there is no room."""
+        bend, stiffness = step @ change, change @ self.local.times(change)
+        if not (bend > 0 and stiffness > 0):
+            return
+        place, known = self.count % len(self.bends), slice(self.count + 1)
+        self.steps[place], self.changes[place], self.bends[place] = step, change, bend
+        self.unmixing[place] = self.unmixing[:, place] = 0
+        self.unmixing[known, place] = -self.unmixing[known, known] @ (self.steps[known] @ change) / bend
+        self.unmixing[place, place] = 1 / bend
+        # Steps that are too long are soon corrected, but short ones are not. At a kink this ratio shrinks to nothing.
+        self.scale = max(self.scale, bend / stiffness)
+        self.count += 1

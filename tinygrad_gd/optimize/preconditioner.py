@@ -15,12 +15,14 @@ from .sample import Sample, root_mean_square
 
 RANK_BUDGET = 1400
 """The pivots number this over the root of the parameters: all of 125, a quarter of 300, and 5 of 100,000."""
-NONCONVEX_RANK = 16
+USUAL_RANK = 16
 """A network's correlations change as it learns, so only a few are worth measuring."""
 SIGNIFICANT = 3
 """And only those are kept that are this many standard errors from zero."""
-SPARE_BATCHES = 24
-"""The gradient is measured on two batches for each pivot, and on these spare ones."""
+BATCHES_A_PIVOT, SPARE_BATCHES = 3, 4
+"""The gradient is measured on so many batches. With no more batches than pivots, anything would seem explained."""
+FADED = 10
+"""A natural length of this many times an element's size may come from saturation, and not from the data's units."""
 INTERCEPTS, PRECEDENCE = 12, 1e6
 """An array of so few elements is likely to be an intercept, on which all else depends, so it counts this much more."""
 ALIASED = 1e-11
@@ -56,16 +58,21 @@ class Preconditioner(NamedTuple):
     spread: float
     """The standard deviation of the rows' losses."""
 
+    unseen: int
+    """How many elements are no pivots, so that what they share with each other is not known."""
+
     def times(self, gradient: Array) -> Array:
         """A multiple of the natural gradient (Amari, 1998)."""
         return self.coordinates.move(self.lengths**2 * self.coordinates.slopes(gradient))
 
 
-def measure(sample: Sample, x: Array, convex: bool, rng: "np.random.Generator", budget: int = 0) -> Preconditioner:
-    """The preconditioner at `x`. A `budget` of more batches than usual buys a convex loss more pivots."""
+def measure(
+    sample: Sample, x: Array, convex: bool, rng: "np.random.Generator", rank: int = USUAL_RANK
+) -> Preconditioner:
+    """The preconditioner at `x`, with up to `rank` pivots."""
     most = min(x.size, int(RANK_BUDGET / np.sqrt(x.size)) + 1)
-    rank = min(most, max(NONCONVEX_RANK, (budget - SPARE_BATCHES) // 2 if convex else 0))
-    rows, sizes = sample.variation(x, rng, 2 * rank + SPARE_BATCHES), sample.sizes(x)
+    rank = min(rank, most)
+    rows, sizes = sample.variation(x, rng, BATCHES_A_PIVOT * rank + SPARE_BATCHES), sample.sizes(x)
     gradients, before = rows.gradients, root_mean_square(rows.gradients)
 
     room = np.minimum(x - sample.bounds.low, sample.bounds.high - x)
@@ -75,16 +82,19 @@ def measure(sample: Sample, x: Array, convex: bool, rng: "np.random.Generator", 
     after = root_mean_square(gradients - gradients[:, pivots] @ coefficients)
 
     # A gradient also fades where a sigmoid saturates, and a step of the length that it suggests would wreck the fit.
-    longest = np.maximum(sizes, sample.lengths_at_zero) if convex else sizes
+    has_faded = rows.lengths > FADED * sizes
+    longest = sizes
+    if has_faded.any() and sample.slopes_at_zero[has_faded].any():
+        longest = np.maximum(sizes, sample.lengths_at_zero)
     lengths = np.minimum(rows.lengths, longest) * _or_one(before) / _or_one(after)
     lengths = np.where(after < ALIASED * before, 0, lengths)
-    return Preconditioner(_padded(pivots, coefficients, most if convex else rank), lengths, rows.spread)
+    return Preconditioner(_padded(pivots, coefficients, most if convex else rank), lengths, rows.spread, x.size - rank)
 
 
 def diagonal(sample: Sample, x: Array) -> Preconditioner:
     """For a loss that cannot be cut into rows, each element is measured against its own size."""
     coordinates = _padded(np.zeros(0, int), np.zeros((0, x.size)), 0)
-    return Preconditioner(coordinates, sample.sizes(x), abs(sample.loss_at(x)))
+    return Preconditioner(coordinates, sample.sizes(x), abs(sample.loss_at(x)), x.size)
 
 
 def _is_intercept(sample: Sample) -> Array:

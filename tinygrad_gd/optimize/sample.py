@@ -1,5 +1,6 @@
 """A loss on a sample of its rows, which stands in for the whole where `fit` needs a quick look."""
 
+import copy
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.core import Array
-from .data import Columns, cut, row_count
+from .data import Columns, cut
 from .parts import penalty
 from .problem import Problem
 from .rules import Arrays
 
 REFUSALS = (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError)
 """How a loss says that it needs other rows than we gave it, or that a point is outside its domain."""
-BATCH_ROWS, SOME_BATCHES = 32, 32
+BATCH_ROWS, SOME_BATCHES = 32, 16
 """So many batches of so many rows show the size of each element's gradient."""
 LEAST_SIZE = 0.3
 """Zeros and tiny random weights say nothing of how far they have to go, so they are taken to be of a usual size."""
@@ -33,22 +34,26 @@ class Variation(NamedTuple):
 class Sample:
     """Its losses and gradients are on the scale of all the rows, also for a sum, and with the penalty counted once.
 
-    One that is `whole` holds every row of data that is in memory.
+    The losses and gradients of one that is `whole` are those of all the rows, wherever they are stored.
     """
 
-    def __init__(self, problem: Problem, whole: bool = False) -> None:
+    by_rows = True
+    """Whether the loss can be had for some of the rows."""
+
+    def __init__(self, problem: Problem, whole: bool = False, compiled: bool = True) -> None:
         self.problem, self.parameters, self.bounds = problem, problem.parameters, problem.bounds
-        self.complete = whole or row_count(problem.table.sample) == problem.table.rows
-        self.part = problem.restricted(problem.table.columns if whole else problem.table.sample)
-        if problem.backend != "eager":  # a few looks are not worth native code
-            self.part.backend = "numpy"
-        self.scan = self.part.scan(self._on_a_batch)
+        self.part = problem.restricted(problem.table.sample)
         self.columns, self.rows = self.part.table.columns, self.part.table.rows
+        self.complete = whole or self.rows == problem.table.rows
+        self.source = copy.copy(problem) if whole else self.part
+        for each in self.part, self.source:  # a few looks are not worth native code
+            each.backend, each.compiled = "numpy" if compiled and problem.backend != "eager" else "eager", {}
+        self.scan = self.part.scan(self._on_a_batch)
         self.weight = 1 if self.complete or problem.reduction != "sum" else problem.table.rows / self.rows
 
     def loss_at(self, x: Array) -> float:
         try:
-            loss = self.part.loss_at(x)
+            loss = self.source.loss_at(x)
         except REFUSALS:  # the point was our idea, so it must not end the user's run
             return np.nan
         if self.weight == 1:
@@ -56,15 +61,30 @@ class Sample:
         extra = float(penalty(self._on_rows, (x,), self.columns)[0])
         return self.weight * (loss - extra) + extra
 
-    def gradient(self, x: Array) -> Array:
-        gradient = self.part.slope(x)[1]
+    def slope(self, x: Array) -> tuple[float, Array]:
+        """The loss and its gradient. The loss is infinite wherever either cannot be had."""
+        try:
+            loss, gradient = self.source.slope(x)
+        except REFUSALS:
+            return np.inf, np.full_like(x, np.nan)
         if self.weight == 1:
-            return gradient
-        extra = penalty(self._on_rows, (x,), self.columns)[1]
-        return self.weight * (gradient - extra) + extra
+            return loss, gradient
+        extra, extra_slope = penalty(self._on_rows, (x,), self.columns)
+        return self.weight * (loss - extra) + extra, self.weight * (gradient - extra_slope) + extra_slope
+
+    def gradient(self, x: Array) -> Array:
+        return self.slope(x)[1]
 
     def loss_on(self, columns: Columns, x: Array) -> float:
         return float(self.part.on("value", columns, self.parameters.arrays(x))[0])
+
+    def shuffled_loss(self, x: Array) -> float:
+        """With each array of the data in an order of its own, so that the inputs say nothing of the targets."""
+        order = np.random.default_rng(0).permutation(self.rows)
+        columns = tuple(cut([column], np.roll(order, k))[0] for k, column in enumerate(self.columns))
+        with suppress(*REFUSALS):
+            return self.weight * self.loss_on(columns, x)
+        return np.nan
 
     def _on_rows(self, x: Array, *columns: Array) -> Arrays:
         return self.part.on("slope", columns, x)
@@ -86,20 +106,27 @@ class Sample:
             losses[done : done + taken], gradients[done : done + taken] = found
             done += taken
         factor = np.sqrt(size) * (self.problem.table.rows / size if self.problem.reduction == "sum" else 1)
-        gradients = self.gradient(x) + factor * _centred(gradients)
-        loss, spread = abs(self.loss_at(x)), factor * float(_centred(losses).std())
+        loss, gradient = self.slope(x)
+        gradients = gradient + factor * _centred(gradients)
+        loss, spread = abs(loss), factor * float(_centred(losses).std())
         if spread <= self.problem.precision * loss:  # as for a classifier whose weights are all 0
             spread = loss
         return Variation(gradients, spread, (np.hypot(spread, loss) or 1) / root_mean_square(gradients))
 
     @cached_property
+    def origin(self) -> Array:
+        return self.bounds.clip(np.zeros(self.parameters.size))
+
+    @cached_property
+    def slopes_at_zero(self) -> Array:
+        """Which elements have a slope where all are 0. In a network hardly any has."""
+        return np.abs(self.gradient(self.origin)) > 0
+
+    @cached_property
     def lengths_at_zero(self) -> Array:
         """The natural lengths where nothing is saturated, which show the units of a linear model's columns."""
-        with suppress(*REFUSALS):
-            origin = self.bounds.clip(np.zeros(self.parameters.size))
-            lengths = self.variation(origin, np.random.default_rng(0), SOME_BATCHES).lengths
-            return np.where(np.isfinite(lengths), lengths, 0)
-        return 0
+        lengths = self.variation(self.origin, np.random.default_rng(0), SOME_BATCHES).lengths
+        return np.where(np.isfinite(lengths), lengths, 0)
 
     def sizes(self, x: Array) -> Array:
         """How large each element is, counting it at least as large as a typical one of its array."""

@@ -1,34 +1,34 @@
 """Whether a `fit` that ran its course has earned `finished`, and how much it left."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from ...engine.core import Array
 from ..convexity import is_convex
-from ..data import cut
-from ..leaps import Spot, conjugate_gradients
+from ..leaps import Spot, leap, spot_at, thorough_leap
 from ..loop import Ending, Run
-from ..preconditioner import diagonal, measure
+from ..preconditioner import Preconditioner, diagonal, measure
+from ..problem import Problem
 from ..rules import Rate, Rule
-from ..sample import REFUSALS, Sample
+from ..sample import REFUSALS, SOME_BATCHES, Sample
 from . import advice
+from .networks import dead_array, has_learnt_little, is_blind, unscaled_inputs
 
-SEARCHES, CONVEX_SEARCHES = 6, 20
-"""How many line searches look for a lower loss. A few show whether a network has begun to learn."""
-LEAST_GAIN, NOTABLE = 1e-4, 0.05
-"""Shares of the spread of the rows' losses: what a search must gain to go on, and all must to count against a run."""
+QUICK_RANK, QUICK_SEARCHES = 4, 6
+"""Enough pivots to find an intercept, and enough searches to show whether a model has begun to learn."""
+LONG_RUN = 500
+"""After so many steps, a closer look at a convex loss adds little to the time."""
+ROWS_A_PARAMETER = 20
+"""With fewer, the optimum of the sample is over 5% above that of all the rows."""
+NOTABLE = 0.05
+"""A share of the spread of the rows' losses. A smaller fall does not count against a run."""
 MOST_OF_THE_SIGNAL = 0.25
 """For a squared error, shuffling costs twice the variance that the model explains. So this is half of that variance."""
-DEAD = 0.9
-"""The share of an array's units that have died in a network that is past saving."""
-STILL_USEFUL = 0.1
-"""Unless the rest bring the loss below this share of what it is on shuffled data."""
-NO_EFFECT = 1e-4
-"""A share of the spread. Shuffling changes the loss by more even if the model has only fitted noise."""
-UNSATURATED = 1e-3
-"""The start times this shows whether the inputs could matter, even if it was saturated itself."""
+NEAR_THE_OPTIMUM = 0.05
+"""The share of a convex loss that a run with no rate may leave."""
+ALL_BUT_EXACT = 1e-3
+"""Where a fit can be perfect, any loss is large beside the optimum. This share of what is explained is small."""
 BLIND = (
     "The model ignores its inputs: the loss is the same when they are shuffled. Its units are probably saturated, by "
     "large inputs or large weights: standardise the inputs, and start from small random weights."
@@ -45,97 +45,99 @@ class Steps(NamedTuple):
 def judged(run: Run, ending: Ending, here: Spot, batch_size: int | None, steps: Steps | None) -> Ending:
     """`ending` with an estimate of how far the loss could still fall, or `stalled` if the run is no success."""
     problem = run.problem
-    try:
-        sample = Sample(problem)
-        lower, spread = _search(sample, here.x, by_rows=True)
-    except REFUSALS:
-        if batch_size:
-            raise
-        sample = Sample(problem, whole=True)  # a loss that was never given batches need not take them
-        lower, spread = _search(sample, here.x, by_rows=False)
+    sample, local = _quick_look(problem, here.x, batch_size)
+    if trouble := _network_trouble(run, sample, here.x, local.spread, steps):
+        return trouble
+    start = spot_at(sample, here.x)
+    lower = leap(sample, start, local, problem.precision * abs(start.loss), QUICK_SEARCHES).spot.x
 
-    if name := _dead_array(sample, here.x):
-        return _died(run, name, steps)
-    if _is_blind(sample, here.x, spread):
-        return Ending("stalled", BLIND if steps is None else f"{BLIND} Try leaving lr out.")
-    moved = not np.allclose(lower, here.x, rtol=problem.precision, atol=0)
-    left = max(0, here.loss - problem.loss_at(lower)) if moved else 0
+    was_a_search = steps is None and batch_size is None  # on batches, a run with no rate has made its own thorough leap
+    was_long = steps is not None and run.iterations >= LONG_RUN and local.unseen > 0
+    must_be_near = False
+    if (was_a_search or was_long) and sample.by_rows and is_convex(Sample(problem), here.x):
+        lower = _closer_look(problem, lower, None if was_a_search else 1 + run.saved.last.entry // 2)
+        must_be_near = was_a_search
+
+    left = max(0, here.loss - problem.loss_at(lower))
+    if left <= problem.precision * abs(here.loss):
+        return ending._replace(message=f"{ending.message} A short search finds no lower loss.")
     estimate = f"A short search shows that the loss could still fall by {_amount(left, here.loss)}"
-    if left > NOTABLE * spread and _helps_validation(run, lower):
-        if left > run.saved.first.loss - here.loss:
-            return _fell_short(run, f"{estimate}, which is more than the run gained", batch_size, steps)
-        signal = _shuffled_loss(sample, lower) - sample.loss_at(lower)
-        if MOST_OF_THE_SIGNAL * signal < left < signal:
-            return _fell_short(run, f"{estimate}, which is most of what the data can explain", batch_size, steps)
+    if left > NOTABLE * local.spread and _helps_validation(run, lower, local.spread):
+        gained = run.saved.first.loss - here.loss
+        if objection := _objection(sample, Spot(here.loss - left, lower), left, gained, must_be_near):
+            return _fell_short(run, f"{estimate}, which is {objection}", batch_size, steps)
     return ending._replace(message=f"{ending.message} {estimate}.")
 
 
+def _quick_look(problem: Problem, x: Array, batch_size: int | None) -> tuple[Sample, Preconditioner]:
+    """So few evaluations follow that compiling the loss would not pay."""
+    try:
+        sample = Sample(problem, compiled=False)
+        return sample, measure(sample, x, False, np.random.default_rng(0), QUICK_RANK)
+    except REFUSALS:
+        if batch_size:
+            raise
+    sample = Sample(problem, whole=True, compiled=False)
+    sample.by_rows = False  # a loss that was never given batches need not take them
+    return sample, diagonal(sample, x)
+
+
+def _closer_look(problem: Problem, x: Array, limit: int | None) -> Array:
+    """A lower point of a convex loss, which collinear columns may hide from a few searches."""
+    sample = Sample(problem)
+    if problem.table.in_memory and sample.rows < ROWS_A_PARAMETER * x.size:
+        sample = Sample(problem, whole=True)
+    local = measure(sample, x, True, np.random.default_rng(0))
+    return thorough_leap(sample, spot_at(sample, x), local, limit).spot.x
+
+
+def _objection(sample: Sample, lower: Spot, left: float, gained: float, must_be_near: bool) -> str:
+    """Why so much should not have been `left`. A poor start makes any gain large, so there are other measures too."""
+    signal = sample.shuffled_loss(lower.x) - sample.loss_at(lower.x)
+    if left < ALL_BUT_EXACT * signal:
+        return ""
+    if left > gained:
+        return "more than the run gained"
+    spread = sample.variation(lower.x, np.random.default_rng(0), SOME_BATCHES).spread if sample.by_rows else np.inf
+    if signal > NOTABLE * spread:
+        if left > MOST_OF_THE_SIGNAL * signal:
+            return "most of what the data can explain"
+    elif left > max(spread, ALL_BUT_EXACT * gained):  # there are no inputs, as when a distribution is fitted
+        return "more than the rows' losses differ by"
+    if must_be_near and left > NEAR_THE_OPTIMUM * abs(lower.loss):
+        return "far from the optimum"
+    return ""
+
+
+def _network_trouble(run: Run, sample: Sample, x: Array, spread: float, steps: Steps | None) -> Ending | None:
+    if not has_learnt_little(sample, x):
+        return None
+    if name := dead_array(sample, x):
+        return _died(run, name, steps)
+    if is_blind(sample, x, spread):
+        return Ending("stalled", BLIND if steps is None else f"{BLIND} Try leaving lr out.")
+    if names := unscaled_inputs(sample, x):
+        inputs = " and ".join(names)
+        message = f"The same model learns far more with {inputs} standardised: give each column a mean of 0 and a"
+        message += " standard deviation of 1."
+        return Ending("stalled", message if steps is None else f"{message} Or try leaving lr out.")
+    return None
+
+
 def _amount(left: float, loss: float) -> str:
-    if not left:
-        return "next to nothing"
     if left > abs(loss):  # it would change sign, so a share of it means nothing
         return f"about {left:.3g}"
     return f"about {left:.3g} ({left / abs(loss):.1%})"
 
 
-def _search(sample: Sample, x: Array, by_rows: bool) -> tuple[Array, float]:
-    """A point with a loss as low as is quickly found, and the spread of the rows' losses at `x`."""
-    here, rng = Spot(sample.loss_at(x), x), np.random.default_rng(0)
-    convex = by_rows and is_convex(sample, x)
-    local = measure(sample, x, convex, rng) if by_rows else diagonal(sample, x)
-    least = max(LEAST_GAIN * local.spread, sample.problem.precision * abs(here.loss))
-    found = conjugate_gradients(sample, here, local.times, least, CONVEX_SEARCHES if convex else SEARCHES)
-    return found.x, local.spread
-
-
-def _helps_validation(run: Run, lower: Array) -> bool:
+def _helps_validation(run: Run, lower: Array, spread: float) -> bool:
     """What early stopping leaves is left on purpose, unless the validation data would gain more than it has so far."""
     saved, validation = run.saved, run.watchers.validation
     if validation is None:
         return True
     best = saved.best_validated.loss
-    return bool(best - validation.loss_at(lower) > saved.validation_losses[0] - best)
-
-
-def _shuffled_loss(sample: Sample, x: Array) -> float:
-    """With each array of the data in an order of its own, so that the inputs say nothing of the targets."""
-    rng = np.random.default_rng(0)
-    columns = tuple(cut([column], rng.permutation(sample.rows))[0] for column in sample.columns)
-    with suppress(*REFUSALS):
-        return sample.weight * sample.loss_on(columns, x)
-    return np.nan
-
-
-def _dead_array(sample: Sample, x: Array) -> str | None:
-    """An array in which nearly all the units that had a gradient near the start now have none, on any row."""
-    parameters = sample.parameters
-    now = _live_units(sample, x)
-    if all(units.all() for units in now):
-        return None
-    for name, after, before in zip(parameters.layout.names, now, _live_units(sample, parameters.nearby()), strict=True):
-        if before.sum() > 1 and np.mean(~after[before]) >= DEAD:
-            return name if sample.loss_at(x) > STILL_USEFUL * abs(_shuffled_loss(sample, x)) else None
-    return None
-
-
-def _live_units(sample: Sample, x: Array) -> list[Array]:
-    """For each matrix of weights, which columns have a gradient. Other arrays have no units."""
-    gradients = sample.parameters.changes(sample.gradient(x))
-    return [g.any(tuple(range(g.ndim - 1))) if g.ndim > 1 else np.zeros(0, bool) for g in gradients]
-
-
-def _is_blind(sample: Sample, x: Array, spread: float) -> bool:
-    """Whether shuffling makes no difference to a network, though it did near the start."""
-    if not abs(_shuffled_loss(sample, x) - sample.loss_at(x)) < NO_EFFECT * spread:
-        return False
-    start = sample.parameters.nearby()
-    points = start, sample.bounds.clip(UNSATURATED * start)
-    return any(_minds_shuffling(sample, point) for point in points) and not is_convex(sample, start)
-
-
-def _minds_shuffling(sample: Sample, x: Array) -> bool:
-    loss = sample.loss_at(x)
-    return abs(_shuffled_loss(sample, x) - loss) > sample.problem.precision * abs(loss)
+    chance = spread / np.sqrt(validation.table.rows)
+    return bool(best - validation.loss_at(lower) > max(saved.validation_losses[0] - best, chance))
 
 
 def _died(run: Run, name: str, steps: Steps | None) -> Ending:

@@ -12,58 +12,77 @@ import numpy as np
 from ...engine.core import Array
 from ..convexity import is_convex
 from ..curvature import TINY
-from ..data import SAMPLE_ROWS, Columns, cut
-from ..leaps import Spot, conjugate_gradients, lowest, rescaled, spot_at
+from ..data import Columns, cut
+from ..leaps import Leap, Spot, leap, leaps, lowest, spot_at, thorough_leap
 from ..loop import Ending, Run
 from ..parts import penalty
-from ..preconditioner import Coordinates, Preconditioner, measure
+from ..preconditioner import USUAL_RANK, Coordinates, Preconditioner, measure
+from ..rescaling import rescaled
 from ..rules import Arrays, Moments, Momentum, update
 from ..sample import BATCH_ROWS, Sample
+from ..standardising import Layer, first_layers, raw, standard_start, standardised
 from .descent import finished
 from .stochastic import Epochs, EpochState
 
 ADAM = Moments(beta2=0.99, eps=TINY)
-FIRST_SHARE, MOST_SHARE = 0.02, 0.3
-"""Of the natural lengths. Adam takes whole steps even at the optimum, so longer ones only add noise."""
+FIRST_SHARE = 0.02
+"""Of the natural lengths. Longer first steps kill the units of a deep network that starts from tiny weights."""
 AFTER_A_FALL, AFTER_A_PAUSE, AFTER_A_RISE = 1.5, 0.4, 0.25
 """What a round's effect on the loss multiplies the share by."""
 SHORTEST_ROUND, ROUND_GROWTH = 16, 0.4
 """A round is this many steps, and this share of all the steps before it."""
 AVERAGED = 1 / 3
 """The share of a round that the running average remembers."""
-LEAPS, SEARCHES_IN_A_LEAP, LEAST_GAIN = 5, 20, 1e-3
-"""On a convex loss, line searches come before each round, while they gain this share of the loss or its spread."""
-STILL_HOLDS = 0.25
-"""A preconditioner is measured again once the loss has fallen by this share of its spread."""
-WHOLE_AFTER = 2
-"""Once a round is this many epochs long, a few passes over all the rows add little to its cost."""
+QUICK_SEARCHES, LEAST_GAIN = 20, 1e-3
+"""On a convex loss, searches come before each early round, while they gain this share of the loss or its spread."""
+STEPS_A_PIVOT = 6
+"""A round may have a pivot for every so many of its steps, so that measuring them costs half as much as it does."""
+ROWS_A_PIVOT = 16
+"""With fewer, the correlations in a network's gradient are those of single rows, and are gone after a step."""
+STEPS_A_SEARCH = 4
+"""Data that is one batch gives a network too few steps. They have no noise, so searches can go on with them."""
+THOROUGH_AFTER = 5
+"""After so many epochs, a convex loss is worth passes over all the rows, which take it to its optimum."""
 PRESSED = 0.01
 """Of an element's size: how far the batches' noise may keep it from a bound that the whole loss presses it against."""
 
 
+UNSETTLED = (
+    "The loss was still falling when the searches on all the rows were used up, so it may be far above its optimum. "
+    "Its columns are probably nearly collinear: whiten them, add a penalty, or go on with "
+    "`minimize(loss, result.x, data)`."
+)
+
+
 class Round(NamedTuple):
-    until: int
-    share: float
     convex: bool
-    whole: bool
-    """Whether it is judged on all the rows."""
+    layers: list[Any]
+    """The fields of the first layers whose inputs are taken as standardised."""
     start: Array
     loss: float
-    noise: float
+    share: float
+    until: int = 0
+    keep: float = 0
+    """The decay of the running average."""
+    coordinates: Arrays = ()
+    lengths: Array = None
+    noise: float = 0
     """How much the loss differs from batch to batch."""
-    fixed: Arrays
-    """The coordinates, the step along each, and the decay of the running average."""
+    whole: bool = False
+    """Whether the thorough leap is over. The rounds are then judged on all the rows, and keep their coordinates."""
+    settled: bool = True
 
 
 class PreconditionedAdam(Epochs):
     """Its arrays are the parameters, the `lag` from them to their running average, and Adam's memory."""
 
     def start(self, run: Run, stored: dict[str, Any] | None) -> EpochState:
-        self.validated = run.watchers.validation is not None
+        self.validation, self.saved = run.watchers.validation, run.saved
         state = super().start(run, stored)
         if state.tuning is None:
             return state
         now = Round(**state.tuning)
+        self._standardise([Layer(*fields) for fields in now.layers])
         self.sample = Sample(self.problem, now.whole)
         return state._replace(tuning=now)
 
@@ -71,8 +90,15 @@ class PreconditionedAdam(Epochs):
         problem = self.problem
         self.parameters, self.sample, self.summed = problem.parameters, Sample(problem), problem.reduction == "sum"
         self.with_penalty = self.summed and problem.has_penalty()
-        self.scan = problem.scan(self._one_step)
+        self.scan, self.layers = problem.scan(self._one_step), list[Layer]()
         return self.parameters.layout.arrays
+
+    def _standardise(self, layers: list[Layer]) -> None:
+        """From here on, every point is one for the standardised inputs, until it is shown."""
+        if layers:
+            self.problem = standardised(self.problem, layers)
+            self.prepare()
+            self.layers = layers
 
     # Within a round
 
@@ -102,23 +128,32 @@ class PreconditionedAdam(Epochs):
             state = self._next_round(state, done)
         now: Round = state.tuning
         count = min(len(rows), now.until - done)
-        arrays, (losses,), _, stopped = self.scan(state.arrays, (rows,), now.fixed + pile, count, left)
+        fixed = *now.coordinates, now.share * now.lengths, np.float64(now.keep), *pile
+        arrays, (losses,), _, stopped = self.scan(state.arrays, (rows,), fixed, count, left)
         state = state._replace(arrays=arrays)
         if stopped:
             state, losses[-1] = self._next_round(state, done + len(losses), failed=True), now.loss
         return state, losses
 
+    def latest(self, state: EpochState) -> Arrays:
+        return raw(self.layers, state.arrays[: self.count])
+
     def point(self, state: EpochState) -> Arrays:
+        return raw(self.layers, self._arrays(self._average(state)))
+
+    def _average(self, state: EpochState) -> Array:
         """The running average, in which the batches' noise has cancelled."""
-        parameters = self.parameters
-        average = parameters.point(state.arrays[: self.count]) + state.arrays[self.count]
-        return parameters.layout.rounded(parameters.arrays(parameters.bounds.clip(average)))
+        return self.parameters.bounds.clip(self.parameters.point(state.arrays[: self.count]) + state.arrays[self.count])
+
+    def _arrays(self, x: Array) -> Arrays:
+        return self.parameters.layout.rounded(self.parameters.arrays(x))
 
     # Between rounds
 
     def _ends(self, state: EpochState) -> list[Spot]:
         """The latest point and the running average."""
-        return [spot_at(self.sample, self.parameters.point(x)) for x in (state.arrays[: self.count], self.point(state))]
+        latest = self.parameters.point(state.arrays[: self.count])
+        return [spot_at(self.sample, latest), spot_at(self.sample, self._average(state))]
 
     def _judged(self, state: EpochState, failed: bool) -> tuple[Spot, float]:
         """Where to go on from, and with what share. A round that made things worse is undone."""
@@ -129,62 +164,79 @@ class PreconditionedAdam(Epochs):
             return start, last.share * AFTER_A_RISE
         if last.convex and self.sample.complete:  # there is no hill to cross, and the loss is exact
             best = lowest(best, start)
-        return best, min(last.share * (AFTER_A_FALL if latest.loss < last.loss else AFTER_A_PAUSE), MOST_SHARE)
+        return best, last.share * (AFTER_A_FALL if latest.loss < last.loss else AFTER_A_PAUSE)
+
+    def _first_round(self, x: Arrays) -> Round:
+        here = spot_at(self.sample, self.parameters.point(x))
+        if is_convex(self.sample, here.x):
+            return Round(True, [], here.x, here.loss, FIRST_SHARE)
+        if layers := first_layers(self.sample):
+            x = standard_start(self.sample, layers, x)
+            self._standardise(layers)
+        here = rescaled(self.sample, spot_at(self.sample, self.parameters.point(x)))
+        return Round(False, list(map(tuple, layers)), here.x, here.loss, FIRST_SHARE)
 
     def _next_round(self, state: EpochState, done: int, failed: bool = False) -> EpochState:
-        sample, parameters = self.sample, self.parameters
         if state.tuning:
-            (here, share), convex = self._judged(state, failed), state.tuning.convex
+            here, share = self._judged(state, failed)
+            now = state.tuning._replace(start=here.x, loss=here.loss, share=share)
         else:
-            here, share = spot_at(sample, parameters.point(state.arrays[: self.count])), FIRST_SHARE
-            convex = is_convex(sample, here.x)
-            here = here if convex else rescaled(sample, here)
+            now = self._first_round(state.arrays[: self.count])
+        length = SHORTEST_ROUND + int(ROUND_GROWTH * done)
+        now = now._replace(until=done + length, keep=1 - 1 / (AVERAGED * length))
+        if not now.whole:
+            now = self._measured(now, done, length)
+        return state._replace(arrays=(*self._arrays(now.start), 0 * now.start, *ADAM.start(now.start)), tuning=now)
 
-        length, rng = SHORTEST_ROUND + int(ROUND_GROWTH * done), np.random.default_rng(done)
-        if convex:
-            if self._affords_all_rows(length):
-                sample = self.sample = Sample(self.problem, whole=True)
-                here = spot_at(sample, here.x)
-            here, local = self._leap(here, rng, length // 2)
-            reach = local.coordinates.reach(sample.sizes(here.x))
+    def _measured(self, now: Round, done: int, length: int) -> Round:
+        """With new coordinates, and for a convex loss a lower start."""
+        here, rng = Spot(now.loss, now.start), np.random.default_rng(done)
+        if not now.convex:
+            local = measure(self.sample, here.x, False, rng, min(self.sample.rows // ROWS_A_PIVOT, USUAL_RANK))
+            if done and self.batch_size == self.problem.table.rows:
+                here = leap(self.sample, here, local, 0, length // STEPS_A_SEARCH).spot
+        elif self._affords_all_rows(done):
+            (here, settled), local = self._to_the_optimum(here.x, rng)
+            now = now._replace(whole=True, settled=settled)
         else:
-            local, reach = measure(sample, here.x, convex, rng), sample.sizes(here.x)
-        steps = share * np.minimum(local.lengths, reach)
-        fixed = *local.coordinates, steps, np.float64(1 - 1 / (AVERAGED * length))
-        whole, noise = sample.rows > SAMPLE_ROWS, local.spread / np.sqrt(BATCH_ROWS)
-        tuning = Round(done + length, share, convex, whole, here.x, here.loss, noise, fixed)
-        x = parameters.layout.rounded(parameters.arrays(here.x))
-        return state._replace(arrays=(*x, 0 * here.x, *ADAM.start(here.x)), tuning=tuning)
+            (here, _), local = leaps(self.sample, here, self._quick_leap, rng, max(length // STEPS_A_PIVOT, USUAL_RANK))
+        sizes = self.sample.sizes(here.x)
+        lengths = np.minimum(local.lengths, local.coordinates.reach(sizes) if now.convex else sizes)
+        noise = local.spread / np.sqrt(BATCH_ROWS)
+        return now._replace(
+            start=here.x, loss=here.loss, coordinates=(*local.coordinates,), lengths=lengths, noise=noise
+        )
 
-    def _affords_all_rows(self, length: int) -> bool:
-        """A sample misses the outliers and rare features that decide the last few percent."""
+    def _quick_leap(self, sample: Sample, here: Spot, local: Preconditioner) -> Leap:
+        least = max(LEAST_GAIN * min(local.spread, abs(here.loss)), self.problem.precision * abs(here.loss))
+        if self.validation or not sample.complete:
+            # Each parameter can fit about one row's worth of the sample's own noise, which is no gain on other rows.
+            least = max(least, local.spread * here.x.size / sample.rows)
+        return leap(sample, here, local, least, QUICK_SEARCHES)
+
+    def _affords_all_rows(self, done: int) -> bool:
         table = self.problem.table
-        return table.in_memory and not self.sample.complete and length * self.batch_size >= WHOLE_AFTER * table.rows
+        can_be_had = table.in_memory or self.problem.reduction != "other"
+        return can_be_had and done * self.batch_size >= THOROUGH_AFTER * table.rows
 
-    def _leap(self, here: Spot, rng: "np.random.Generator", budget: int) -> tuple[Spot, Preconditioner]:
-        """Where line searches on a convex loss lead, and the preconditioner there."""
-        sample = self.sample
-        local = measure(sample, here.x, True, rng, budget)
-        for _ in range(LEAPS):
-            least = self._least_gain(here, local.spread)
-            before, here = here, conjugate_gradients(sample, here, local.times, least, SEARCHES_IN_A_LEAP)
-            if before.loss - here.loss <= STILL_HOLDS * local.spread:
-                break
-            local = measure(sample, here.x, True, rng, budget)
-        return here, local
-
-    def _least_gain(self, here: Spot, spread: float) -> float:
-        least = max(LEAST_GAIN * min(spread, abs(here.loss)), self.problem.precision * abs(here.loss))
-        if self.sample.complete and not self.validated:
-            return least
-        # Each parameter can fit about one row's worth of the sample's own noise, which is no gain on other rows.
-        return max(least, spread * here.x.size / self.sample.rows)
+    def _to_the_optimum(self, x: Array, rng: "np.random.Generator") -> tuple[Leap, Preconditioner]:
+        """Unless that fits noise, which the validation data is there to prevent."""
+        self.sample = Sample(self.problem, whole=True)
+        here = spot_at(self.sample, x)
+        found, local = leaps(self.sample, here, thorough_leap, rng, x.size)
+        if self.validation and not self.validation.loss_at(found.spot.x) < self.saved.best_validated.loss:
+            return Leap(here, settled=True), local
+        return found, local
 
     def ending(self, run: Run, state: EpochState) -> Ending:
-        if state.tuning is not None:
-            best = self._onto_bounds(lowest(*self._ends(state), Spot(state.tuning.loss, state.tuning.start)))
-            run.saved.last = run.saved.last._replace(x=self.parameters.layout.rounded(self.parameters.arrays(best.x)))
-        return finished(run)
+        now: Round | None = state.tuning
+        if now is None:
+            return finished(run)
+        best = self._onto_bounds(lowest(*self._ends(state), Spot(now.loss, now.start)))
+        x = raw(self.layers, self._arrays(best.x))
+        run.saved.last = run.saved.last._replace(x=x)
+        ending = finished(run)
+        return Ending("stalled", UNSETTLED, x=x) if ending.status == "finished" and not now.settled else ending
 
     def _onto_bounds(self, here: Spot) -> Spot:
         sample = self.sample

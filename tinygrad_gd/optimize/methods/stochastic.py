@@ -60,11 +60,11 @@ class Epochs(ABC):
 
     def step(self, run: Run, state: EpochState) -> Advance | Ending:
         if self.blew_up:
-            return self._end_epoch(state) if state.steps else self.ending(run, state)
+            return self._end_epoch(run, state) if state.steps else self.ending(run, state)
         while state.steps >= self.dealt:
             following = next(self.piles, None)
             if following is None:
-                return self._end_epoch(state)
+                return self._end_epoch(run, state)
             self.pile, self.batches = following
             self.dealt += len(self.batches)
         size = self.batches.shape[1]
@@ -73,19 +73,23 @@ class Epochs(ABC):
         state, losses = self.take(state, run.iterations, self.pile, waiting, left)
         # Added up in order, so that the sum does not depend on how many steps were taken at once.
         total = np.concatenate(([state.total], losses * size)).cumsum()[-1]
-        run.saved.newest = state.arrays[: self.count]
+        run.saved.newest = self.latest(state)
         steps, rows = state.steps + len(losses), state.rows + len(losses) * size
         return Advance(EpochState(state.arrays, state.shuffler, state.tuning, steps, rows, total), len(losses))
 
-    def point(self, state: EpochState) -> Arrays:
-        """The parameters that the history, the callback and the validation data are shown."""
+    def latest(self, state: EpochState) -> Arrays:
+        """The parameters after the last step."""
         return state.arrays[: self.count]
 
-    def _end_epoch(self, state: EpochState) -> Advance:
+    def point(self, state: EpochState) -> Arrays:
+        """The parameters that the history, the callback and the validation data are shown."""
+        return self.latest(state)
+
+    def _end_epoch(self, run: Run, state: EpochState) -> Advance:
         x = self.point(state)
         # The batches' losses give an epoch's for nothing, but only if they are on the scale of the whole.
         from_batches = self.blew_up or self.problem.reduction == "mean"
-        loss = state.total / state.rows if from_batches else self.problem.loss(x)
+        loss = state.total / state.rows if from_batches else run.problem.loss(x)
         state = EpochState(state.arrays, self.rng.bit_generator.state, state.tuning)
         self._shuffle(state)
         return Advance(state, 0, np.array([loss]), [leaf[None] for leaf in x])
