@@ -258,6 +258,13 @@ def test_data_is_known_by_the_users_names():
     assert str(tg.explain(loss)).count("c1 @ w") == 2
 
 
+def test_the_columns_of_a_table_are_known_by_their_names():
+    table = pytest.importorskip("pandas").DataFrame({"t": [1.0, 2], "y": [3.0, 5], "town": ["a", "b"]})
+    assert "mse(v1, y)" in str(tg.explain(lambda w, t, y: tg.mse(w * t, y), 1.0, data=table))
+    assert "mse(v1, y)" in str(tg.explain(tg.mse(tg.Value(1.0) * table.t, table.y), data=table))
+    assert "mse(v1, table['y'])" in str(tg.explain(lambda w: tg.mse(w * table.t, table.y), 1.0))
+
+
 # Forward mode
 
 

@@ -146,6 +146,7 @@ def test_each_formula_gives_its_slope(name, y):
         (lambda x: 2**x, 3, ["2 ** x * log(2)"]),
         (lambda x: np.float64(-2) ** x, 3, ["(-2) ** x * log(-2)"]),
         (lambda x: 1 / x, 3, ["-1 / x ** 2"]),
+        (lambda x: x**-2, 3, ["-2 * x ** (-3)"]),
         (lambda x: x**0, 3, ["0"]),
         (np.tanh, 1, ["1 - tanh(x) ** 2"]),
         (np.arcsin, 0.5, ["1 / sqrt(1 - x ** 2)"]),

@@ -167,6 +167,13 @@ def test_several_runs_share_one_set_of_contours(one_by_one):
     assert len(paths(runs[0].plot(ax))) == 1
 
 
+def test_loss_curves_that_are_added_one_by_one_keep_their_labels():
+    ax = None
+    for lr in (0.1, 0.2):
+        ax = tg.minimize(lambda w: (w**2).sum(), np.ones(3), lr=lr).plot(ax)
+    assert legend(ax) == ["gd, lr=0.1", "gd, lr=0.2"] and ax.lines[0].get_color() != ax.lines[1].get_color()
+
+
 def test_runs_on_different_losses_say_whose_contours_they_are_on():
     runs = {"$^$": tg.minimize(bowl, CORNER), "other": tg.minimize(lambda a, b: bowl(a - 1, b), CORNER)}
     ax = tg.plot_paths(runs)
@@ -179,7 +186,7 @@ def test_runs_on_different_losses_say_whose_contours_they_are_on():
 def test_paths_that_cannot_share_a_picture_are_refused():
     with pytest.raises(ValueError, match="same parameters"):
         tg.plot_paths([tg.minimize(bowl, CORNER), tg.minimize(parabola, 0.0)])
-    with pytest.raises(ValueError, match="3 parameters"):
+    with pytest.raises(ValueError, match="one or two real parameters"):
         tg.plot_paths(tg.minimize(lambda w: (w**2).sum(), np.ones(3)))
 
 

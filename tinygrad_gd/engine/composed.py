@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from inspect import signature
 from typing import Any, NamedTuple, TypeVar
 
 from numpy import asarray, generic, ndarray
@@ -9,10 +10,12 @@ from numpy import asarray, generic, ndarray
 from .convert import is_column_or_table
 from .core import NO_PARAMS, Node, history, numbers
 from .memory import Forgotten
+from .spellings import refuse_foreign
 from .traits import SMALL
 from .value import Value, as_value, frozen, holds_values, node_of
 
 F = TypeVar("F", bound=Callable[..., Any])
+_SEQUENCES = (ndarray, list)
 
 Textbook = Callable[..., tuple[str, ...]]
 """`(g, out, *arguments) -> formulas`: how a textbook writes the gradient of each input.
@@ -52,7 +55,11 @@ def composed(function: F, has_textbook: bool = False) -> F:
         if options:
             options = {key: _stacked(option) for key, option in options.items()}
         first = next(numbers)
-        result = function(*args, **options)
+        try:
+            result = function(*args, **options)
+        except TypeError:
+            refuse_foreign(options.keys() - signature(function).parameters.keys(), function.__name__)
+            raise
         output = node_of(result)
         if output and output.number > first:
             made = [node for node in history(output, first) if node.number > first]
@@ -77,14 +84,15 @@ def composed_with(formulas: Textbook) -> Callable[[F], F]:
 
 def _stacked(argument: Any) -> Any:
     """A list of Values is one input, and stacking it is no part of the function."""
-    return as_value(argument) if type(argument) in (list, ndarray) and holds_values(argument) else argument
+    node_of(argument)  # nor is putting together an array that was filled, which this look brings about
+    return as_value(argument) if type(argument) in _SEQUENCES and holds_values(argument) else argument
 
 
 def _kept(argument: Any) -> Any:
     """`argument` in a form that no one can change. A large array is not worth a copy, nor an unknown object a place."""
     if isinstance(argument, Value):
         return node_of(argument) or frozen(argument)
-    if isinstance(argument, ndarray | list) or is_column_or_table(argument):
+    if isinstance(argument, _SEQUENCES) or is_column_or_table(argument):
         array = asarray(argument)
         if array.dtype.kind not in "biufc":
             return ...

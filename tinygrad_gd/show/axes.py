@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 CURVE = "#2166ac"
 COLORS = "#d95f02", "#1b9e77", "#5e3c99", "#e7298a", "#1f9bcf", "#8c510a", "#b8a000", "#444444"
 """One for each run, in every plot alike."""
+
+LABELS: "WeakKeyDictionary[Any, str]" = WeakKeyDictionary()
+"""Of the curves drawn so far, so that a later call on the same axes can list them too."""
 
 
 class Plottable(Protocol):
@@ -75,6 +79,10 @@ def prepared(ax: "Axes | None", xlabel: str, ylabel: str) -> "Axes":
     ax.set_ylabel(printable(ylabel), parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def our_lines(ax: "Axes") -> list[Any]:
+    return [line for line in ax.lines if line in LABELS]
 
 
 def add_legend(ax: "Axes", lines: Sequence[Any], labels: Iterable[str]) -> None:

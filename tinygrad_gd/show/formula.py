@@ -114,6 +114,10 @@ def _tidied(term: Term, out: Array = None) -> Term:
             return filled("-{0} ** 2", term.right)  # type: ignore[no-any-return]
         case ast.Div(), ast.BinOp(top, ast.Div(), bottom) if ast.unparse(bottom) == right:
             return filled("{0} / {1} ** 2", top, term.right)  # type: ignore[no-any-return]
+        case ast.Div(), ast.BinOp(factor, ast.Mult(), ast.BinOp(base, ast.Pow(), power)) if ast.unparse(base) == right:
+            is_number = re.fullmatch(r"-?[\d.]+", ast.unparse(power))
+            lower = literal(float(is_number[0]) - 1) if is_number else filled("{0} - 1", power)
+            return filled("{0} * {1} ** {2}", factor, base, lower)  # type: ignore[no-any-return]
     return term
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from ..engine.accumulation import finished
 from ..engine.apply import apply
 from ..engine.core import Array, Node, pull
+from ..engine.errors import GradientError
 from ..engine.mode import QUIET
 from ..engine.operations import is_linear
 from ..engine.traits import Pattern
@@ -83,6 +84,9 @@ def _jacobian_times(node: Node, position: int, tangent: Array) -> Array:
     token = QUIET.set(True)  # the notes say what is not finite
     try:
         return jvp(operation, node.args[position], tangent)
+    except GradientError as error:
+        error.add_note(f"Forward mode needs the slope of each result of `{node.op.name}`: leave out `forward_mode`.")
+        raise
     finally:
         QUIET.reset(token)
 

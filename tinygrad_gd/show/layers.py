@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from ..engine.accumulation import finished, gradients
 from ..engine.careful import CarefulPull
 from ..engine.core import Array, History, Node, history
 from ..engine.fixed import fixed_elements
-from .axes import add_legend, color, prepared
+from .axes import LABELS, add_legend, color, our_lines, prepared
 from .subject import Subject, is_input
 from .text import printable
 
@@ -20,9 +19,6 @@ if TYPE_CHECKING:
 MAX_TICKS = 12
 """With more layers than this, their names would run together, so they are numbered."""
 MARKS = {"+": "biases and other vectors", "v": "exactly 0", "^": "not finite"}
-
-_LABELS: "WeakKeyDictionary[Any, str]" = WeakKeyDictionary()
-"""Of the lines drawn so far, so that a later call on the same axes can list them too."""
 
 
 def plot_gradients(
@@ -46,13 +42,13 @@ def plot_gradients(
     ax = prepared(ax, xlabel, "size of the gradient (root mean square)")
     ax.set_yscale("log")
     ax.grid(alpha=0.3)
-    ink = color(sum(line in _LABELS for line in ax.lines))
+    ink = color(len(our_lines(ax)))
 
     places = np.arange(1, len(layers) + 1)
     main = _draw_sizes(ax, places, np.array([sizes[layer[0]] for layer in layers]), "o-", ink)
     others = [(place, sizes[node]) for place, layer in zip(places, layers, strict=True) for node in layer[1:]]
     unlabelled = "weights" if others else ""
-    _LABELS[main] = unlabelled if label is None else printable(label)
+    LABELS[main] = unlabelled if label is None else printable(label)
     if others:
         places, vectors = np.array(others).T
         _draw_sizes(ax, places, vectors, "+", ink)
@@ -114,7 +110,7 @@ def _leave_room(ax: "Axes", sizes: Array) -> None:
 def _label_layers(ax: "Axes", layers: list[list[Node]], with_names: bool) -> None:
     """By name, as long as every network on these axes has the same names."""
     names = ["\n".join(printable(node.name) for node in layer if node.name) for layer in layers]
-    is_first = sum(line in _LABELS for line in ax.lines) == 1
+    is_first = len(our_lines(ax)) == 1
     agrees = is_first or names == [text.get_text() for text in ax.get_xticklabels()]
     if with_names and agrees and all(names) and len(names) <= MAX_TICKS:
         ax.set_xticks(range(1, len(names) + 1), names, parse_math=False)
@@ -122,7 +118,7 @@ def _label_layers(ax: "Axes", layers: list[list[Node]], with_names: bool) -> Non
         from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
         ax.xaxis.set(major_locator=MaxNLocator(integer=True), major_formatter=ScalarFormatter())
-    longest = max(len(np.asarray(line.get_xdata())) for line in ax.lines if line in _LABELS)
+    longest = max(len(line.get_xdata()) for line in our_lines(ax))
     ax.set_xlim(0.5, longest + 0.5)
 
 
@@ -134,7 +130,7 @@ def _list_lines(ax: "Axes") -> None:
 def _entries(ax: "Axes") -> Iterator[tuple[Any, str]]:
     from matplotlib.lines import Line2D
 
-    yield from ((line, _LABELS[line]) for line in ax.lines if _LABELS.get(line))
+    yield from ((line, LABELS[line]) for line in our_lines(ax) if LABELS[line])
     for marker, meaning in MARKS.items():
         if any(line.get_marker() == marker for line in ax.lines):
             yield Line2D([], [], marker=marker, linestyle="", color="gray"), meaning

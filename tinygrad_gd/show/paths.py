@@ -29,8 +29,14 @@ _DRAWN: "WeakKeyDictionary[Any, list[Track]]" = WeakKeyDictionary()
 _OURS = "tinygrad_gd.paths"
 
 
-def layout_of(run: Plottable) -> Layout:
+def _layout_of(run: Plottable) -> Layout:
     return Layout(tree_map(lambda leaf: np.asarray(leaf)[()], run.x))
+
+
+def has_a_path(run: Plottable) -> bool:
+    """Whether its parameters make a point on a line or in a plane."""
+    layout = _layout_of(run)
+    return layout.size <= 2 and not any(map(np.iscomplexobj, layout.arrays))
 
 
 class Track:
@@ -40,7 +46,9 @@ class Track:
     """
 
     def __init__(self, label: str, run: Plottable) -> None:
-        self.label, self.run, self.layout = label, run, layout_of(run)
+        if not has_a_path(run):
+            raise ValueError("only a path of one or two real parameters can be drawn: see `tg.plot_results`")
+        self.label, self.run, self.layout = label, run, _layout_of(run)
         run.loss_at(run.x)  # a result that was stored without its loss says so here
         iterations, points = run.history.path
         finite = np.isfinite(points).all(1)
@@ -109,10 +117,6 @@ def plot_paths(results: Runs, ax: "Axes | None" = None) -> "Axes":
 
 def _common_names(tracks: Sequence[Track]) -> list[str]:
     """Those of the parameters, which the runs must share."""
-    if sizes := [track.layout.size for track in tracks if track.layout.size > 2]:
-        raise ValueError(
-            f"a path of {sizes[0]:,} parameters cannot be drawn, only one of 1 or 2: see `tg.plot_results`"
-        )
     first, *others = ([track.layout.name(k) for k in range(track.layout.size)] for track in tracks)
     for names in others:
         if names != first:

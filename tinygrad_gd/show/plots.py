@@ -8,8 +8,20 @@ import numpy as np
 from ..check import numerical_diff, numerical_gradient, tangent_line
 from ..engine.core import Array
 from ..transforms import grad
-from .axes import CURVE, Plottable, Runs, add_legend, color, heights, labelled, prepared, with_outcome
-from .paths import layout_of, plot_paths
+from .axes import (
+    CURVE,
+    LABELS,
+    Plottable,
+    Runs,
+    add_legend,
+    color,
+    heights,
+    labelled,
+    our_lines,
+    prepared,
+    with_outcome,
+)
+from .paths import has_a_path, plot_paths
 from .text import parameter_names, summary
 
 if TYPE_CHECKING:
@@ -61,19 +73,19 @@ def plot_results(results: Runs, ax: "Axes | None" = None) -> "Axes":
     """The loss curves of several runs. The keys of a dict are their labels."""
     labels, runs = zip(*labelled(results), strict=True)
     by_epoch = all(run.epochs for run in runs)  # the fair measure of work where batch sizes differ
-    ax, lines = prepared(ax, "epoch" if by_epoch else "iteration", "loss"), []
+    ax = prepared(ax, "epoch" if by_epoch else "iteration", "loss")
     framed = list(map(_before_it_blew_up, runs))
     losses = np.concatenate(framed)
     if losses.min() >= 0 and losses.max() > WIDE_RANGE * losses.min():
         ax.set_yscale("log")
-    for run, shown in zip(runs, framed, strict=True):
+    for label, run, shown in zip(labels, runs, framed, strict=True):
         work = run.history.iterations * (run.epochs / run.iterations if by_epoch else 1)
-        [line] = ax.plot(work[: len(shown)], shown, color=color(len(ax.lines)))
+        [line] = ax.plot(work[: len(shown)], shown, color=color(len(our_lines(ax))))
         drawn = len(_before_it_blew_up(run, OFF_THE_EDGE)) + 1
         line.set_data(work[:drawn], run.history.loss[:drawn])  # which leaves the limits as they are
-        lines.append(line)
+        LABELS[line] = with_outcome(label, run)
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    add_legend(ax, lines, map(with_outcome, labels, runs))
+    add_legend(ax, our_lines(ax), [LABELS[line] for line in our_lines(ax)])
     return ax
 
 
@@ -88,4 +100,4 @@ def _before_it_blew_up(run: Plottable, growth: float = WIDE_RANGE) -> Array:
 
 def plot_result(result: Plottable, ax: "Axes | None" = None) -> "Axes":
     """The path of a run: on the curve for one parameter, on contours for two, and otherwise its loss curve."""
-    return plot_results(result, ax) if layout_of(result).size > 2 else plot_paths(result, ax)
+    return plot_paths(result, ax) if has_a_path(result) else plot_results(result, ax)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.convert import is_column_or_table
+from ..engine.convert import is_column_or_table, is_instance
 from ..engine.core import INPUT, Array, Node
 from ..engine.errors import GradientError
 from ..engine.labelled import label_like
@@ -27,6 +27,8 @@ class Subject:
     """`root` is the output's node, and `data` holds the arrays that the user has a name for."""
 
     def __init__(self, subject: Any, x: Any, data: Mapping[str, Any] | None) -> None:
+        if _is_table(data):
+            data = _columns_for(subject, data, x)
         if not isinstance(data, Mapping | None):
             kind = type(data).__name__
             raise TypeError(f"data must be a dict of arrays by name, as in `data={{'X': X}}`, not a {kind}")
@@ -51,6 +53,19 @@ class Subject:
             alike = [(name, known) for name, known in self.data if np.shape(known) == array.shape]
             same = [name for name, known in alike if np.array_equal(known, array, equal_nan=True)]
         return same[0] if same else None
+
+
+def _is_table(thing: Any) -> bool:
+    return is_instance(thing, "pandas", "DataFrame")
+
+
+def _columns_for(subject: Any, table: Any, x: Any) -> dict[str, Any]:
+    """A function gets the columns that it names. Beside a Value, any column of numbers may give a name."""
+    if not callable(subject):
+        return dict(table.select_dtypes("number").items())
+    wanted = list(inspect.signature(subject).parameters)
+    wanted = [name for name in wanted if name not in x] if isinstance(x, Mapping) else wanted[1:]
+    return {name: table[name] for name in wanted if name in table}
 
 
 def _evaluated(f: Any, x: Any, constants: dict[str, Any]) -> Any:
@@ -83,6 +98,8 @@ def _if_an_array(name: str, thing: Any) -> Iterator[tuple[str, Array]]:
     elif is_sparse(thing):  # of which a graph holds the stored entries
         yield f"{name}.data", snapshot(thing).data
     elif isinstance(thing, np.ndarray | list) or is_column_or_table(thing):
+        for label, column in thing.items() if _is_table(thing) else ():  # type: ignore[union-attr]
+            yield from _if_an_array(f"{name}[{label!r}]", column)
         with suppress(TypeError, ValueError):  # a list of something else
             array = np.asarray(thing)
             if np.issubdtype(array.dtype, np.number) or array.dtype == bool:
