@@ -258,6 +258,12 @@ def test_data_is_known_by_the_users_names():
     assert str(tg.explain(loss)).count("c1 @ w") == 2
 
 
+def test_two_arrays_of_one_name_stay_apart():
+    shifted = lambda w: w + X
+    explanation = tg.explain(lambda w, X: (shifted(w) * X).sum(), 1.0, data={"X": 2 * X})
+    assert "v1 = w + c1" in str(explanation) and "v2 = v1 * X" in str(explanation)
+
+
 def test_the_columns_of_a_table_are_known_by_their_names():
     table = pytest.importorskip("pandas").DataFrame({"t": [1.0, 2], "y": [3.0, 5], "town": ["a", "b"]})
     assert "mse(v1, y)" in str(tg.explain(lambda w, t, y: tg.mse(w * t, y), 1.0, data=table))

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..engine.core import Array
+from .boxes import LIMIT, Box
 from .folding import Expand
 from .formula import typeset
 from .subject import Subject
 from .text import Room, broken, extremes, grid, summary, wrapped
-from .walk import LIMIT, Box, Walk
+from .walk import Walk
 
 if TYPE_CHECKING:
     from .digraph import Drawing

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.core import Array
+from .boxes import LIMIT, Arrow, Box, Step
 from .drawing import GRADIENT, VALUE, picture
 from .folding import Expand
 from .formula import bracketed, typeset
@@ -19,7 +20,7 @@ from .forward_mode import Pass, passes, tangent_formula
 from .layout import WIDEST_BLOCK, Block, Line, Section, as_table, as_text
 from .subject import Subject, is_input
 from .text import Room, counted, in_lines, summary
-from .walk import LIMIT, Arrow, Box, Step, Walk
+from .walk import Walk
 
 MAX_TERMS = 6
 MAX_PASSES = 5

@@ -16,8 +16,9 @@ from ..engine.mode import QUIET
 from ..engine.operations import is_linear
 from ..engine.traits import Pattern
 from ..transforms import jvp
+from .boxes import Box
 from .formula import Term, applied, called, plus, tangent_of, times
-from .walk import Box, Walk
+from .walk import Walk
 
 
 class Pass(NamedTuple):

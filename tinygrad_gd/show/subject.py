@@ -33,9 +33,10 @@ class Subject:
             kind = type(data).__name__
             raise TypeError(f"data must be a dict of arrays by name, as in `data={{'X': X}}`, not a {kind}")
         constants = {name: entry if is_sparse(entry) else constant(entry) for name, entry in (data or {}).items()}
-        self.data = [found for name, entry in constants.items() for found in _if_an_array(name, entry)]
+        self.data = dict(found for name, entry in constants.items() for found in _if_an_array(name, entry))
         if callable(subject) and x is not None:
-            self.data += _arrays_read_by(subject)
+            for name, array in _arrays_read_by(subject):
+                self.data.setdefault(name, array)
             subject = _evaluated(subject, x, constants)
         elif not isinstance(subject, Value) or x is not None:
             raise TypeError(
@@ -48,9 +49,9 @@ class Subject:
 
     def name_of(self, array: Array) -> str | None:
         """A graph holds its own copy of a plain array, so that is known by its numbers."""
-        same = [name for name, known in self.data if known is array]
+        same = [name for name, known in self.data.items() if known is array]
         if not same and isinstance(array, np.ndarray):
-            alike = [(name, known) for name, known in self.data if np.shape(known) == array.shape]
+            alike = [(name, known) for name, known in self.data.items() if np.shape(known) == array.shape]
             same = [name for name, known in alike if np.array_equal(known, array, equal_nan=True)]
         return same[0] if same else None
 
@@ -98,7 +99,7 @@ def _if_an_array(name: str, thing: Any) -> Iterator[tuple[str, Array]]:
     elif is_sparse(thing):  # of which a graph holds the stored entries
         yield f"{name}.data", snapshot(thing).data
     elif isinstance(thing, np.ndarray | list) or is_column_or_table(thing):
-        for label, column in thing.items() if _is_table(thing) else ():  # type: ignore[union-attr]
+        for label, column in thing.items() if _is_table(thing) else ():
             yield from _if_an_array(f"{name}[{label!r}]", column)
         with suppress(TypeError, ValueError):  # a list of something else
             array = np.asarray(thing)
