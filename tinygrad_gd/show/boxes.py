@@ -201,10 +201,12 @@ class Diagram:
     def _say_what_inner_constants_are(self) -> None:
         """The user did not write them, and a graph does not record how a constant was made. Its numbers tell."""
         for node, box in self.shown.items():
-            unknown = [each for each in box.operands if _is_opened(box) and each.role == "constant" and each.shape]
-            for constant in unknown:
-                tracked = [(each.name, each.value) for each in box.operands if each.node]
-                constant.about = constant.about or recognised(constant.value, node.call, tracked, self.subject)
+            if not _is_opened(box):
+                continue
+            tracked = [(each.name, each.value) for each in box.operands if each.node]
+            for operand in box.operands:
+                if operand.role == "constant" and operand.shape:
+                    operand.about = operand.about or recognised(operand.value, node.call, tracked, self.subject)
 
 
 def _changes_nothing(node: Node) -> bool:

@@ -151,12 +151,17 @@ def _added_up(box: Box) -> Line:
     reason = f"{box.name} was used {box.uses:,} times, so its contributions add up:"
     if box.shape:
         return Line(reason, None, [_block(box.gradient)], box.id, gradients=box.id)
-    terms = [summary(arrow.step.contribution) for arrow in box.arrived[:MAX_TERMS]]
-    terms = [f"({term})" if term.startswith("-") or term.endswith("j") else term for term in terms]
+    terms = [_as_a_term(arrow.step.contribution) for arrow in box.arrived[:MAX_TERMS]]
     if box.uses > len(terms):
         terms.append(f"{box.uses - len(terms):,} more")
     total = f"grad({box.name}) = {' + '.join(terms)} = {summary(box.gradient)}"
     return Line(f"{reason} {total}", lit=box.id, gradients=box.id)
+
+
+def _as_a_term(number: Array) -> str:
+    """A negative or a complex number needs brackets within a sum."""
+    text = summary(number)
+    return f"({text})" if text.startswith("-") or np.iscomplexobj(number) else text
 
 
 def _remarks(step: Step) -> Iterator[str]:

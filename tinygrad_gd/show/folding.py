@@ -90,7 +90,9 @@ class Fold(NamedTuple):
         """The local slope, from a backward pass through the call alone. None if the call mixes elements."""
         result, inside = self.nodes[0], set(self.nodes)
         is_elementwise = result.shape == operand.shape and all(node.op.traits.elementwise for node in inside)
-        if (result.shape and not is_elementwise) or is_complex(result.out) or is_complex(operand.out):
+        if result.shape and not is_elementwise:
+            return None
+        if is_complex(result.out) or is_complex(operand.out):
             return None
         careful = CarefulPull(result, None, {})
         within = lambda node, position, g: careful(node, position, g) if node in inside else None
@@ -120,16 +122,24 @@ def folds(nodes: History, expand: Expand) -> dict[Node, Fold]:
     found = [Fold(own[0].call, own) for own in made.values()]
     opened = _names_to_open(expand, {fold.call.name for fold in found})
     # A graph of gradients uses the values within a call, which must then be seen.
-    used_outside = {parent for node in nodes for parent in node.parents if parent and parent.call is not node.call}
+    used_outside = _taken_in(nodes)
     closed = [fold for fold in found if fold.call.name not in opened and _is_self_contained(fold, used_outside)]
     return {node: fold for fold in closed for node in fold.nodes}
+
+
+def _taken_in(nodes: History) -> set[Node]:
+    """The parents that were made by another call than the node that uses them."""
+    found = set()
+    for node in nodes:
+        found |= {parent for parent in filter(None, node.parents) if parent.call is not node.call}
+    return found
 
 
 def _is_self_contained(fold: Fold, used_outside: set[Node]) -> bool:
     """Whether the call is all there, with one way out, and one way in for each of its tracked arguments."""
     if len(fold.nodes) != fold.call.size or not used_outside.isdisjoint(fold.nodes[1:]):
         return False
-    entering = {parent for node in fold.nodes for parent in node.parents if parent and parent.call is not fold.call}
+    entering = _taken_in(fold.nodes)
     return entering == set(fold.call.inputs) and len(entering) == len(fold.call.inputs)
 
 

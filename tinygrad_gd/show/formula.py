@@ -137,8 +137,10 @@ def _simplified(op: Op, terms: list[Term], args: tuple[Array, ...], params: dict
 
 def _new_axes(old: tuple[int, ...], new: tuple[int, ...]) -> str:
     """The index, such as `:, None`, that gives the shape `new` to an array of the shape `old`, if there is one."""
-    only_adds_axes = old and old != new and old == tuple(length for length in new if length != 1)
-    return ", ".join("None" if length == 1 else ":" for length in new) if only_adds_axes else ""
+    without_ones = tuple(length for length in new if length != 1)
+    if old in ((), new) or old != without_ones:
+        return ""
+    return ", ".join("None" if length == 1 else ":" for length in new)
 
 
 def _is_all_false(data: Array) -> bool:

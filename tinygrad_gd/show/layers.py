@@ -60,7 +60,8 @@ def plot_gradients(
 
 def _layers(nodes: History) -> list[list[Node]]:
     """The inputs by their first use. A matrix begins a layer, which the vectors after it join, as a bias does."""
-    used = dict.fromkeys(parent for node in reversed(nodes) for parent in node.parents if parent and is_input(parent))
+    operands = [parent for node in reversed(nodes) for parent in node.parents if parent]
+    used = dict.fromkeys(filter(is_input, operands))
     layers: list[list[Node]] = []
     for node in used or nodes:
         if layers and len(node.shape) < 2 <= len(layers[-1][0].shape):
@@ -112,7 +113,8 @@ def _label_layers(ax: "Axes", layers: list[list[Node]], with_names: bool) -> Non
     names = ["\n".join(printable(node.name) for node in layer if node.name) for layer in layers]
     is_first = len(our_lines(ax)) == 1
     agrees = is_first or names == [text.get_text() for text in ax.get_xticklabels()]
-    if with_names and agrees and all(names) and len(names) <= MAX_TICKS:
+    are_legible = all(names) and len(names) <= MAX_TICKS
+    if with_names and agrees and are_legible:
         ax.set_xticks(range(1, len(names) + 1), names, parse_math=False)
     else:
         from matplotlib.ticker import MaxNLocator, ScalarFormatter

@@ -92,8 +92,8 @@ class Track:
 def plot_paths(results: Runs, ax: "Axes | None" = None) -> "Axes":
     """The paths of several runs on one curve, or on one set of contours. The keys of a dict are their labels."""
     tracks = [Track(label, run) for label, run in labelled(results)]
-    earlier = [track for artist in ax.get_children() for track in _DRAWN.get(artist, [])] if ax else []
-    tracks = earlier + tracks
+    if ax is not None:
+        tracks = [track for line in ax.lines for track in _DRAWN.get(line, [])] + tracks
     names = _common_names(tracks)
     ax = prepared(ax, *[*names, "loss"][:2])
     for artist in ax.get_children():

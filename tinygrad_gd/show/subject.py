@@ -32,7 +32,7 @@ class Subject:
         if not isinstance(data, Mapping | None):
             kind = type(data).__name__
             raise TypeError(f"data must be a dict of arrays by name, as in `data={{'X': X}}`, not a {kind}")
-        constants = {name: entry if is_sparse(entry) else constant(entry) for name, entry in (data or {}).items()}
+        constants = {name: _as_data(entry) for name, entry in (data or {}).items()}
         self.data = dict(found for name, entry in constants.items() for found in _if_an_array(name, entry))
         if callable(subject) and x is not None:
             for name, array in _arrays_read_by(subject):
@@ -54,6 +54,10 @@ class Subject:
             alike = [(name, known) for name, known in self.data.items() if np.shape(known) == array.shape]
             same = [name for name, known in alike if np.array_equal(known, array, equal_nan=True)]
         return same[0] if same else None
+
+
+def _as_data(entry: Any) -> Any:
+    return entry if is_sparse(entry) else constant(entry)
 
 
 def _is_table(thing: Any) -> bool:
