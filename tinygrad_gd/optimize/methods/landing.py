@@ -4,13 +4,15 @@ Newton's steps, all with that one Hessian, shrink fast only at a minimum that cu
 around it is then what the parabola foretells, nothing is left in doubt. All other points go to the full verdict.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...engine.core import Array
 from ..curvature import Spectrum, spectrum
 from ..diagnosis.surroundings import ROUNDING
 from ..diagnosis.verdict import NEARLY_FLAT
-from ..problem import Problem
+from ..problem import DIFFERENCE_RESOLUTION, Problem
 from ..rough import CENTRAL_STEP, Rough
 from .points import Point, point_at
 
@@ -20,6 +22,8 @@ TOO_FAR = 1e-2
 """Over a longer first step, the Hessian changes too much to speak for the minimum."""
 CONTRACTION = 0.1
 """Each step must be at most this share of the last. Towards an inflection or along a tail, they are half or more."""
+OVERESTIMATE = 10
+"""The error of a central difference overstates how fast the Hessian changes: by 15 times or more in our benchmarks."""
 VISIBLE, LEAST_MOVE = 1e-10, 1e-5
 """The parabola is tried where each direction adds this share of the loss, and some parameter moves by that share."""
 MISMATCH = 0.1
@@ -30,9 +34,10 @@ def landing(problem: Problem, stepping: Problem, here: Point, tol: float, descen
     """The minimum near `here`, if it is a clear one. The steps so far saw `stepping`, and came down by `descent`."""
     bounds, scale = problem.bounds, problem.parameters.scale(here.x)
     free = bounds.free(here.x, here.gradient)
-    if not free.any() or (bounds.any and (free & bounds.touched(here.x)).any()):
+    if not free.any():
         return None
-    is_rough = isinstance(stepping, Rough)
+    if bounds.any and (free & bounds.touched(here.x)).any():
+        return None
     if isinstance(stepping, Rough):
         gradient, hessian = stepping.parabola(here.x, here.loss, free)
     else:
@@ -42,31 +47,56 @@ def landing(problem: Problem, stepping: Problem, here: Point, tol: float, descen
     local = spectrum(hessian, free, scale)
     if not local.curves_up(NEARLY_FLAT):
         return None
-    inverse, spread = local.inverse(), local.values[-1] / local.values[0]
-
-    there, step = here, -inverse.dot(gradient)
-    length, contraction = _length(step, scale), 1.0
-    if not length <= TOO_FAR:
+    enough = max(tol, DIFFERENCE_RESOLUTION if problem.by_differences else 0) / 10
+    chord = Chord(problem, local, scale, enough)
+    found = chord.from_rough(here, gradient) if isinstance(stepping, Rough) else chord.onward(here)
+    if found is None:
         return None
-    while is_rough or length * contraction > tol / 10:  # about what is left of the way after this step
-        if contraction > CONTRACTION and there is not here:
-            return None
-        there = point_at(problem, bounds.clip(there.x + step))
-        step = -inverse.dot(there.gradient)
-        before, length = length, _length(step, scale)
-        contraction = min(length / before, 1) if before else 1
-        if (
-            is_rough
-        ):  # this step is mostly the differences' own error: the change in curvature times their length squared
-            contraction = min(contraction, length * before / CENTRAL_STEP**2 + local.resolution * spread)
-        is_rough = False
 
+    there, step = found
     is_lower = there.loss <= here.loss + ROUNDING * (abs(here.loss) + descent)
-    keeps_its_bounds = not bounds.any or (bounds.free(there.x, there.gradient) == free).all()
+    keeps_its_bounds = (bounds.free(there.x, there.gradient) == free).all()
     if not (is_lower and keeps_its_bounds and _follows_the_parabola(problem, there, local, scale)):
         return None
     x = bounds.clip(there.x + step)
     return there if (x == there.x).all() else Point(x, problem.loss_at(x), np.where(free, 0, there.gradient))
+
+
+class Chord(NamedTuple):
+    """Newton's steps with one curvature. They end with a point, and a last step that leaves `enough` of the way."""
+
+    problem: Problem
+    local: Spectrum
+    scale: Array
+    enough: float
+
+    def onward(self, here: Point, contraction: float = 1) -> tuple[Point, Array] | None:
+        """`contraction` is the share of a step that is thought to be left after it."""
+        step = self.local.newton_step(here.gradient)
+        length, longest = _length(step, self.scale), TOO_FAR
+        while not length * contraction <= self.enough:
+            if not length <= longest:
+                return None
+            here = point_at(self.problem, self.problem.bounds.clip(here.x + step))
+            step = self.local.newton_step(here.gradient)
+            before, length = length, _length(step, self.scale)
+            contraction, longest = min(length / before, 1), CONTRACTION * before
+        return here, step
+
+    def from_rough(self, here: Point, gradient: Array) -> tuple[Point, Array] | None:
+        """The first step goes by central differences, whose `gradient` is off by a third derivative times their square.
+
+        So the second step measures that derivative, which is how fast the Hessian has changed along the first.
+        """
+        step = self.local.newton_step(gradient)
+        first = _length(step, self.scale)
+        if not first <= TOO_FAR:
+            return None
+        there = point_at(self.problem, self.problem.bounds.clip(here.x + step))
+        second = _length(self.local.newton_step(there.gradient), self.scale)
+        by_change = first * second / (OVERESTIMATE * CENTRAL_STEP**2)
+        by_rounding = self.local.resolution * self.local.values[-1] / self.local.values[0]
+        return self.onward(there, min(by_change + by_rounding, 1))
 
 
 def _length(step: Array, scale: Array) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from ...engine.core import Array
 from ..parameters import FEW
 from ..problem import Problem
+from ..rough import Rough
 from .line_search import line_search
 from .points import Point, point_at
 
@@ -84,7 +85,9 @@ def lbfgs(problem: Problem, here: Point, scale: Array, tol: float) -> Point | No
     if here.memory:
         secants = Secants(**here.memory)
     else:
-        secants = Secants.of_none(_first_guess(_free_gradient(problem, here)[0], np.full_like(scale, scale.mean())))
+        # A few parameters have starts that show their units. Among many, the sizes of the starts are mostly chance.
+        sizes = problem.sizes(here.x) if isinstance(problem, Rough) else np.full_like(scale, scale.mean())
+        secants = Secants.of_none(_first_guess(_free_gradient(problem, here)[0], sizes))
     direction = _direction(problem, here, secants.inverse_times)
     length = np.abs(direction / scale).max()
     if secants.count and length <= tol:
