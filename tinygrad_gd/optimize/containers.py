@@ -119,7 +119,7 @@ class PandasCodes(PandasLabels, Coded):
 def _holds_numbers(column: Any) -> bool:
     if column.dtype == object:
         return not any(isinstance(cell, str) for cell in column)
-    return bool(column.dtype.kind in "biuf")
+    return bool(column.dtype.kind in "biufc")
 
 
 class PolarsNames:
@@ -147,7 +147,25 @@ class XarrayDims:
         return self.kind(array, coords, self.dims)
 
 
-Container = Coded | PandasLabels | PolarsNames | XarrayDims | None
+class ComplexPairs:
+    """A complex parameter is searched as its two real parts, which lie along one more axis at the end."""
+
+    def __init__(self, inner: "Container") -> None:
+        self.inner = inner
+
+    @staticmethod
+    def parts(z: Array) -> Array:
+        return np.stack([np.real(z), np.imag(z)], -1)
+
+    @staticmethod
+    def joined(parts: Array) -> Array:
+        return parts[..., 0] + 1j * parts[..., 1]
+
+    def __call__(self, array: Array) -> Any:
+        return contained(self.joined(array), self.inner)
+
+
+Container = Coded | ComplexPairs | PandasLabels | PolarsNames | XarrayDims | None
 
 
 def container_of(item: Any) -> Container:

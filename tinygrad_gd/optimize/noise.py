@@ -80,7 +80,7 @@ def rounding_in(loss: Value) -> float | None:
     known, total = replay(nodes), 0.0
     for node, g in gradients(nodes, loss.dtype.type(1)):
         out = known[node][1]
-        effects = np.ravel(g * out).astype(float, copy=False) * (np.finfo(out.dtype).eps / 2)
+        effects = np.ravel(abs(g * out)).astype(float, copy=False) * (np.finfo(out.dtype).eps / 2)
         size = math.sqrt(effects @ effects)
         if not math.isfinite(size):  # an element that was dropped on the way has no effect
             size = np.hypot.reduce(effects[np.isfinite(effects)])

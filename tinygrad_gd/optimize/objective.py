@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.complex_numbers import is_complex
 from ..engine.core import Array
 from ..engine.labelled import with_labels
 from ..engine.mode import QUIET, SKIPS_NAN, using, zero_weights_win
 from ..engine.value import Value, as_value, constant, data_of, detached, read
 from ..transforms import hessian, hvp, value_and_grad
 from ..tree import call_with, unflatten
-from .containers import Coded, Container, contained, labels_in, numbers_in
+from .containers import Coded, ComplexPairs, Container, contained, labels_in, numbers_in
 from .parameters import Parameters
 from .rules import Arrays
 from .zero_weights import Dependent, dependent
@@ -44,6 +45,8 @@ def as_traced(array: Array, container: Container) -> Any:
     """An argument of the traced call."""
     if isinstance(container, Coded):
         return container(read(array))
+    if isinstance(container, ComplexPairs):
+        return as_traced(container.joined(as_value(array)), container.inner)
     value = as_value(array)
     return with_labels(value, labels_in(container, value.shape)) if container else value
 
@@ -72,6 +75,10 @@ def _one_number(loss: Any) -> Value:
     if loss is None or isinstance(loss, tuple | dict):
         raise ValueError(f"the loss must return one scalar, but returned {type(loss).__name__}")
     loss = as_value(np.asarray(loss) if isinstance(loss, Dependent) else numbers_in(loss))
+    if is_complex(loss):
+        raise ValueError(
+            "the loss must be real, but is complex: take its `.real`, or `abs(z) ** 2` of each complex term"
+        )
     if loss.size != 1:
         raise ValueError(f"the loss must be a scalar, but has shape {loss.shape}: reduce it with `.sum()` or `.mean()`")
     return np.reshape(loss, ()) if loss.shape else loss  # type: ignore[return-value]

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.complex_numbers import is_complex
 from ..engine.convert import is_instance
 from ..engine.core import Array
 from ..engine.value import Value, as_value, data_of, detached
 from ..transforms import matched_leaves
 from ..tree import Layout, leaf_names, leaves, unflatten
 from .bounds import Bounds, as_one_pair, is_pair, side
-from .containers import PandasLabels, contained, container_of, in_order_of, numbers_in
+from .containers import ComplexPairs, Container, PandasLabels, contained, container_of, in_order_of, numbers_in
 from .rules import Arrays
 
 FEW = 60
@@ -32,6 +33,10 @@ def _starting_array(name: str, leaf: Any) -> Array:
     return x
 
 
+def _container(leaf: Any, array: Array) -> Container:
+    return ComplexPairs(container_of(leaf)) if is_complex(array) else container_of(leaf)
+
+
 class Parameters:
     """A point has three forms: the user's tree, a tuple `x` of its arrays, and a vector of the elements that can move.
 
@@ -43,8 +48,9 @@ class Parameters:
         values = [id(leaf) for leaf in given if isinstance(leaf, Value)]
         if len(set(values)) < len(values):
             raise ValueError("a parameter is listed twice in start: list it once, and use it twice in the loss")
-        self.containers = tuple(map(container_of, given))
-        self.layout = Layout(unflatten(start, map(_starting_array, leaf_names(start), given)))
+        arrays = list(map(_starting_array, leaf_names(start), given))
+        self.containers = tuple(map(_container, given, arrays))
+        self.layout = Layout(unflatten(start, [ComplexPairs.parts(x) if is_complex(x) else x for x in arrays]))
         if not self.layout.size:
             raise ValueError("start holds no parameters: pass a number, an array or a dict of them")
 
@@ -97,8 +103,13 @@ class Parameters:
         shape, container = (span.stop - span.start,), None
         if leaf is not None:
             shape, container = self.layout.shapes[leaf], self.containers[leaf]  # type: ignore[assignment]
+        if any(isinstance(self.containers[k], ComplexPairs) for k in self._leaves_in(span)):
+            raise ValueError(f"complex numbers have no order, so {name} cannot have bounds: make each part a parameter")
         self.low[span] = side(in_order_of(pair[0], container), -np.inf, shape, name)
         self.high[span] = side(in_order_of(pair[1], container), np.inf, shape, name)
+
+    def _leaves_in(self, span: slice) -> range:
+        return range(self.layout.locate(span.start)[0], self.layout.locate(span.stop - 1)[0] + 1)
 
     def _check_bounds(self, whole: Array) -> None:
         layout = self.layout
@@ -129,6 +140,9 @@ class Parameters:
         """What the user calls this one of all the elements."""
         leaf, index = self.layout.locate(position)
         container = self.containers[leaf]
+        if isinstance(container, ComplexPairs):
+            *place, part = index
+            return f"{self.layout.names[leaf]}{place or ''}.{('real', 'imag')[part]}"
         if isinstance(container, PandasLabels) and len(index) == 1:
             label = container.index[list(index)].tolist()[0]
             return f"{self.layout.names[leaf]}[{label!r}]"
@@ -198,8 +212,10 @@ class Parameters:
         return tuple(data_of(part).astype(float) for part in parts)
 
     def _aligned(self, name: str, leaf: Any) -> Any:
-        containers = dict(zip(self.layout.names, self.containers, strict=True))
-        return np.asarray(in_order_of(leaf, containers.get(name)))
+        container = dict(zip(self.layout.names, self.containers, strict=True)).get(name)
+        if isinstance(container, ComplexPairs):
+            return container.parts(np.asarray(in_order_of(leaf, container.inner)))
+        return np.asarray(in_order_of(leaf, container))
 
     # Sizes and bounds
 

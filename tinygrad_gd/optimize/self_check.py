@@ -35,7 +35,8 @@ def obstacle_in(error: Exception) -> str:
     site = "".join(f" at {os.path.basename(frame.filename)}:{frame.lineno}" for frame in culprit)
     cause = error.__cause__ if isinstance(error.__cause__, GradientError) else error
     advice = "" if is_gradient_error(error) else ". Write that line with NumPy's functions for exact gradients"
-    return f"Backpropagation cannot follow the loss{site}: {str(cause).rstrip('.')}{advice}"
+    words = cause.args[0] if isinstance(cause, GradientError) else str(cause)  # which would name the line again
+    return f"Backpropagation cannot follow the loss{site}: {words.rstrip('.')}{advice}"
 
 
 def _look_alike(problem: Problem, what: str) -> str:
@@ -83,7 +84,9 @@ def other_value(problem: Problem, x: Array, traced: float | None = None) -> str:
 def other_value_at_the_end(problem: Problem, x: Array, loss: float) -> str:
     """`other_value` at the answer, whose `loss` is the plain one if the search took its losses from plain calls."""
     if not problem.plain_loss:
-        return other_value(problem, x, loss)
+        # The plain call is made in float64. A loss from float32 parameters can differ from it by rounding alone.
+        is_double = all(array.dtype == float for array in problem.parameters.layout.arrays)
+        return other_value(problem, x, loss if is_double else None)
     traced = float(problem.on("value", _rows(problem), problem.parameters.arrays(x))[0])
     # On a stair that rounding has made, a perfect fit shows no noise. A gap that a tiny step outgrows moves no answer.
     if abs(traced - loss) < problem.loss_at(x + STEP * _direction(problem, x)) - loss:

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.accumulation import gradients
+from ..engine.complex_numbers import is_complex
 from ..engine.core import Array, Node, by_number, pull
 from ..engine.mode import using
-from ..engine.value import Value, data_of
+from ..engine.value import Value, data_of, node_of
 from ..ops.elementwise import power, quotient, sqrt, square
 from ..ops.linalg import solution
 from ..ops.reductions import euclidean, kept_shape
 from ..transforms import grad, jacobian
+from .containers import ComplexPairs
 from .graph import (
     LossGraph,
     chain,
@@ -78,7 +80,7 @@ def _squares_under(graph: LossGraph, top: Node) -> Squares | None:
         if term is None or not np.all(term.weights >= 0):
             return None
         total = (weight.reshape(term.shape) if weight.shape else weight) * term.weights
-        pieces.append(_weighted(term.residuals, total))
+        pieces.append(_weighted(_under_abs(graph, term.residuals), total))
         totals.append(total)
     multiple = math.prod([constant_factor(node) for node in chain(top) if node in linear])
     if all((total == multiple / 2).all() for total in totals):  # a half that was written inside the sum
@@ -100,8 +102,18 @@ def _linear_form(linear: list[Node], terms: list[Node]) -> tuple[Array, list[Arr
     return at_zero[nodes[0]], [found.get(term, np.float64(0)) for term in terms]
 
 
+def _under_abs(graph: LossGraph, residuals: Value) -> Value:
+    """The size of a complex residual hides that it is two."""
+    node = node_of(residuals)
+    if node and node.op.traits.ufunc is np.absolute and is_complex(node.args[0]):
+        return graph.operand(node, 0)  # type: ignore[no-any-return]
+    return residuals
+
+
 def _weighted(residuals: Value, weights: Array) -> Value:
-    """As a vector. A residual of weight 0, as a mask leaves it, is no observation."""
+    """As a vector. A residual of weight 0, as a mask leaves it, is no observation, and a complex one is two."""
+    if is_complex(residuals):
+        residuals, weights = ComplexPairs.parts(residuals), np.asarray(weights)[..., None]
     if residuals.ndim != 1 or weights.shape:
         residuals, weights = residuals.ravel(), np.broadcast_to(weights, residuals.shape).ravel()
     if not weights.all():

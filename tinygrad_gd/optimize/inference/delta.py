@@ -33,6 +33,10 @@ def errors_of(function: Callable[..., Any], parameters: Parameters, x: Array, co
     except AttributeError:  # a function that runs only on Values
         outputs, form = call(x, as_traced), as_traced
     values = data_of(flat(outputs))
+    if np.iscomplexobj(values):
+        raise ValueError(
+            "the function gives complex numbers: return their `.real` and `.imag`, or `abs` and `np.angle`"
+        )
     check_fits("the Jacobian of the function", (values.size, x.size))
     slopes = _by_backpropagation(lambda vector: flat(call(vector, as_traced)), x, values)
     if slopes is None:
