@@ -27,7 +27,8 @@ of a zero. These modes need constants, and raise `tg.GradientError` on a tracked
 | `quantile`, `percentile` | `weights`, a tracked level, or in their `nan` forms a `method` other than `"linear"` |
 | `histogram` | edges that are computed from tracked numbers |
 | `unique` | any keyword |
-| `polymul` | a leading coefficient of 0, which NumPy drops |
+| `polymul`, `roots` | a first coefficient of 0, which NumPy drops, or for `roots` a last one |
+| `polyfit` | `full` or `cov` |
 | `poly` | a matrix, or complex roots |
 | `var`, `std`, `nanvar`, `nanstd` | an integer or boolean `dtype` |
 | `reshape`, `ravel`, `flatten` | the orders `"A"` and `"K"` |

@@ -45,6 +45,7 @@ SOURCES = """np.array([[p[0], 1], [2, p[1]]], dtype=float); np.array([p, p**2]).
     np.pad(T, 1, constant_values=p[0]); np.where(T[:2] > 0, [p[0], p[1]], 0); np.full(3, p[0]); np.full_like(T, p[0])
     filled(np.zeros(3), p); filled(np.ones((2, 3)), p); filled(np.full(2, 0.5), p); filled(np.eye(2), p)
     filled(np.zeros_like(T), p); filled(np.ones_like(a=T), p); filled(np.full_like(T, 2), p); filled(np.identity(2), p)
+    filled(np.array([1.0, 2.0]), p); filled(np.copy(T), p) + T; np.array([1.0, 2, 3]).dot(p)
     filled(np.empty(1), p); filled(np.empty_like(T[:1]), p); np.ones(3).dot(p); np.fromiter((x**2 for x in p), float)
     np.piecewise(T, [T < 1], [lambda t: p[0] * t, lambda t: p[1] + p[2] * t**2]); np.piecewise(p, [p > 1], [np.log, 1])
     np.piecewise(T, [T < 1, T > 2], [p[0], p[1] ** 2]); np.apply_along_axis(lambda row: row @ p**2, 1, np.tri(3))
@@ -89,7 +90,7 @@ def test_it_has_all_of_numpy():
 
 def test_arrays_are_plain_unless_they_could_be_given_a_gradient():
     def f(p):
-        made = [ours.zeros(2, int), ours.ones(2, bool), ours.full(2, "a"), ours.array([1.0]), ours.r_[1.0, 2]]
+        made = [ours.zeros(2, int), ours.ones(2, bool), ours.full(2, "a"), ours.asarray([1.0]), ours.r_[1.0, 2]]
         assert {type(each) for each in made} == {numpy.ndarray}
         raise KeyError
 

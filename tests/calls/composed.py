@@ -63,6 +63,11 @@ takes(
 )  # fmt: skip
 takes("polyder", "p", "m", p=POLYNOMIAL, m=D.small)
 takes("polyint", "p", "m k", p=POLYNOMIAL, m=D.small, k=either(D.number, POLYNOMIAL))
+takes(
+    "polyfit", "x y deg", "* w", operands=2, x=lambda d: d.or_python(np.array([0.5, 1, -2, 3])), deg=among(0, 1, 2, -1),
+    y=lambda d: d.filled(d.one_of((4,), (4, 2), (3,)), "float64", [1, -2.5, 7]), w=among(None, [1, 2, 3, 1], [1]),
+)  # fmt: skip
+takes("roots", "p", p=among(*map(np.array, [[2, -1], [1.0, -3, 1], [1.0, 1, 3], [0.5, 4, 1, -2]])))
 takes("poly", "seq_of_zeros", seq_of_zeros=POLYNOMIAL)
 
 takes("ediff1d", "ary", "to_end to_begin", ary=D.array, to_end=D.operand, to_begin=D.number)

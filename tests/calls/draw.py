@@ -262,4 +262,4 @@ def in_whole_numbers(given):
     return np.dtype(given.get("dtype")).kind != "f"
 
 
-ATTRIBUTES = {".T", ".mT", ".real", ".imag", ".shape", ".ndim", ".size", ".dtype"}
+ATTRIBUTES = {".T", ".mT", ".real", ".imag", ".shape", ".ndim", ".size", ".dtype", ".itemsize", ".nbytes"}

@@ -3,6 +3,7 @@
 import math
 import pickle
 import re
+from importlib import import_module
 from math import asin as inverse_sine
 
 import numpy as np
@@ -12,6 +13,7 @@ import scipy.special
 import scipy.stats
 
 import tinygrad_gd as tg
+from tinygrad_gd.engine.advice import IN_OUR_SCIPY
 from tinygrad_gd.engine.spellings import ATTRIBUTES
 
 P = np.array([0.3, 0.6])
@@ -35,6 +37,11 @@ REFUSED = [
     (lambda p: np.linalg.det([[p[0], 1], [1, p[1]]]), OUR_NUMPY),
     (lambda p: np.arctan([p[0], p[1]]), OUR_NUMPY),
     (lambda p: np.isnan(np.array([p[0], p[1]])), OUR_NUMPY),
+    (lambda p: scipy.linalg.logm(np.diag(p)), "same formula in NumPy in place of SciPy's `logm`"),
+    (lambda p: scipy.stats.poisson.logpmf([1, 2], p[0]), "from tinygrad_gd.scipy import stats"),
+    (lambda p: np.array([p[0], p[1]]).astype(float), OUR_NUMPY),
+    (lambda p: sum(map(math.log, p)), "NumPy's functions in place of"),
+    (lambda p: np.poly1d(p), "`np.polyval(c, x)`"),
     (lambda p: np.ones(2).dot(p), "`X @ w`"),
     (lambda p: np.polynomial.chebyshev.chebval(0.5, p), "`list(c)`"),
     (lambda p: np.random.default_rng(0).normal(p[0], 1), "mu + sigma * rng.normal()"),
@@ -72,6 +79,13 @@ def test_where_our_numpy_would_not_help_the_advice_is_a_constant():
         tg.grad(f)(P)
     with pytest.raises(tg.GradientError, match=r"Use `a = tg.constant\(a\)`"):
         store(np.zeros(2), ..., tg.Value(P))
+
+
+@pytest.mark.parametrize("part", IN_OUR_SCIPY)
+def test_the_advice_knows_what_our_scipy_has(part):
+    ours, theirs = import_module(f"tinygrad_gd.scipy.{part}"), getattr(scipy, part)
+    replaced = [name for name in theirs.__all__ if getattr(ours, name) is not getattr(theirs, name)]
+    assert sorted(replaced) == IN_OUR_SCIPY[part].split()
 
 
 def test_the_users_own_error_is_left_alone():

@@ -3,6 +3,7 @@
 import dis
 import os
 import sys
+from inspect import isroutine
 from types import FrameType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
@@ -34,6 +35,9 @@ class Caller(NamedTuple):
         line = next(line for start, end, line in self.frame.f_code.co_lines() if start <= self.offset < end)
         return f"{os.path.basename(self.frame.f_code.co_filename)}:{line}"
 
+    def variables(self) -> dict[str, Any]:
+        return self.frame.f_builtins | self.frame.f_globals | dict(self.frame.f_locals)
+
     def _so_far(self) -> list[dis.Instruction]:
         return [step for step in dis.get_instructions(self.frame.f_code) if step.offset <= self.offset]
 
@@ -42,13 +46,12 @@ class Caller(NamedTuple):
         return self._so_far()[-1].opname in ("STORE_SUBSCR", "STORE_SLICE")
 
     def called(self) -> tuple[str, Any]:
-        """The last name in the `a.b.c(...)` that is running, and its object if it was reached through modules alone.
+        """The name of the function in the running `a.b.c(...)`, and itself if it was reached through modules alone.
 
         The instructions that load it are those whose text starts where the call's does.
         """
         *before, call = self._so_far()
-        variables = self.frame.f_builtins | self.frame.f_globals | dict(self.frame.f_locals)
-        name, found = "", None
+        variables, name, found = self.variables(), "", None
         for step in before:
             if "CALL" not in call.opname or _start(step) != _start(call) or type(step.argval) is not str:
                 continue
@@ -57,7 +60,9 @@ class Caller(NamedTuple):
                 found = getattr(found, name, None) if isinstance(found, ModuleType) else None
             else:
                 found = variables.get(name)
-        return name, found
+        if isinstance(found, ModuleType):  # the rest of the name is on another line
+            return "", None
+        return found.__name__ if isroutine(found) else name, found
 
 
 def _start(step: dis.Instruction) -> Any:

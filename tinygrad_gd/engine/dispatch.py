@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .advice import for_filling
+from .advice import advice, for_filling
 from .caller import caller_now
 from .conform import accepts, raise_as_numpy, respelled
 from .core import Op, Variable
@@ -79,7 +79,6 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
             refuse_foreign([name for name in kwargs if name not in _NUMPYS_TOO], function.__name__)
             keywords = f" with these arguments ({', '.join(f'{name}=' for name in kwargs) or len(args)})"
     action = f"`{_name(function)}`{keywords}, which is not supported"
-    instead = "the functions listed in docs/operations.md, `tg.primitive` to add your own, or `v.data` to drop it"
     if kwargs.get("out") is not None:
         action, into_plain = f"`{_name(function)}` into a plain array, as in `a += v` or with `out=a`", True
     elif into_plain:
@@ -90,10 +89,19 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
             return type(item)(map(plain, item))
         if not isinstance(item, Variable):
             return item
-        mend = for_filling(caller_now(), is_tracing()) if into_plain and item._node else instead
+        mend = _mend(into_plain) if item._node else ""
         return item._plain(action, mend)  # type: ignore[attr-defined]
 
     return function(*plain(args), **{name: plain(item) for name, item in kwargs.items()})
+
+
+def _mend(into_plain: bool) -> str:
+    caller = caller_now()
+    if caller.library.partition(".")[0] != "tinygrad_gd":  # the user did not make this call, but a library
+        return advice(caller, is_tracing())
+    if into_plain:
+        return for_filling(caller, is_tracing())
+    return "the functions listed in docs/operations.md, `tg.primitive` to add your own, or `v.data` to drop it"
 
 
 def _version_for(kwargs: dict[str, Any], function: Any, usual: Function) -> Function:

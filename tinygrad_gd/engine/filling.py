@@ -76,7 +76,7 @@ def fillable(array: Array) -> Value:
 
 def assign(target: Value, index: Any, new: Any) -> None:
     """`target[index] = new`."""
-    if _is_that_part(new, target, index):  # the end of `a[i] += w`, whose `+=` has written through
+    if type(new) is Deferred and _is_that_part(new, target, index):  # the end of `a[i] += w`, which has written
         return
     *views, root = _lineage(target)
     memory = _guard_of(root).memory if type(root) is Deferred else memory_of(root)
@@ -85,14 +85,14 @@ def assign(target: Value, index: Any, new: Any) -> None:
     for view in views:
         if _guard_of(view).seen != memory.writes:
             defer(view)
-    if not _wrote_in_ledger(root, target, index, new):
+    if not (_may_keep_a_ledger(root) and _wrote_in_ledger(root, target, index, new)):
         target._become(METHODS[Value.__setitem__](_settled(target), index, new))
     for view in views:
         defer(view)
 
 
 def _wrote_in_ledger(root: Value, target: Value, index: Any, new: Any) -> bool:
-    if not _may_keep_a_ledger(root) or _is_computed(target, index):
+    if _is_computed(target, index):
         return False
     places = _places(target)[index]
     if not _is_small(places, root):
@@ -113,6 +113,8 @@ def _may_keep_a_ledger(root: Value) -> bool:
     """A first write is often the only one, so it copies."""
     if type(root) is Deferred:
         return True
+    if root.size * SMALL_SHARE <= 1:  # no write to it is small
+        return False
     guard = _guard_of(root)
     is_private = guard.is_quiet() and not is_leaf(root)
     return bool(is_private and guard.memory.writes and is_inexact(root))
@@ -125,7 +127,7 @@ def _ledger_of(root: Value) -> Ledger | None:
 
 
 def _is_small(places: Array, root: Value) -> bool:
-    return bool(max(places.size, 1) < SMALL_SHARE * root.size)
+    return bool(places.size < SMALL_SHARE * root.size)
 
 
 def _is_computed(value: Value, index: Any) -> bool:
@@ -179,10 +181,9 @@ def _view(source: Value, index: Any, places: Array) -> Value:
 
 
 def _is_that_part(new: Any, target: Value, index: Any) -> bool:
-    if type(new) is not Deferred or _guard_of(new).source is not target:
-        return False
-    taken = _guard_of(new).index
-    return taken is index or (type(taken) is type(index) is slice and taken == index)
+    guard = _guard_of(new)
+    is_same = guard.index is index or (type(guard.index) is type(index) is slice and guard.index == index)
+    return guard.source is target and is_same
 
 
 def defer(view: Value) -> None:

@@ -93,6 +93,14 @@ class ArrayMethods(Variable):
     def dtype(self) -> np.dtype[Any]:
         return self._array.dtype  # type: ignore[no-any-return]
 
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a scalar Value has no length and cannot be looped over")

@@ -46,7 +46,7 @@ SKIPS_NAN = ContextVar("skips_nan", default=True)
 _STOPS: ContextVar[list[str] | None] = ContextVar("stops", default=None)
 
 
-_ABOUT_OBJECTS = r"dtype\('O'\)|loop of ufunc|object arrays?|(data ?type|dtype) .*object|the input types"
+_ABOUT_OBJECTS = r"dtype\('O'\)|loop of ufunc|object arrays?|type '?object|the input types"
 """How NumPy and SciPy complain of an array of objects."""
 
 
@@ -61,7 +61,9 @@ class Tracing:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         TRACING.reset(self.token)
-        if not isinstance(error, TypeError | ValueError) or isinstance(error, GradientError):
+        if not isinstance(error, TypeError | ValueError | NotImplementedError | SystemError) or isinstance(
+            error, GradientError
+        ):
             return
         if isinstance(error.__cause__, GradientError):  # behind "setting an array element with a sequence"
             raise error.__cause__.with_traceback(traceback) from None

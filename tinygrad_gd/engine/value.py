@@ -16,7 +16,7 @@ from .core import NO_PARAMS, Array, History, Node, Op, Variable, blank, make_nod
 from .dispatch import METHODS, SUPPORTED, UNARY, dispatch
 from .errors import GradientError
 from .loud import gradients_to_keep
-from .memory import HOLDERS, Forgotten, forget, hold
+from .memory import HOLDERS, Forgotten, forget, hold, is_large
 from .methods import ArrayMethods, takes_over
 from .mode import MODE, ORDINARY, note_stop
 from .safety import Guard, Leaf, SharedMemory, make_leaf, refuse_write_through
@@ -301,7 +301,7 @@ class Value(ArrayMethods):
     def _take_on(self, result: "Value") -> None:
         """Take the numbers and the node of `result`, and keep the name."""
         name = self.name
-        if self._node:
+        if self._node and is_large(self._node):
             HOLDERS.pop(self._node, None)
         self._set_array(result._array)
         self._node = result._node

@@ -1,7 +1,7 @@
 """NumPy itself, but for what never reaches a Value by NumPy's own dispatch: `import tinygrad_gd.numpy as np`.
 
 - `array`, `asarray`, `r_`, `c_` and every other function take lists of Values.
-- While a transform runs, `zeros`, `ones`, `empty`, `full`, `eye` and their like give arrays that can be filled.
+- While a transform runs, `array`, `zeros`, `ones`, `empty`, `full` and their like give arrays that can be filled.
 - `piecewise`, `vectorize` and `apply_along_axis` take functions that give Values.
 
 With no tracked Value in play, each is just a call of NumPy's. There are no rules here.

@@ -26,6 +26,17 @@ def _converting(function: Function) -> Function:
     return convert
 
 
+def _copying(function: Function) -> Function:
+    """`state = np.array([1.0, 0.0])` is updated in place as often as an array of zeros is."""
+
+    def make(*args: Any, **options: Any) -> Array:
+        made = function(*args, **options)
+        is_new = type(made) is np.ndarray and options.get("copy", True) is True
+        return to_fill(made) if is_new and is_tracing() else made
+
+    return make
+
+
 def _blank(function: Function) -> Function:
     """Only a Value can be given a Value to hold, and a plain array cannot turn into one later."""
 
@@ -145,3 +156,5 @@ for _wrap, _names in [
     (_blank_like, "zeros_like ones_like empty_like full_like"),
 ]:
     MAKERS |= {name: _wrap(getattr(np, name)) for name in _names.split()}
+MAKERS["array"] = _copying(MAKERS["array"])
+MAKERS["copy"] = _copying(lambda a, *args, **options: np.copy(joined(a), *args, **options))

@@ -113,6 +113,8 @@ PATCHING.add(GET)
 def getitem(x: Array, index: Any) -> Array:
     if type(index) is int:
         return apply(GET, (x,), {"index": (index,)})
+    if type(index) is slice:
+        return apply(GET, (x,), {"index": (_whole_numbers(index),)})
     arrays: list[Array] = []
     index = split_index(index, arrays)
     if index in ((), (...,)) and not x.shape:  # a number has no part to make a patch of

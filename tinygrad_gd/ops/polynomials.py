@@ -8,8 +8,9 @@ import numpy as np
 from ..engine.complex_numbers import is_complex
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
+from ..engine.errors import warn
 from ..engine.value import as_value
-from .define import Function, implements
+from .define import Function, floating, implements
 from .rehearsal import in_dtype
 
 
@@ -87,13 +88,44 @@ def polyint(p: Array, m: int = 1, k: Any = None) -> Array:
     return p
 
 
+@implements(np.polyfit)
+def polyfit(x: Array, y: Array, deg: int, rcond: float | None = None, *, w: Array = None) -> Array:
+    """Least squares, on columns that are scaled to length 1 as in NumPy."""
+    x, y = as_value(x) + 0.0, as_value(y) + 0.0
+    if x.ndim != 1 or not x.size or y.ndim not in (1, 2) or len(y) != len(x):
+        raise TypeError(f"`polyfit` takes a vector and a value or a row for each element, not {x.shape} and {y.shape}")
+    powers = vander(x, _order(deg) + 1)
+    if w is not None:
+        w = as_value(w) + 0.0
+        if w.shape != x.shape:
+            raise TypeError(f"weights of shape {w.shape} do not fit {len(x)} points")
+        powers, y = powers * w[:, None], (y.T * w).T
+    scale = np.sqrt((powers * powers).sum(0))
+    rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+    scaled, _, rank, _ = np.linalg.lstsq(powers / scale, y, rcond)
+    if rank != powers.shape[1]:
+        warn("the points do not settle a polynomial of this degree", np.exceptions.RankWarning)
+    return (scaled.T / scale).T.copy()
+
+
+@implements(np.roots)
+def roots(p: Array) -> Array:
+    """The eigenvalues of the companion matrix."""
+    p = _coefficients(p)
+    if len(p) < 2 or p[0] == 0 or p[-1] == 0:  # NumPy leaves those zeros out of the matrix
+        raise NotImplementedError("a first or last coefficient of 0")
+    p = floating(p)
+    below = np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
+    return np.linalg.eigvals(np.concatenate([-p[None, 1:] / p[0], below]))
+
+
 @implements(np.poly)
 def poly(seq_of_zeros: Array) -> Array:
-    roots = np.atleast_1d(seq_of_zeros)
-    if roots.ndim != 1 or not roots.size or is_complex(roots):  # NumPy's dtype then depends on the numbers
+    zeros = np.atleast_1d(seq_of_zeros)
+    if zeros.ndim != 1 or not zeros.size or is_complex(zeros):  # NumPy's dtype then depends on the numbers
         raise NotImplementedError("a matrix, no roots or complex roots")
-    roots = in_dtype(roots, np.mintypecode(roots.dtype.char))
-    p = np.ones(1, roots.dtype)
-    for root in roots:
-        p = np.convolve(p, np.stack([roots.dtype.type(1), -root]))
+    zeros = in_dtype(zeros, np.mintypecode(zeros.dtype.char))
+    p = np.ones(1, zeros.dtype)
+    for zero in zeros:
+        p = np.convolve(p, np.stack([zeros.dtype.type(1), -zero]))
     return p
