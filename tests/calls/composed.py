@@ -78,9 +78,10 @@ takes(
     axis=either(among(0), D.axes), edge_order=among(1, 2, 2, 3), unsupported=lambda given: given["_f"].dtype == bool,
 )  # fmt: skip
 ENDS = {"operands": 2, "start": D.operand, "stop": D.operand, "num": D.small, "endpoint": D.flag}
-takes("logspace", "start stop", "num endpoint base * axis", base=among(2, 0.5, np.array(3.0)), **ENDS)
+ENDS["dtype"] = among(None, float)
+takes("logspace", "start stop", "num endpoint base dtype axis", base=among(2, 0.5, np.array(3.0)), **ENDS)
 BELOW_ZERO = lambda d: d.filled(d.main_shape[d.one_of(0, 1, 3) :], "float64", [-0.1, -1, -30])
-takes("geomspace", "start stop", "num endpoint * axis", **ENDS | {"start": BELOW_ZERO, "stop": BELOW_ZERO})
+takes("geomspace", "start stop", "num endpoint dtype axis", **ENDS | {"start": BELOW_ZERO, "stop": BELOW_ZERO})
 
 
 def is_degenerate(given):

@@ -33,7 +33,8 @@ def random_index(shape, draw):
 def random_program(np, p, seed):
     """Reads, writes and updates of one array, some through views that are kept for later."""
     draw = random.Random(seed)
-    held = [np.ones(draw.choice([(3,), (40,), (90,), (20, 3), (3, 20), (9, 9), (18, 2, 2)]), p.dtype)]
+    ones = np.ones(draw.choice([(3,), (40,), (90,), (20, 3), (3, 20), (9, 9), (18, 2, 2)]), p.dtype)
+    held = [draw.choice([ones, ones * p[1]])]
     total = p[0] * 0
     for step in range(draw.choice([4, 30])):
         array = draw.choice([held[0], draw.choice(held)])
@@ -233,3 +234,13 @@ def test_a_failed_write_changes_nothing():
     with pytest.raises(ValueError):
         a[:2] = numpy.ones(3)
     assert a.sum() == 18
+
+
+def test_a_slice_from_before_the_first_write_follows_it_or_is_refused():
+    a = numpy.zeros(3) + tg.constant(0.0)
+    early, other, x = a[:2], a[:2], tg.Value(2.0)
+    a[0] = x
+    early.sum().backward()
+    assert x.grad == 1
+    with pytest.raises(tg.GradientError):
+        numpy.asarray(other)

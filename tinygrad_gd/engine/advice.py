@@ -60,7 +60,8 @@ def advice(caller: Caller, is_tracing: bool) -> str:
         return _BY_CALL[name]
     if hasattr(np.random.Generator, name) and not hasattr(np, name):
         return "a fixed draw that is moved and scaled, as `mu + sigma * rng.normal()` for `rng.normal(mu, sigma)`"
-    is_numpy = "numpy" in packages or type(function) is np.ufunc or hasattr(np.ndarray, name)
+    is_a_method = function is None and hasattr(np.ndarray, name)
+    is_numpy = "numpy" in packages or type(function) is np.ufunc or is_a_method
     if is_numpy and not _has_changed(caller, "numpy"):
         return OUR_NUMPY
     if not name or module == "builtins":  # as in `sum(map(math.log, v))`

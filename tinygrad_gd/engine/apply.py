@@ -11,7 +11,7 @@ from .core import NO_PARAMS, Array, Node, Op, make_node
 from .memory import forget
 from .mode import MODE, ORDINARY
 from .operations import is_differentiable, needed
-from .value import NUMBERS, Value, as_value, holds_values, note_view, noted, of_one, wrap
+from .value import NUMBERS, Value, as_value, catch_up, holds_values, note_view, noted, of_one, wrap
 
 
 def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS) -> Any:
@@ -67,7 +67,7 @@ def _unpacked(operands: tuple[Any, ...]) -> tuple[list[Array], list[Node | None]
         elif kind is Value or (kind not in NUMBERS and holds_values(operand)):
             value = as_value(operand)
             if value._guard:
-                value._guard.check()
+                catch_up(value)
                 if value._guard.lent:
                     borrowed.append(len(args))
             has_values, parent, operand = True, value._node, value._array

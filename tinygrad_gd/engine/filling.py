@@ -5,6 +5,7 @@ Either way, the Values whose numbers are now out of date turn into a `Deferred`,
 """
 
 import copyreg
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -79,11 +80,12 @@ def assign(target: Value, index: Any, new: Any) -> None:
     if type(new) is Deferred and _is_that_part(new, target, index):  # the end of `a[i] += w`, which has written
         return
     *views, root = _lineage(target)
-    memory = _guard_of(root).memory if type(root) is Deferred else memory_of(root)
+    if type(root) is not Deferred:
+        memory_of(root)  # which counts the writes
     if _guard_of(root).is_view_of_another(root):
         raise refuse_write_through()
     for view in views:
-        if _guard_of(view).seen != memory.writes:
+        if _guard_of(view).is_behind():
             defer(view)
     if not (_may_keep_a_ledger(root) and _wrote_in_ledger(root, target, index, new)):
         target._become(METHODS[Value.__setitem__](_settled(target), index, new))
@@ -135,7 +137,8 @@ def _is_computed(value: Value, index: Any) -> bool:
     if not MODE.get().tape:
         return False
     indices = [index, *[_guard_of(view).index for view in _lineage(value)[:-1]]]
-    return any(isinstance(part, Value) and is_followed(part) for each in indices for part in _parts(each))
+    parts = chain.from_iterable(map(_parts, indices))
+    return any(is_followed(part) for part in parts if isinstance(part, Value))
 
 
 def _parts(index: Any) -> tuple[Any, ...]:
@@ -182,7 +185,8 @@ def _view(source: Value, index: Any, places: Array) -> Value:
 
 def _is_that_part(new: Any, target: Value, index: Any) -> bool:
     guard = _guard_of(new)
-    is_same = guard.index is index or (type(guard.index) is type(index) is slice and guard.index == index)
+    are_slices = {type(guard.index), type(index)} == {slice}  # which Python may build twice for one statement
+    is_same = guard.index == index if are_slices else guard.index is index
     return guard.source is target and is_same
 
 

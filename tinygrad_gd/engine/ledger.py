@@ -24,7 +24,7 @@ FEW_WRITES = 4
 
 def snapshot(value: Value) -> Value:
     """The same numbers and gradient in a new Value, so that neither shows a write to the other."""
-    if is_leaf(value):
+    if is_leaf(value) or (value._guard and value._guard.is_behind()):
         return value.copy()
     return wrap(frozen(value), value._node if MODE.get().tracking else None)
 

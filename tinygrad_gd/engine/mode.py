@@ -46,6 +46,7 @@ SKIPS_NAN = ContextVar("skips_nan", default=True)
 _STOPS: ContextVar[list[str] | None] = ContextVar("stops", default=None)
 
 
+_RAISED_BY_LIBRARIES = (TypeError, ValueError, NotImplementedError, SystemError)
 _ABOUT_OBJECTS = r"dtype\('O'\)|loop of ufunc|object arrays?|type '?object|the input types"
 """How NumPy and SciPy complain of an array of objects."""
 
@@ -61,9 +62,7 @@ class Tracing:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         TRACING.reset(self.token)
-        if not isinstance(error, TypeError | ValueError | NotImplementedError | SystemError) or isinstance(
-            error, GradientError
-        ):
+        if error is None or isinstance(error, GradientError) or not isinstance(error, _RAISED_BY_LIBRARIES):
             return
         if isinstance(error.__cause__, GradientError):  # behind "setting an array element with a sequence"
             raise error.__cause__.with_traceback(traceback) from None

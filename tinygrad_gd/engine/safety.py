@@ -99,8 +99,11 @@ class Guard:
         owner = self.owner()
         return owner is not None and owner is not value
 
+    def is_behind(self) -> bool:
+        return self.memory is not None and self.seen != self.memory.writes
+
     def check(self) -> None:
-        if self.memory and self.seen != self.memory.writes:
+        if self.is_behind():
             raise GradientError(
                 "this array shares memory, in NumPy, with a slice, row, transpose or reshape that has since been "
                 f"changed, and as a Value this view would not show the change. {ADVICE}"

@@ -274,8 +274,9 @@ class Value(ArrayMethods):
     def _become(self, result: "Value") -> None:
         """Change this Value to `result`. Earlier uses keep the old node, and so the old numbers."""
         mode, guard = _mode(), self._guard
-        source = guard.source if guard else None  # which minds its own leaf
-        if mode.tracking and source is None and (is_leaf(self) or is_leaf(guard and guard.owner())):
+        source, owner = (guard.source, guard.owner()) if guard else (None, None)
+        changes_a_leaf = source is None and (is_leaf(self) or is_leaf(owner))  # a source minds its own
+        if mode.tracking and changes_a_leaf:
             raise GradientError(
                 "a leaf cannot be changed in place while gradients are tracked: update it under "
                 "`with tg.no_grad():` or through `.data`, or work on `v.copy()`"
@@ -484,6 +485,15 @@ def is_leaf(item: Any) -> bool:
 def unspent_grad(leaf: Value) -> Array:
     """The gradient of a parameter, unless its data was updated after that was taken."""
     return leaf._node.unspent_grad()
+
+
+def catch_up(value: Value) -> None:
+    """A slice that missed a write to its array shows it from now on. Any other view that did is refused."""
+    guard = guard_of(value)
+    if guard.source is not None and guard.is_behind():
+        value._defer()
+    else:
+        guard.check()
 
 
 def is_lent(value: Value) -> bool:

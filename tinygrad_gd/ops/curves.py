@@ -46,37 +46,27 @@ def linspace(
     return (points, step) if retstep else points
 
 
-def _spaced_as(points: Array, axis: int, dtype: Any) -> Array:
+def _spaced_as(points: Array, axis: int = 0, dtype: Any = None) -> Array:
     points = np.moveaxis(points, 0, axis).copy() if axis != 0 else points
     return points if dtype is None else in_dtype(points, dtype)
 
 
 @implements(np.logspace)
-def logspace(
-    start: Array,
-    stop: Array,
-    num: int = 50,
-    endpoint: bool = True,
-    base: Array = 10.0,
-    dtype: Any = None,
-    axis: int = 0,
-) -> Array:
+def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, base: Any = 10.0, **layout: Any) -> Array:
     if np.ndim(base):
         start, stop, base = np.broadcast_arrays(*map(as_value, (start, stop, base)))
-    return _spaced_as(np.power(base, linspace(start, stop, num, endpoint)), axis, dtype)
+    return _spaced_as(np.power(base, linspace(start, stop, num, endpoint)), **layout)
 
 
 _geometric = operation("geomspace", lambda start, stop, **options: np.geomspace(start, stop, **options))
 
 
 @implements(np.geomspace)
-def geomspace(
-    start: Array, stop: Array, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
-) -> Array:
+def geomspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True, **layout: Any) -> Array:
     value = _geometric(start, stop, num=operator.index(num), endpoint=endpoint)
     start, stop = (in_dtype(as_value(end), value.dtype) for end in (start, stop))
     points = start * np.exp(linspace(0, np.log(stop / start), num, endpoint))
-    return _spaced_as(valued(points, value), axis, dtype)
+    return _spaced_as(valued(points, value), **layout)
 
 
 _interpolated = operation("interp", lambda *inputs: np.asarray(np.interp(*inputs)))

@@ -120,7 +120,8 @@ def getitem(x: Array, index: Any) -> Array:
     if index in ((), (...,)) and not x.shape:  # a number has no part to make a patch of
         return x.copy()
     result = apply(GET, (x, *arrays), {"index": index})
-    if arrays and type(x) is Value and result.shape and all(map(_is_one_position, arrays)):
+    is_by_integers = arrays and all(map(_is_one_position, arrays))
+    if is_by_integers and type(x) is Value and result.shape:
         note_view(x, result)
     return on_purpose(result) if None in index else result
 

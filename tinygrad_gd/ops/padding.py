@@ -12,6 +12,8 @@ from .rehearsal import in_dtype, plain, rehearse
 from .shapes import gathering
 
 _COPYING = ("edge", "reflect", "symmetric", "wrap")
+_AMOUNTS = ("constant_values", "end_values", "stat_length")
+"""A mode takes one of these at most."""
 _STATISTICS: dict[str, Function] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 
 
@@ -21,8 +23,8 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **options: Any) ->
         raise NotImplementedError("a function for its mode")
     if mode in _COPYING and options.get("reflect_type") != "odd":
         return gathering(np.pad)(array, pad_width, mode, **options)
-    settings = {name: item if item is None or type(item) is str else arraylike(item) for name, item in options.items()}
-    rehearse(np.pad, array, pad_width, mode, **{name: data_of(item) for name, item in settings.items()})
+    amounts = {name: arraylike(options[name]) for name in _AMOUNTS if options.get(name) is not None}
+    rehearse(np.pad, array, pad_width, mode, **options | {name: data_of(item) for name, item in amounts.items()})
     if mode not in ("constant", "empty") and not (is_inexact(array) and array.size):
         raise NotImplementedError(f"mode={mode!r} on integers, or on an empty array")
     if isinstance(pad_width, dict):
@@ -32,12 +34,11 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **options: Any) ->
         return array.copy()
     widths = np.broadcast_to(plain(pad_width), (array.ndim, 2)).tolist()
     default = max(array.shape) if mode in _STATISTICS else 0
-    given = next((item for item in settings.values() if item is not None and type(item) is not str), default)
-    amounts = np.broadcast_to(given, (array.ndim, 2))
+    by_side = np.broadcast_to(next(iter(amounts.values()), default), (array.ndim, 2))
     for axis, (before, after) in enumerate(widths):
         inner = np.moveaxis(array, axis, 0)
-        first = _margin(inner, before, mode, amounts[axis, 0])
-        last = _margin(inner[::-1], after, mode, amounts[axis, 1])[::-1]
+        first = _margin(inner, before, mode, by_side[axis, 0])
+        last = _margin(inner[::-1], after, mode, by_side[axis, 1])[::-1]
         array = np.concatenate([np.moveaxis(first, 0, axis), array, np.moveaxis(last, 0, axis)], axis)
     return array
 

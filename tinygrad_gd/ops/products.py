@@ -2,7 +2,6 @@
 
 import math
 import operator
-import string
 from collections import Counter
 from typing import Any
 
@@ -185,6 +184,9 @@ def cross(a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1,
 # einsum
 
 
+LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+"""The labels of axes, by their number. The module `string` has them too, but is slow to load."""
+
 LARGE_CONTRACTION = 1e6
 """From this product of the operands' sizes on, the search for a path through BLAS repays its own time."""
 
@@ -206,7 +208,7 @@ def _contract_rule(position: int, g: Array, out: Array, inputs: Any, terms: tupl
 
 def _with_a_batch_label(node: Node, position: int) -> dict[str, Any]:
     terms = list(node.params["terms"])
-    label = next(letter for letter in string.ascii_letters if letter not in "".join(terms))
+    label = next(letter for letter in LETTERS if letter not in "".join(terms))
     terms[position] += label
     return {"terms": tuple(terms), "output": node.params["output"] + label}
 
@@ -222,10 +224,9 @@ _einsum = operation(
 
 
 def _letters(axes: Any) -> str:
-    letters = string.ascii_uppercase + string.ascii_lowercase  # which sort as the numbers do
-    if not all(axis is ... or 0 <= operator.index(axis) < len(letters) for axis in axes):
-        raise ValueError(f"axes are numbered from 0 to {len(letters) - 1}, unlike those in {axes}")
-    return "".join("..." if axis is ... else letters[axis] for axis in axes)
+    if not all(axis is ... or 0 <= operator.index(axis) < len(LETTERS) for axis in axes):
+        raise ValueError(f"axes are numbered from 0 to {len(LETTERS) - 1}, unlike those in {axes}")
+    return "".join("..." if axis is ... else LETTERS[axis] for axis in axes)
 
 
 def _as_subscripts(given: list[Any]) -> list[Any]:
@@ -244,7 +245,7 @@ def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
     if len(terms) != len(arrays):
         raise ValueError(f"{subscripts!r} names {len(terms)} operands, but {len(arrays)} were given")
     hidden = [array.ndim - len(term) + 3 if "..." in term else 0 for term, array in zip(terms, arrays, strict=True)]
-    spare = "".join(letter for letter in string.ascii_letters if letter not in subscripts)[: max(hidden)]
+    spare = "".join(letter for letter in LETTERS if letter not in subscripts)[: max(hidden)]
     if arrow and spare and "..." not in output:
         raise ValueError(f"the output of {subscripts!r} needs a `...` for the axes that have no name")
     if not arrow:
