@@ -258,7 +258,8 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
 @implements(np.diagonal)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     offset, axis1, axis2 = map(operator.index, (offset, axis1, axis2))
-    a = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    if (a.ndim, axis1, axis2) != (2, 0, 1):
+        a = np.moveaxis(a, (axis1, axis2), (-2, -1))
     rows = np.arange(max(-offset, 0), min(a.shape[-2], a.shape[-1] - offset))
     note_view(a, result := a[..., rows, rows + offset])
     return result
@@ -271,9 +272,8 @@ def diag(v: Array, k: int = 0) -> Array:
         return diagonal(v, k)
     if v.ndim != 1:
         raise ValueError(f"`diag` takes a vector or a matrix, not shape {v.shape}")
-    square, places = as_value(np.zeros((len(v) + abs(k),) * 2, v.dtype)), np.arange(len(v))
-    square[places + max(-k, 0), places + max(k, 0)] = v
-    return square
+    by_column = np.pad(v, (max(k, 0), max(-k, 0))) if k else v
+    return where(np.eye(len(by_column), k=k, dtype=bool), by_column, v.dtype.type(0))
 
 
 @implements(np.trace)
