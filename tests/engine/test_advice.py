@@ -101,6 +101,7 @@ def test_the_users_own_error_is_left_alone():
         (lambda v: tg.Value(2.0, colour=1), "takes no `colour=`"),
         (lambda v: v.sum(dim=0, keepdim=True), "`axis=`.*`keepdims=`"),
         (lambda v: v.detach().max(dim=0), "`axis=`"),
+        (lambda v: tg.softmax(v, dim=0), "`axis=`"),
         (lambda v: v.std(unbiased=True), "`ddof=1`"),
         (lambda v: v.sum().backward(retain_graph=True), "leave it out"),
     ],
