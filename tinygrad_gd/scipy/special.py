@@ -28,7 +28,7 @@ def logsumexp(a: Array, axis: Any = None, b: Array = None, keepdims: bool = Fals
     if b is None and not return_sign:
         return ops.logsumexp(a, axis, keepdims)
     a, b = np.broadcast_arrays(a, as_value(np.ones((), a.dtype) if b is None else b))
-    top = np.where(b == 0, -np.inf, detached(a)).max(axis, keepdims=True)  # the shift cancels
+    top = np.where(b == 0, -np.inf, detached(a).real).max(axis, keepdims=True)  # the shift cancels
     shifted = gap(a, top)
     total = (b * np.exp(np.where(shifted > LARGEST_EXPONENT, LARGEST_EXPONENT, shifted))).sum(axis, keepdims=keepdims)
     result = np.log(abs(total) if return_sign else total) + top.reshape(total.shape)
