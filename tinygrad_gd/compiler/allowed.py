@@ -24,6 +24,7 @@ _NAMED = {
     "numpy": """arange array asanyarray asarray ascontiguousarray broadcast_shapes c_ diag_indices dtype empty errstate
         eye finfo fromiter full identity iinfo indices matrix mgrid ndarray ndenumerate ndindex ogrid ones r_ s_ tri
         tril_indices triu_indices vectorize zeros""",
+    "tinygrad_gd.numpy": "c_ r_ vectorize",
     "numpy.fft": "fftfreq rfftfreq",
     "numpy.polynomial.polynomial": "polyval",
     "scipy.special": "comb factorial log_softmax logsumexp polygamma softmax softplus zeta",
