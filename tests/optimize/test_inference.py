@@ -240,3 +240,29 @@ def test_a_covariance_that_cannot_fit_is_refused_with_its_size():
     result = tg.minimize(lambda a, table: np.cosh(a), {"a": 1, "table": np.zeros(3_000_000)}, fixed=["table"])
     with pytest.raises(MemoryError, match="3,000,001 x 3,000,001"):
         result.cov()
+
+
+def test_squares_in_float32_are_seen():
+    single = {"X": np.float32(X), "y": np.float32(Y)}
+    result = tg.minimize(lambda w, X, y: np.mean((X @ w - y) ** 2), np.zeros(3, np.float32), single)
+    assert result.method == "gauss-newton"
+
+
+def test_rows_that_are_weighted_twice_over_keep_their_own_squares():
+    """Taken for a full quadratic form, a weight of 0 would leave it with no Cholesky factor."""
+    kept, weights = np.arange(ROWS) % 4 > 0, np.linspace(0.3, 3.7, ROWS)
+    result = tg.minimize(lambda w: (kept * weights * (X @ w - Y) / 3) @ (X @ w - Y), np.zeros(3))
+    rows, targets = (X * weights[:, None] ** 0.5)[kept], (Y * weights**0.5)[kept]
+    variance = np.linalg.lstsq(rows, targets)[1] / (kept.sum() - 3)
+    assert result.stderr() == pytest.approx(np.sqrt(variance * np.linalg.inv(rows.T @ rows).diagonal()))
+
+
+def test_a_mean_by_a_factor_in_float32():
+    summed = tg.minimize(lambda w: np.sum(terms(w)), np.zeros(3)).stderr()
+    assert tg.minimize(lambda w: np.sum(terms(w)) * np.float32(1 / ROWS), np.zeros(3)).stderr() == pytest.approx(summed)
+
+
+def test_a_mean_of_few_rows_beside_many_priors_is_no_loop():
+    z = np.array([1.0, 2, 4, 7])
+    priors = lambda m: sum(np.cosh(m - k) * 1e-12 for k in range(8))
+    assert tg.minimize(lambda m: np.mean(np.exp(m) - z * m) + priors(m), 0).stderr() == pytest.approx(z.sum() ** -0.5)

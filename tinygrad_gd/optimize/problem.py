@@ -41,7 +41,7 @@ GRADIENT_STEP = 1e-5
 """Of each element's size, for differences of the gradient. This is the cube root of a float's precision."""
 RECORDED_NUMBERS = 2**21
 """A recorded Hessian keeps a copy of the graph's arrays for each parameter, where an eager one has a few at a time."""
-NO_SLOPE = None, np.nan, None
+NO_SLOPE = b"", np.nan, None
 
 
 class Problem:
@@ -63,7 +63,7 @@ class Problem:
         """The plain call at a vector, once it is known to give the traced loss. It costs far less."""
         self.confirmed_loss = np.nan
         """That of a minimum around which plain calls gave just what the traced loss and its slope foretold."""
-        self.last_slope: tuple[Array, float, Array] = NO_SLOPE
+        self.last_slope: tuple[bytes, float, Array] = NO_SLOPE
         self._last_hessian: tuple[Array, Array] = None, None
 
     def use_differences(self, reason: str) -> None:
@@ -242,8 +242,9 @@ class Problem:
 
     def slope(self, vector: Array) -> tuple[float, Array]:
         """The loss and its gradient. The loss is infinite wherever either is not a number."""
-        if vector is not self.last_slope[0]:  # the verdict looks where the last step has just looked
-            self.last_slope = vector, *self._slope(vector)
+        key = vector.tobytes()
+        if key != self.last_slope[0]:  # the verdict looks where the last step has just looked
+            self.last_slope = key, *self._slope(vector)
         return self.last_slope[1:]
 
     def _slope(self, vector: Array) -> tuple[float, Array]:

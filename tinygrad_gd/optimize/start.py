@@ -181,7 +181,7 @@ def _learn_from(problem: Problem, trial: Trial) -> None:
     if any(leaf.dtype != float for leaf in parameters.layout.arrays):  # a search works in float64, as the trial did not
         return
     loss = float(data_of(trial.loss))
-    problem.last_slope = parameters.start, loss, parameters.point(tuple(trial.gradients))
+    problem.last_slope = parameters.start.tobytes(), loss, parameters.point(tuple(trial.gradients))
     if objective.meets_pandas:
         return
     plain_loss = objective.plain_of_vector(problem.table.columns)

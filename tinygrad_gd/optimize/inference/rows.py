@@ -23,6 +23,10 @@ from ..graph import (
 
 LEAST_ROWS = 3
 """A division by 2 is a likelihood's own half, and not a mean of two rows."""
+SAME_COUNT = 1e-6
+"""The share by which a divisor may miss the number of rows: in float32, `1 / n` holds only seven digits."""
+MOST_TERMS = 20
+"""A formula may add up this many terms, such as priors, beside a short sum. More are the rows of a Python loop."""
 
 
 def _input(node: Any) -> Any:
@@ -44,7 +48,7 @@ def _summed_length(node: Node) -> int:
 
 
 def _is_count(number: float, counts: set[float]) -> bool:
-    return any(abs(number - count) <= 1e-6 * count for count in counts if count >= LEAST_ROWS)
+    return any(abs(number - count) <= SAME_COUNT * count for count in counts if count >= LEAST_ROWS)
 
 
 class Rows:
@@ -56,7 +60,7 @@ class Rows:
         self.main = max(self.tail, key=_summed_length, default=self.graph.root)
         self.count = _summed_length(self.main)
         self.additions = sum(node.op in (add.op, difference.op) for node in self.tail)
-        self.in_a_loop = self.count < LEAST_ROWS or self.additions > max(self.count, 20)
+        self.in_a_loop = self.count < LEAST_ROWS or self.additions > max(self.count, MOST_TERMS)
 
     def _path(self) -> list[Node]:
         """The nodes from the root down to the sum over rows, and any scalings just inside that."""

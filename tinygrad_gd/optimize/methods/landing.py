@@ -54,12 +54,13 @@ def landing(problem: Problem, stepping: Problem, here: Point, tol: float, descen
         return None
 
     there, step = found
-    is_lower = there.loss <= here.loss + ROUNDING * (abs(here.loss) + descent)
     keeps_its_bounds = (bounds.free(there.x, there.gradient) == free).all()
-    if not (is_lower and keeps_its_bounds and _follows_the_parabola(problem, there, local, scale)):
+    if not (keeps_its_bounds and _follows_the_parabola(problem, there, local, scale)):
         return None
     x = bounds.clip(there.x + step)
-    return there if (x == there.x).all() else Point(x, problem.loss_at(x), np.where(free, 0, there.gradient))
+    if (x != there.x).any():
+        there = Point(x, problem.loss_at(x), np.where(free, 0, there.gradient))
+    return there if there.loss <= here.loss + ROUNDING * (abs(here.loss) + descent) else None
 
 
 class Chord(NamedTuple):

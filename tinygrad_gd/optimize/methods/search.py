@@ -176,16 +176,16 @@ class Search:
     def _at_rest(self, state: SearchState) -> SearchState | Ending:
         """When a stepper can go no further: a lower point, another stepper to try, or the end."""
         problem, here, descent = self.problem, state.point, self.descent(state.point)
-        if here.x.size <= FEW and (landed := self._landed(problem, state)):
+        may_land = here.x.size <= FEW and not problem.by_differences  # which has had its landing, on rough slopes
+        if may_land and (landed := self._landed(problem, state)):
             return landed
         if state.stage == "near":
             return state._replace(stage="fine", reviewed=np.inf)
         snapped = self._onto_bounds(here)
         if snapped is not here:
             return state._replace(point=snapped, reviewed=np.inf)
-        if abs(problem.loss_at(here.x) - problem.loss_at(here.x)) > NEXT_TO_NOTHING * abs(here.loss) + self.rounding(
-            here
-        ):
+        wobble = abs(problem.loss_at(here.x) - problem.loss_at(here.x))
+        if wobble > NEXT_TO_NOTHING * abs(here.loss) + self.rounding(here):
             return Ending("stalled", "The loss differs from call to call: fix its random draws, or pass a rate `lr`.")
         reach = max(REACH, 100 * self.tol) * self.parameters.scale(here.x)
         verdict = examine(problem, here.x, reach, descent, settle)

@@ -17,6 +17,10 @@ FIRST_RADIUS = 0.1
 """Of the parameters' own sizes. A bolder first step tends to land on a plateau."""
 GOOD, POOR, USELESS = 0.75, 0.25, 1e-4
 """The shares of its promised gain above which a step widens the radius, keeps it, and is taken at all."""
+VERY_GOOD = 0.1
+"""A step that gains what it promised, to within this share, may be tried longer."""
+LEVEL = 1e-3
+"""Of the steepest slope: a flat direction that slopes no more than this is left out of the step."""
 KINK = 1e-7
 """A radius that has shrunk to this share of the way to the parabola's minimum means that there is no parabola."""
 CLOSE = 1e-5
@@ -76,7 +80,7 @@ def _step(problem: Problem, here: Point, curvature: Curvature, free: Array, scal
         if ratio > USELESS:
             best = Point(there.x, there.loss, there.gradient, radius)
         # While the parabola is very good, a longer step is worth a try: that costs far less than new curvature.
-        try_longer = held_back and abs(ratio - 1) < 0.1
+        try_longer = held_back and abs(ratio - 1) < VERY_GOOD
         if length <= tol or (best and not try_longer):
             break
     return best and completed(problem, best)
@@ -91,7 +95,7 @@ def _has_minimum(local: Spectrum, gradient: Array, distance: float) -> bool:
     if local.curves_up():
         return True
     flat, slopes = local.flat(), np.abs(gradient @ local.directions)
-    level = slopes[flat].max(initial=0) <= 1e-3 * slopes.max() or distance < CLOSE
+    level = slopes[flat].max(initial=0) <= LEVEL * slopes.max() or distance < CLOSE
     return bool(level and (flat | (local.values > 0)).all())
 
 
