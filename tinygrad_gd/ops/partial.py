@@ -49,8 +49,8 @@ def _averaging(numpy: Function, skipping_nan: Function) -> Function:
         if np.dtype(options.get("dtype")).kind not in "fc":
             raise NotImplementedError(f"dtype={np.dtype(options['dtype'])} and where=")
         a = as_value(a)
-        rehearse(numpy, a, axis, options.get("dtype"))
-        mask = _mask(where, a)
+        rehearse(numpy, a, axis, options.get("dtype"), where=where is True or np.array(True))
+        mask, axis = _mask(where, a), axis if a.ndim else None
         result = skipping_nan(np.where(mask, floating(a), np.nan), axis, keepdims=keepdims, **options)
         if numpy is skipping_nan or not is_inexact(a):
             return result

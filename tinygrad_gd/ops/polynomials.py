@@ -116,7 +116,8 @@ def roots(p: Array) -> Array:
         raise NotImplementedError("a first or last coefficient of 0")
     p = floating(p)
     below = np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
-    return np.linalg.eigvals(np.concatenate([-p[None, 1:] / p[0], below]))
+    values = np.linalg.eigvals(np.concatenate([-p[None, 1:] / p[0], below]))
+    return values if is_complex(p) or np.any(values.imag) else values.real
 
 
 @implements(np.poly)

@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.complex_numbers import is_inexact
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED, PlainTarget
-from ..engine.value import Value, as_value, refuse_to_drop
+from ..engine.value import Value, as_value, data_of, refuse_to_drop
 from .define import Function, implements
 from .indexing import join_index, scattered, split_index, storable
 from .rehearsal import plain, with_plain
@@ -48,11 +48,16 @@ def place(arr: Array, mask: Array, vals: Array) -> None:
     _write(arr, vals, lambda marks, new: np.place(marks, plain(mask), new))
 
 
+def _sample(values: Array) -> Array:
+    """NumPy 2.0 decides by its size whether a single number can be cast."""
+    return np.empty(0, values.dtype) if values.ndim else data_of(values)
+
+
 @implements(np.copyto)
 def copyto(dst: Array, src: Array, casting: Any = "same_kind", where: Any = True) -> None:
     if not isinstance(dst, Value):
         raise PlainTarget
-    sample = src if type(src) in (int, float, complex) else np.empty(0, as_value(src).dtype)
+    sample = src if type(src) in (int, float, complex) else _sample(as_value(src))
     np.copyto(np.empty(0, dst.dtype), sample, casting)  # for its objections
     dst[...] = src if where is True else np.where(where, storable(src, dst).astype(dst.dtype), dst)
 
