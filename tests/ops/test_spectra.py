@@ -240,3 +240,26 @@ def test_a_cholesky_factor_of_several_blocks(part):
     inverse = np.linalg.inv(a)
     assert_allclose(tg.grad(loss)(a), inverse, atol=1e-13)
     assert_allclose(tg.hvp(loss, a, np.eye(150)), -inverse @ inverse, atol=1e-13)
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-6])
+def test_a_gaussian_process_whose_kernel_has_many_tiny_eigenvalues(noise):
+    x = np.linspace(0, 5, 30)
+    kernel = lambda p: np.exp(-p[0] * (x[:, None] - x) ** 2) + p[1] * np.eye(30)
+
+    def loss(p):
+        values, vectors = eigh(kernel(p))
+        return np.sum((vectors.T @ np.sin(x)) ** 2 / values + np.log(values))
+
+    twin = lambda p: np.sin(x) @ np.linalg.solve(kernel(p), np.sin(x)) + np.linalg.slogdet(kernel(p))[1]
+    assert_allclose(tg.grad(loss)([0.5, noise]), tg.grad(twin)([0.5, noise]), rtol=1e-5)
+
+
+def test_a_small_kink_is_not_lost_in_the_rounding_of_small_steps():
+    with pytest.warns(tg.GradientWarning):
+        tg.grad(lambda a: weighed(of_matrix(lambda w: w + 1e-5 * abs(w - 1), a)))(POINTS["a pair"])
+
+
+def test_a_second_derivative_beside_a_tiny_gap_is_loud():
+    with pytest.warns(tg.GradientWarning):
+        tg.hvp(OF_VECTORS["an inverse"][0], with_values(1, 1 + 1e-7, 2, 3), WEIGHTS)

@@ -7,6 +7,7 @@ again, and extrapolate the gradient back to no move (Richardson, 1911). If every
 """
 
 from collections.abc import Collection
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -22,28 +23,39 @@ Gradients = dict[Node, Array]
 
 WEIGHTS = (4, -6, 4, -1)
 """A cubic's value at 0, from its values at 1, 2, 3 and 4."""
-APPROACHES = ((0, 1), (0, -1), (1, 1))
+OTHER_APPROACHES = ((0, -1), (1, 1))
 """Which random direction, and from which side. A kink may have only two sides, or be the same from both."""
-STEPS = (0.2, 0.3, 0.4)
+STEPS = (0.2, 0.3, 0.4, 0.5, 0.6)
 """As powers of the rounding unit. The first is the most accurate, and the others are for a loss that bends sooner."""
-NOISE_MARGIN = 100
-"""One sample of the rounding may be small by chance, and the weights magnify it."""
+NOISE_MARGIN = 30
+"""One sample of the rounding may be small by chance."""
+FALL = 100
+"""A smaller step must shrink a smooth loss's disagreement by this much. A kink's stays, until rounding drowns it."""
+
+IS_MOVED = ContextVar("is_moved", default=False)
+"""Tells a rule to divide by any gap that it can: the digits that this costs are measured here."""
 
 
-class Reading(NamedTuple):
-    output: Array
-    gradients: Gradients
+class Approach(NamedTuple):
+    direction: int
+    step: float
+    limits: Gradients
+    size: Array
+    """Of the gradients one step away, which serves as a scale even where their limit is 0."""
 
 
 class Neighbourhood:
-    """One backward pass, which can be run with the input of each operation that `degenerates` moved."""
+    """One backward pass, which can be run with the input of each operation that `degenerates` moved.
 
-    def __init__(self, nodes: History, seed: Array, live: Mask) -> None:
-        self.nodes, self.seed, self.live = nodes, seed, live
+    A run gives the gradients of the nodes that have not moved, and in place of the output's, the output itself.
+    """
+
+    def __init__(self, nodes: History, seed: Array, live: Mask, inputs: Collection[Node], eps: float) -> None:
+        self.nodes, self.seed, self.live, self.eps = nodes, seed, live, eps
         self.among, self.known = set(nodes), replay(history(nodes[0]))
+        self.checked = [nodes[0], *inputs]
 
-    def at(self, direction: int, distance: float, scale: float = 1) -> Reading:
-        """The output, and the gradients of the nodes that have not moved. `scale` changes only their rounding."""
+    def at(self, direction: int, distance: float) -> Gradients:
         twins, moved = {}, dict[Node, Array]()
         for node in reversed(self.nodes):
             args, out = self.known[node]
@@ -53,37 +65,54 @@ class Neighbourhood:
             if node.op.traits.degenerates or not moved.keys().isdisjoint(node.parents):
                 moved[node] = out = node.op.forward(*args, **node.params)
             twins[node] = revised(node, args, out)
-        careful = CarefulPull(self.nodes[0], self.live, {}, twins.__getitem__)
+        output = self.nodes[0]
+        careful = CarefulPull(output, self.live, {}, twins.__getitem__)
 
         def step(node: Node, position: int, g: Array) -> Array:
             return careful(node, position, g) if node.parents[position] in self.among else None
 
-        passing = gradients(self.nodes, self.seed * scale, step)
-        found = {node: spread(g, node.shape) / scale for node, g in passing if node not in moved}
-        return Reading(twins[self.nodes[0]].out, found)
+        found = {node: spread(g, node.shape) for node, g in gradients(self.nodes, self.seed, step) if node not in moved}
+        return found | {output: twins[output].out}
 
-    def approach(self, direction: int, step: float) -> Reading:
-        samples = [self.at(direction, step * count) for count in range(1, len(WEIGHTS) + 1)]
-        found = {node: _at_zero([each.gradients[node] for each in samples]) for node in samples[0].gradients}
-        return Reading(_at_zero([each.output for each in samples]), found)
+    def sizes(self, one: Gradients, other: Gradients | None = None) -> Array:
+        """For each node that is checked, the largest element of `one`, or of its difference from `other`."""
+        arrays = [one[node] - other[node] if other else one[node] for node in self.checked]
+        return np.array([np.max(abs(array), initial=0) for array in arrays])
 
+    def approach(self, direction: int, step: float, shift: float = 0) -> Approach:
+        runs = [self.at(direction, step * count + shift) for count in (1, 2, 3, 4)]
+        limits = {node: sum(weight * run[node] for weight, run in zip(WEIGHTS, runs, strict=True)) for node in runs[0]}
+        return Approach(direction, step, limits, self.sizes(runs[0]))
 
-def _at_zero(samples: list[Array]) -> Array:
-    return sum(weight * sample for weight, sample in zip(WEIGHTS, samples, strict=True))
+    def noise(self, approach: Approach) -> Array:
+        """What changes when the same approach is merely rounded otherwise."""
+        again = self.approach(approach.direction, approach.step, shift=8 * self.eps)
+        return self.sizes(approach.limits, again.limits)
+
+    def limits(self) -> Gradients:
+        output, before = self.nodes[0], np.inf
+        for step in self.eps ** np.array(STEPS):
+            first = self.approach(0, step)
+            found = first.limits | {output: self.known[output][1]}  # the others must lead to the output as it is
+            for direction, side in OTHER_APPROACHES:
+                other = self.approach(direction, side * step)
+                apart, allowed = self.sizes(found, other.limits), self.eps**0.5 * first.size
+                if any(apart > allowed) and apart.max() * FALL < before:
+                    allowed += NOISE_MARGIN * (self.noise(first) + self.noise(other))
+                if not all(apart <= allowed):
+                    break
+            else:
+                return {node: g for node, g in found.items() if node is not output}
+            before = np.fmin(before, apart.max())
+        return {}
 
 
 def _moved(a: Array, direction: int, distance: float) -> Array:
     """Equal matrices move equally, so that two factorisations of one still fit together."""
     real, imag = np.random.default_rng(direction).normal(size=(2, *a.shape))
-    size = abs(a).max((-2, -1), keepdims=True)
+    size = abs(a).max((-2, -1), keepdims=True, initial=0)
     move = (real + 1j * imag if is_complex(a) else real) * np.where(size, size, 1) / max(a.shape[-2:]) ** 0.5
     return (a + distance * move).astype(a.dtype)
-
-
-def _agree(estimates: list[Array], nearby: Array, noise: Array, eps: float) -> bool:
-    """Whether they have half the digits in common, or differ by little more than the `noise` of rounding."""
-    size, spread = np.max(abs(nearby), initial=0), np.max(abs(np.array(estimates) - estimates[0]), initial=0)
-    return bool(spread <= eps**0.5 * size + NOISE_MARGIN * np.max(abs(noise), initial=0))
 
 
 def as_limits(nodes: History, seed: Array, live: Mask, inputs: Collection[Node]) -> Gradients:
@@ -94,24 +123,10 @@ def as_limits(nodes: History, seed: Array, live: Mask, inputs: Collection[Node])
     if tape := MODE.get().tape:
         tape.spoil("its gradient here is a limit")
     eps = max(float(np.finfo(node.out.dtype).eps) for node in factorisations)
-    around = Neighbourhood(nodes, seed, live)
-    for power in STEPS:
-        try:
-            if found := _limits_by(around, eps**power, inputs, eps):
-                return found
-        except np.linalg.LinAlgError:  # the move has left the domain
-            continue
-    return {}
-
-
-def _limits_by(around: Neighbourhood, step: float, inputs: Collection[Node], eps: float) -> Gradients:
-    nearby, rounded_otherwise = around.at(0, step), around.at(0, step, scale=3)
-    estimates = [around.approach(direction, side * step) for direction, side in APPROACHES]
-    outputs = [around.known[around.nodes[0]][1], *[each.output for each in estimates]]
-    if not _agree(outputs, nearby.output, np.float64(0), eps):
+    token = IS_MOVED.set(True)
+    try:
+        return Neighbourhood(nodes, seed, live, inputs, eps).limits()
+    except np.linalg.LinAlgError:  # a later operation does not take the moved numbers
         return {}
-    for node in inputs:
-        g, limits = nearby.gradients[node], [each.gradients[node] for each in estimates]
-        if not _agree(limits, g, g - rounded_otherwise.gradients[node], eps):
-            return {}
-    return estimates[0].gradients
+    finally:
+        IS_MOVED.reset(token)

@@ -14,13 +14,16 @@ import numpy as np
 from ...engine.complex_numbers import conjugate
 from ...engine.core import Array
 from ...engine.errors import GradientError
-from ...engine.value import detached
+from ...engine.limits import IS_MOVED
+from ...engine.value import detached, node_of
 from ..batching import as_first_axis
 
 ROUNDINGS = 16
 """Eigenvalues or singular values that are within this many roundings of the largest one are equal."""
 NEAR = 1e-8
 """A gap this small, relatively, that divides a difference as small leaves fewer than half the digits."""
+NEAR_FOR_HESSIANS = 1e-6
+"""A second derivative divides by the gap twice, and from here on would have fewer than four digits."""
 KINK = 1e-4
 """Equal values whose gradients differ by this share of the largest are told apart by the loss, which has a kink there.
 
@@ -75,9 +78,10 @@ def over_gaps(turns: Array, values: Array, error: Array, used: Array, size: Arra
     gaps = gaps_between(values)
     width = abs(detached(gaps))
     is_lost = width <= error
-    is_near = width <= NEAR * largest(values)[..., None]
-    if np.count_nonzero(is_near) > values.size:  # each value is near itself
-        is_lost = is_lost | (is_near & (abs(detached(turns)) < NEAR * largest(size, (-2, -1))))
+    near = NEAR_FOR_HESSIANS if node_of(values) else NEAR
+    is_near = width <= near * largest(values)[..., None]
+    if np.count_nonzero(is_near) > values.size and not IS_MOVED.get():  # each value is near itself
+        is_lost = is_lost | (is_near & (abs(detached(turns)) < near * largest(size, (-2, -1))))
     return divided(turns, gaps, is_lost, used_pairs(used))
 
 
