@@ -9,10 +9,10 @@ from ..tree import leaves, tree_map, unflatten
 from .calling import taking
 from .claims import Autodiff, Claim, Claimed, Computed
 from .frameworks import NUMPY, Framework, framework_of, refuse_other_frameworks
-from .problem import BlackBox, Function, arrays_in, dtype_name, layout_of, random_weights
+from .problem import BlackBox, Function, arrays_in, dtype_name, from_pairs, is_complex, layout_of
 from .report import Report
 from .rules import ABOUT_THE_SECOND, check_autodiff
-from .verdict import BESIDE, NOT_FINITE, check
+from .verdict import NOT_FINITE, check
 
 
 @np.errstate(all="ignore")
@@ -69,13 +69,15 @@ class _Point:
     def on_own_arrays(self, f: Function) -> Function:
         """`f` as a function of one tree of the framework's arrays, with the fixed leaves put back."""
         function = taking(self.framework.prepared(f), self.x, spread=self.framework is not NUMPY)
-        if not any(self.fixed):
+        if not any(self.fixed) and not any(map(is_complex, self.given)):
             return function
 
         def whole(tree: Any) -> Any:
             triples = zip(arrays_in(tree, self.layout), self.given, self.fixed, strict=True)
             return function(
-                unflatten(self.x, [self.framework.like(old) if fixed else new for new, old, fixed in triples])
+                unflatten(
+                    self.x, [self.framework.like(old) if fixed else from_pairs(new, old) for new, old, fixed in triples]
+                )
             )
 
         return whole
@@ -151,7 +153,7 @@ def _reads_the_original(f: Function, point: _Point) -> bool:
     if not all(map(_can_be_written, point.given)):
         return False
     box = BlackBox(f, point.layout)
-    step = BESIDE * np.maximum(abs(box.x), 1) * random_weights(box.x.size)
+    step = box.nudge()
     if not np.array_equal(box.line(step)(1), box.centre):
         return False
     lent = box.line(step, lambda x: np.concatenate(leaves(box.run(_lending(f, point), x)), axis=None))

@@ -11,7 +11,7 @@ from ..engine.mode import using
 from ..engine.pullback import Pullback, start
 from ..engine.value import Value, as_value, constant, frozen, node_of
 from ..tree import Layout, Path, leaves, tree_map, unflatten
-from .problem import BLENDS, BlackBox, Function, arrays_in, numbers, random_weights, spell
+from .problem import BLENDS, BlackBox, Function, arrays_in, as_pairs, numbers, random_weights, refuse_complex, spell
 
 Shape = tuple[int, ...]
 Tamper = Callable[[Sequence[Array], Sequence[Array]], None]
@@ -36,6 +36,10 @@ class Claim(BlackBox):
 
     def jacobian(self, x: Array) -> Array:
         raise NotImplementedError
+
+    def is_a_function(self) -> bool:
+        """Whether the claim can be had at other points than x."""
+        return True
 
     def describe_shapes(self, given: dict[int, Shape], leading: Shape = ()) -> None:
         """Note the inputs whose gradients have these shapes, and not `leading` followed by their own."""
@@ -75,6 +79,7 @@ class Claimed(Claim):
     def __init__(self, f: Function, inputs: Layout, grad: Function) -> None:
         super().__init__(f, inputs)
         self.grad = grad
+        refuse_complex(leaves(self.result), "with `grad`, the function must return real numbers")
 
     def jacobian(self, x: Array) -> Array:
         given = self.run(self.grad, x)
@@ -88,6 +93,12 @@ class Claimed(Claim):
                     weights = self.weights[:, rows]
                     result[:, columns] += weights * block if block.ndim == 1 else weights @ block
         return result
+
+    def is_a_function(self) -> bool:
+        """`lambda x: gradient` is none, and it cannot be told from a gradient that is the same all around."""
+        here = np.nan_to_num(self.jacobian(self.x.copy()))
+        changes = self.line(self.nudge(), lambda x: abs(np.nan_to_num(self.jacobian(x)) - here).max(axis=1))
+        return bool(np.any(changes(1) > 0) or np.any(changes(-1) > 0))
 
     def _blocks(self, given: Any, keys: Path, output_shape: Shape) -> dict[int, Array]:
         """One output's derivative by each input: a matrix, or its diagonal if the function is elementwise."""
@@ -200,7 +211,9 @@ class Autodiff(Claim):
             inputs = [start(as_value(part)) for part in parts]
             nodes = list(map(node_of, inputs))
             result = self.f(unflatten(self.inputs.like, inputs))
-            return as_value(np.concatenate([as_value(leaf).reshape(-1) * 1.0 for leaf in leaves(result)])), nodes
+            return as_value(
+                np.concatenate([as_pairs(as_value(leaf)).reshape(-1) * 1.0 for leaf in leaves(result)])
+            ), nodes
 
     def jacobian(self, x: Array) -> Array:
         output, nodes = self.trace(self.inputs.split(x))

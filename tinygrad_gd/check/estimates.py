@@ -7,11 +7,12 @@ import numpy as np
 
 from ..engine.core import Array
 from ..engine.errors import GradientWarning, warn
-from ..tree import unflatten
+from ..tree import leaves, unflatten
 from .calling import taking
 from .ladder import PRECISE, Estimate, estimate
-from .problem import BlackBox, Function, layout_of, numbers, spell
+from .problem import BlackBox, Function, layout_of, numbers, refuse_complex, spell
 
+IN_PARTS = "treat the real and imaginary parts as two real numbers"
 USEFUL = 0.01  # an error over this share of the steepest slope nearby earns a warning
 
 
@@ -22,7 +23,9 @@ def numerical_gradient(f: Function, x: Any) -> Any:
     >>> round(float(numerical_gradient(np.log, 1e-7)))
     10000000
     """
+    refuse_complex(leaves(x), IN_PARTS)
     box = BlackBox(taking(f, x), layout_of(x))
+    refuse_complex(leaves(box.result), IN_PARTS)
     slopes = np.zeros((box.centre.size, box.x.size))
     doubts = []
     for entry in range(box.x.size):
@@ -65,6 +68,7 @@ def tangent_line(f: Function, x: Any) -> Callable[[Any], Any]:
     >>> round(float(tangent_line(lambda x: x * x, 3)(4)), 6)
     15.0
     """
+    refuse_complex([x], IN_PARTS)
     point = numbers(x)[()]
     if point.shape:
         raise ValueError(f"a tangent line touches at one number, but x has shape {point.shape}: see `tg.jvp`")

@@ -13,7 +13,7 @@ from ..engine.core import Array, Node
 from ..engine.errors import GradientError
 from ..tree import Layout, leaves, unflatten
 from .claims import Backprop
-from .problem import Function, arrays_in, is_float, numbers
+from .problem import Function, arrays_in, from_pairs, is_complex, is_float, numbers
 
 Pull = Callable[[Sequence[Array]], Sequence[Array]]
 
@@ -26,7 +26,7 @@ class Framework:
 
     def like(self, leaf: Any) -> Any:
         """An input that is held fixed, at the precision of the others."""
-        return self.array(numbers(leaf)) if np.ndim(leaf) and is_float(leaf) else leaf
+        return self.array(from_pairs(numbers(leaf), leaf)) if is_float(leaf) and np.ndim(leaf) else leaf
 
     def precision(self) -> AbstractContextManager[Any]:
         """Within this block, the arrays that a function makes are as precise as those that it is given."""
@@ -51,7 +51,10 @@ class Framework:
         """The claim of this framework's backward pass about `f(tree)`, or at order 2 about that pass."""
 
         def flat(arrays: Sequence[Any]) -> list[Any]:
-            return leaves(f(unflatten(layout.like, arrays)))
+            outputs = []
+            for output in leaves(f(unflatten(layout.like, arrays))):
+                outputs += [output.real, output.imag] if is_complex(output) else [output]
+            return outputs
 
         def gradient(arrays: Sequence[Any]) -> list[Any]:
             outputs, pull = self.vjp(flat, arrays, again=True)

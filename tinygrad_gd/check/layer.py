@@ -17,7 +17,7 @@ from .claims import Backprop, Tamper
 from .frameworks import framework_of
 from .matching import Quantity, TooMany, gradients_in, match_returned, match_stored
 from .passes import BackwardRaised, Convention, RoundTrip
-from .problem import Function, dtype_name, is_float, layout_of, numbers, random_weights
+from .problem import Function, dtype_name, is_float, layout_of, numbers, random_weights, refuse_complex
 from .report import Report
 from .state import copier, held, is_gradient_path, private_copy
 from .verdict import NOT_FINITE, check
@@ -34,7 +34,7 @@ def check_layer(forward: Any, backward: Any = None, *inputs: Any, **settings: An
     >>> check_layer(lambda x: (x**3, x), lambda dout, x: dout * 3 * x**2, x).verdict
     'pass'
     >>> check_layer(lambda x: (x**3, x), lambda dout, x: dout * x**2, x).reason
-    'a constant factor of 0.3333333 (1/3: a mean in place of a sum?)'
+    'a constant factor of 0.3333333'
     """
     if backward is not None and not callable(backward):
         backward, inputs = None, (backward, *inputs)
@@ -129,6 +129,8 @@ class _Layer:
     def _find_gradients(self) -> list[Quantity]:
         """Run once, to see where the gradients turn up. Returns all that might have one."""
         run = self._first_run()
+        everything = [*self.leaves.values(), *held(self.owner).values(), *leaves(run.outputs)]
+        refuse_complex(everything, "give `gradcheck` a real loss, such as `np.sum(np.real(np.conj(dout) * out))`")
         self.has_many_outputs = layout_of(run.outputs).size > 1
         if self.has_many_outputs and not self.convention.upstream:
             raise TypeError(

@@ -1,16 +1,17 @@
 """Naming the likely mistake in each input's gradient. A name is given only where it accounts for every error seen."""
 
+import math
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 
 from ..engine.core import Array
-from .claims import Backprop
+from .claims import Backprop, Claim
 from .compare import KINK
 from .ladder import CLEARLY
 from .patterns import ENOUGH, Errors, count_wrong, overall_pattern, partial_pattern
-from .probes import Probes
+from .probes import Probes, ignored_kinks
 from .problem import spell
 from .survey import Survey
 
@@ -67,9 +68,11 @@ class Mistakes:
         yield overall_pattern(errors)
         if probes:
             yield probes.repair(errors)
+            yield probes.skipped_path(leaf, errors)
         yield partial_pattern(errors)
         if probes:
             yield probes.wrong_paths(errors)
+        yield ignored_kinks(self.problem, errors)
 
     def _rearrangements(self, leaf: int) -> Iterator[tuple[str, Array]]:
         """What the claim would be with the same numbers in other places."""
@@ -102,6 +105,17 @@ class Mistakes:
         return bool(np.any(self.errors.wrong & (entry >= span.start) & (entry < span.stop)))
 
 
+def _counts(problem: Claim) -> set[int] | None:
+    """A layer sums over some axes of its arrays. A loss may sum over data that we never see."""
+    if not isinstance(problem, Backprop) or problem.outputs.size == 1:
+        return None
+    counts = set()
+    for shape in {*problem.inputs.shapes, *problem.outputs.shapes}:
+        for length in range(1, MAX_AXES + 1):
+            counts |= set(map(math.prod, combinations(shape, length)))
+    return counts
+
+
 def _errors(survey: Survey) -> Errors:
     problem, comparisons = survey.problem, survey.entries.values()
     table = np.array([(each.found.slope, each.bound, each.verdicts()) for each in comparisons])
@@ -110,5 +124,7 @@ def _errors(survey: Survey) -> Errors:
     is_weighted_loss = problem.weights is not None and problem.outputs.size == 1
     weight = problem.weights[output, 0] if is_weighted_loss else np.ones(output.shape)
     allowed = CLEARLY * bound + np.spacing(0.0)
-    errors = Errors(survey.jacobian[output, entry], numerical, allowed, problem.x[entry], weight, output, entry)
+    errors = Errors(
+        survey.jacobian[output, entry], numerical, allowed, problem.x[entry], weight, output, entry, _counts(problem)
+    )
     return errors.where(np.isfinite(numerical + bound) & (verdicts != KINK))

@@ -9,7 +9,7 @@ from .ladder import PRECISE
 
 
 class Errors(NamedTuple):
-    """The slopes that were measured well enough to compare. Each field has a number for each."""
+    """The slopes that were measured well enough to compare. Each array has a number for each."""
 
     claimed: Array
     numerical: Array
@@ -18,6 +18,7 @@ class Errors(NamedTuple):
     weight: Array  # the upstream gradient of a loss, by which a penalty's slope is multiplied too
     output: Array  # the row of the Jacobian
     entry: Array  # and its column
+    counts: set[int] | None  # how many numbers a sum in the function may run over, if that is known
 
     @property
     def wrong(self) -> Array:
@@ -28,7 +29,7 @@ class Errors(NamedTuple):
         return abs(self.numerical) <= self.allowed
 
     def where(self, condition: Array) -> "Errors":
-        return Errors(*[field[condition] for field in self])
+        return self._replace(**{name: getattr(self, name)[condition] for name in self._fields[:-1]})
 
     def fits(self, jacobian: Array) -> bool:
         """Whether another claim would be right."""
@@ -46,8 +47,8 @@ def overall_pattern(errors: Errors) -> str:
         return "a flipped sign"
     if inverse := _multiple_of(claimed, numerical, allowed):  # this way round, the bounds apply as they are
         if claimed.size == 1:  # one number cannot tell a factor from an offset
-            return f"{_factor(1 / inverse)}, or an offset of {(claimed - numerical)[0]:.6g}"
-        return _factor(1 / inverse)
+            return f"{_factor(1 / inverse, errors.counts)}, or an offset of {(claimed - numerical)[0]:.6g}"
+        return _factor(1 / inverse, errors.counts)
     if offset := _multiple_of(errors.weight, claimed - numerical, allowed):
         return f"a constant offset of {offset:.6g}"
     for shape, name in ((errors.x, "the parameter"), (np.sign(errors.x), "the parameter's sign")):
@@ -80,7 +81,7 @@ def _factor_beside_a_penalty(errors: Errors) -> str:
     claimed = errors.claimed - share * errors.claimed[pivot]
     numerical = errors.numerical - share * errors.numerical[pivot]
     inverse = _multiple_of(claimed, numerical, errors.allowed + abs(share) * errors.allowed[pivot])
-    return f"beside a penalty, the data's term has {_factor(1 / inverse)}" if inverse else ""
+    return f"beside a penalty, the data's term has {_factor(1 / inverse, errors.counts)}" if inverse else ""
 
 
 def partial_pattern(errors: Errors) -> str:
@@ -98,16 +99,20 @@ def partial_pattern(errors: Errors) -> str:
     if not np.any(wrong & level) or sloping.claimed.size < ENOUGH:
         return ""
     inverse = _multiple_of(sloping.claimed, sloping.numerical, sloping.allowed)
-    return f"a missing mask, where the function has no slope, and elsewhere {_factor(1 / inverse)}" if inverse else ""
+    return (
+        f"a missing mask, where the function has no slope, and elsewhere {_factor(1 / inverse, errors.counts)}"
+        if inverse
+        else ""
+    )
 
 
 def count_wrong(errors: Errors) -> str:
     return f"{np.unique(errors.entry[errors.wrong]).size} of {np.unique(errors.entry).size} entries are wrong"
 
 
-def _factor(factor: float) -> str:
+def _factor(factor: float, counts: set[int] | None) -> str:
     sign = "a flipped sign and " if factor < 0 else ""
-    return f"{sign}a constant factor of {abs(factor):.7g}{_hint(abs(factor))}"
+    return f"{sign}a constant factor of {abs(factor):.7g}{_hint(abs(factor), counts)}"
 
 
 WHOLE_SHARE = 1e-4  # a factor is a count if it is within this share of a whole number
@@ -115,17 +120,21 @@ WHOLE_DISTANCE = 0.05  # and within this distance, or every large factor would b
 MAX_COUNT = 1e9  # nobody checks a mean over more rows, and a large enough float is always whole
 
 
-def _hint(factor: float) -> str:
+def _hint(factor: float, counts: set[int] | None) -> str:
     """What usually lies behind a factor of N or 1/N."""
     size = max(factor, 1 / factor)
     count = round(min(size, MAX_COUNT))
     is_whole = abs(size - count) < min(WHOLE_SHARE * count, WHOLE_DISTANCE)
     if count == 1 or not is_whole:
         return ""
+    guesses = []
     if count == 2:
-        return " (a dropped 2, as from a square?)" if factor < 1 else " (an extra 2, or a dropped 1/2?)"
-    return (
-        f" (1/{count}: a mean in place of a sum?)"
-        if factor < 1
-        else f" (a sum in place of a mean, or a missing 1/{count}?)"
-    )
+        guesses.append("a dropped 2, as from a square" if factor < 1 else "an extra 2, or a dropped 1/2")
+    is_a_count = count > 2 if counts is None else count in counts
+    if is_a_count:
+        too_small, too_large = (
+            f"1/{count}: a mean in place of a sum",
+            f"a sum in place of a mean, or a missing 1/{count}",
+        )
+        guesses.append(too_small if factor < 1 else too_large)
+    return f" ({', or '.join(guesses)}?)" if guesses else ""

@@ -1,20 +1,21 @@
 """Mistakes that show when a backward pass is run again, on upstream gradients and caches chosen to expose them."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import combinations, permutations
 
 import numpy as np
 
 from ..engine.core import Array
-from .claims import Backprop, Tamper
-from .ladder import USUAL_STEP
+from .claims import Backprop, Claim, Tamper
+from .ladder import USUAL_STEP, Line, numerical_diff
 from .patterns import Errors
 from .problem import spell
 
 SAME = 1e-4  # two results agree if they are within this share of their size: a mistake is far grosser
 PROBED_ENTRIES = 3  # wrong entries whose paths are traced, which must tell the same story
 PROBED_OUTPUTS = 12  # of those that one entry moves; each takes a backward pass
+MAX_EXCHANGED = 8  # inputs, of which every pair takes a backward pass
 
 
 class Probes:
@@ -84,14 +85,26 @@ class Probes:
             yield "the input is used where the formula needs the output", _output_for_input
             yield "the output is used where the formula needs the input", _input_for_output
 
+    def skipped_path(self, leaf: int, errors: Errors) -> str:
+        """Where an input is added to the output, as in a residual block, it gets the upstream gradient as it is."""
+        inputs, outputs = self.problem.inputs, self.problem.outputs
+        if inputs.shapes[leaf] != outputs.shapes[0] or outputs.size == 1:
+            return ""
+        mended = self.jacobian.copy()
+        mended[:, inputs.spans[leaf]] += self.problem.weights[:, outputs.spans[0]]
+        if not errors.fits(mended):
+            return ""
+        return "the path straight to the output (a skip connection) is lost: `=` in place of `+=`?"
+
     def wrong_paths(self, errors: Errors) -> str:
         """Compare, for some wrong entries, the outputs that they move with those that their gradient listens to."""
         if self.problem.outputs.size == 1:
             return ""
-        wrong = np.unique(errors.entry[errors.wrong])
-        spread = np.unique(np.linspace(0, wrong.size - 1, PROBED_ENTRIES).astype(int))
-        stories = {self._story(int(entry)) for entry in wrong[spread]}
-        return stories.pop() if len(stories) == 1 else ""
+        first, *others = _spread(errors.entry[errors.wrong], PROBED_ENTRIES)
+        story = self._story(first)
+        if story and any(self._story(entry) != story for entry in others):
+            return ""
+        return story
 
     def _story(self, entry: int) -> str:
         slopes = self._slopes(entry)
@@ -113,14 +126,14 @@ class Probes:
         """Whether some outputs get their full share into the gradient, and the others none."""
         inputs, outputs = self.problem.inputs, self.problem.outputs
         leaf, index = inputs.locate(entry)
-        probed = moved[np.unique(np.linspace(0, moved.size - 1, PROBED_OUTPUTS).astype(int))]
+        probed = _spread(moved, PROBED_OUTPUTS)
         same_place = [output for output in moved if outputs.locate(output)[1] == index]
         shares = {output: self.pull(np.eye(1, outputs.size, output)[0])[entry] for output in (*probed, *same_place)}
         kept = [output for output, share in shares.items() if share != 0]
         if len(kept) == len(shares):
             return ""
         if inputs.shapes[leaf] == outputs.shapes[0] and kept == same_place:
-            return "only each entry's effect on its own output is counted, but it moves others too: a missing sum?"
+            return "only each entry's effect on its own output is counted, but it moves others too: add up their shares"
         if all(abs(shares[output] - slopes[output]) <= SAME * abs(slopes).max() for output in kept):
             return "it moves several outputs, and only some of their contributions arrive: `=` in place of `+=`?"
         return ""
@@ -142,7 +155,61 @@ class Probes:
         return ""
 
 
-MAX_EXCHANGED = 8  # inputs, of which every pair takes a backward pass
+def _spread(numbers: Array, count: int) -> list[int]:
+    """Up to so many of them, evenly from the least to the greatest."""
+    numbers = np.unique(numbers)
+    return list(map(int, np.unique(numbers[np.linspace(0, numbers.size - 1, count).astype(int)])))
+
+
+KINKS_SOUGHT = 6  # wrong entries along which to look for one
+HALVINGS = 16  # leave a stretch so short that a smooth slope hardly changes within it
+FINE_STEP = 1e-7  # times the size of x: far shorter than that stretch
+
+
+def ignored_kinks(problem: Claim, errors: Errors) -> str:
+    """A mask deep in a network shows in no pattern. But where a ReLU switches the slope jumps, as the claim must."""
+    is_precise = np.median(errors.allowed) < SAME * np.median(abs(errors.numerical))
+    if not is_precise or not problem.is_a_function():
+        return ""
+    ignored = 0
+    for entry in _spread(errors.entry[errors.wrong], KINKS_SOUGHT):
+        if kink := _find_kink(problem.line(entry), max(abs(problem.x[entry]), 1)):
+            before, after, jump = kink
+            claims = [problem.line(entry, partial(_claimed, problem, entry))(place)[0] for place in (before, after)]
+            if not abs(claims[1] - claims[0]) < STEADY * jump:
+                return ""
+            ignored += 1
+    if ignored < 2:
+        return ""
+    return "a missing mask: where the function has a kink, as when a ReLU switches, the gradient does not change"
+
+
+STEADY = 0.01  # a change under this share of a jump is no jump
+
+
+def _claimed(problem: Claim, entry: int, x: Array) -> Array:
+    return problem.jacobian(x)[:, entry]
+
+
+def _find_kink(line: Line, size: float) -> tuple[float, float, float] | None:
+    """Two close distances between which the slope jumps, and by how much. Bisection follows the larger change."""
+
+    @cache
+    def slope(distance: float) -> float:
+        return float(numerical_diff(line, distance, FINE_STEP * size)[0])
+
+    def change(ends: tuple[float, float]) -> float:
+        return abs(slope(ends[1]) - slope(ends[0]))
+
+    ends, changes = (-0.9 * size, size), []  # uneven, since x itself may well be on a kink
+    for _ in range(HALVINGS):
+        middle = sum(ends) / 2
+        ends = max((ends[0], middle), (middle, ends[1]), key=change)
+        changes.append(change(ends))
+        if not changes[-1] > SAME * max(abs(slope(ends[0])), abs(slope(ends[1]))):
+            return None
+    stays = abs(changes[-1] - changes[-3]) < STEADY * changes[-1]
+    return (*ends, changes[-1]) if stays else None
 
 
 def _transpose(leaf: int, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:

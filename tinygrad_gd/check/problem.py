@@ -16,6 +16,7 @@ from .ladder import Line
 Function = Callable[..., Any]
 MAX_JACOBIAN = 1_000_000  # numbers that we will hold in a Jacobian, or in the seeds that give one
 BLENDS = 2  # random sums of the outputs: errors that cancel in one will not in the other
+BESIDE = 1e-3  # times the size of x: far enough from a kink to measure slopes there, and still much the same point
 REPEATS = 3  # calls at x that must agree, since two random ones may by chance
 REORDERING = 1e-12  # the share by which a sum may change when threads add it up in another order
 
@@ -25,7 +26,28 @@ def numbers(data: Any) -> Array:
     if data is None:
         raise TypeError("expected numbers, got None: is a `return` missing?")
     array = as_array(data.detach() if hasattr(data, "detach") else data)
-    return array.astype(complex if array.dtype.kind == "c" else float)
+    return as_pairs(array).astype(float)
+
+
+def as_pairs(array: Array) -> Array:
+    """Complex numbers as real ones, with a last axis for the two parts. Of a gradient, that is PyTorch's convention."""
+    return np.stack([np.real(array), np.imag(array)], axis=-1) if is_complex(array) else array
+
+
+def from_pairs(array: Array, like: Any) -> Array:
+    return array[..., 0] + 1j * array[..., 1] if is_complex(like) else array
+
+
+def is_complex(item: Any) -> bool:
+    """Whether it is complex, as a number, a list, a Value or any library's array."""
+    if isinstance(item, list):
+        return any(map(is_complex, item))
+    return isinstance(item, complex) or "complex" in str(getattr(item, "dtype", ""))
+
+
+def refuse_complex(items: list[Any], instead: str) -> None:
+    if any(map(is_complex, items)):
+        raise TypeError(f"complex numbers are not taken here: {instead}")
 
 
 def dtype_name(item: Any) -> str:
@@ -59,7 +81,8 @@ class BlackBox:
 
     def __init__(self, f: Function, inputs: Layout) -> None:
         self.f, self.inputs, self.x = f, inputs, inputs.vector(inputs.arrays)
-        self.outputs = layout_of(self.run(f, self.x.copy()))
+        self.result = self.run(f, self.x.copy())
+        self.outputs = layout_of(self.result)
         self.centre = self.outputs.vector(self.outputs.arrays)
         self.weights: Array = None
         if not self.centre.size:
@@ -88,6 +111,10 @@ class BlackBox:
             return value + 0 * value  # an overflow is outside too: this turns inf into NaN
 
         return at
+
+    def nudge(self) -> Array:
+        """A seeded step to a point beside x."""
+        return BESIDE * np.maximum(abs(self.x), 1) * random_weights(self.x.size)
 
     def moved_by(self, step: Array) -> Self:
         """The same problem at another point."""

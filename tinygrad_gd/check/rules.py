@@ -16,7 +16,7 @@ from ..engine.pullback import Pullback
 from ..engine.value import Value, as_value, wrap
 from .claims import Autodiff, Backprop, Tamper
 from .frameworks import refuse_a_bypassed_backward
-from .problem import Function, arrays_in, layout_of, numbers, random_weights
+from .problem import Function, arrays_in, as_pairs, from_pairs, is_complex, layout_of, numbers, random_weights
 from .report import Report
 from .verdict import check
 
@@ -71,7 +71,7 @@ def _custom_outputs(problem: Autodiff) -> Backprop:
     def backward(arrays: Sequence[Array], upstream: Sequence[Array], tamper: Tamper | None) -> list[Array]:
         outputs, inputs = traced(arrays)
         with using(tracking=True):
-            joined = as_value(np.concatenate([np.zeros(1), *[output.reshape(-1) for output in outputs]]))
+            joined = as_value(np.concatenate([np.zeros(1), *[as_pairs(output).reshape(-1) for output in outputs]]))
         with using(tracking=False):
             return Pullback(joined, inputs)(upstream[0], loud=False)
 
@@ -93,7 +93,7 @@ def _faults(nodes: list[Node], order: int) -> Iterator[tuple[Node, str, str]]:
 
 
 def _with(args: tuple[Array, ...], position: int, x: Array) -> tuple[Array, ...]:
-    return (*args[:position], x, *args[position + 1 :])
+    return (*args[:position], from_pairs(x, args[position]), *args[position + 1 :])
 
 
 def _as_layer(node: Node, args: tuple[Array, ...], position: int) -> Backprop:
@@ -104,12 +104,14 @@ def _as_layer(node: Node, args: tuple[Array, ...], position: int) -> Backprop:
         [x], out = arrays, forward(arrays[0])
         if tamper:
             tamper([x], [out])
-        share = node.op.rules[position](upstream[0], out, *_with(args, position, x), **node.params)
-        return [unbroadcast(share, node, np.shape(x))]
+        g = np.conj(from_pairs(upstream[0], out))  # a rule takes and gives the conjugate of the gradient
+        share = node.op.rules[position](g, out, *_with(args, position, x), **node.params)
+        share = unbroadcast(share, node, np.shape(args[position]))
+        return [np.conj(share + 0j) if is_complex(args[position]) else np.real(share)]
 
     return Backprop(forward, layout_of(args[position]), backward)
 
 
 def _as_loss(node: Node, args: tuple[Array, ...], position: int) -> Function:
     weights = random_weights(node.shape)
-    return lambda x: np.sum(weights * apply(node.op, _with(args, position, x), node.params))
+    return lambda x: np.sum(np.real(weights * apply(node.op, _with(args, position, x), node.params)))

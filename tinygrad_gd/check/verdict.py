@@ -8,14 +8,13 @@ from ..engine.core import Array
 from .claims import Backprop, Claim, Unreadable
 from .compare import FAIL, INCONCLUSIVE, KINK, PASS, TIGHT, Comparison
 from .mistakes import Mistakes
-from .problem import random_weights, spell
+from .problem import BESIDE, random_weights, spell
 from .report import Finding, Report, Row, Verdict
 from .survey import MAX_ENTRIES, Survey, scales
 
 VERDICTS: dict[int, Verdict] = {PASS: "pass", INCONCLUSIVE: "inconclusive", KINK: "kink", FAIL: "fail"}
 SHOWN = 5  # rows in a report
 NOISY = 100 * np.finfo(float).eps  # noise over this share of a value is more than the rounding of float64 arithmetic
-BESIDE = 1e-3  # times the size of x: far enough from a kink to measure slopes there, and still much the same point
 NOT_FINITE = Report("inconclusive", "outside the domain: x holds NaN or infinity")
 
 
@@ -43,20 +42,18 @@ def _not_deterministic(drift: float) -> Report:
 def _beside_the_kink(survey: Survey, report: Report) -> Report:
     """A kink hides whatever is wrong along the same lines. Just beside it, nothing is hidden."""
     problem = survey.problem
+    if not problem.is_a_function():
+        return report
     step = BESIDE * scales(problem.x, survey.finite)[0] * random_weights(problem.x.size)
-    for moved in map(problem.moved_by, (step, -step)):
-        if not np.isfinite(moved.centre).all():
-            continue
-        jacobian = moved.jacobian(moved.x.copy())
-        has_changed = not np.array_equal(jacobian, survey.jacobian, equal_nan=True)
-        if has_changed or isinstance(problem, Backprop):  # else it may have been computed once, for x alone
-            beside = _report(Survey(moved, jacobian))
-            if beside.verdict == "fail":
-                return beside.noting("x is on a kink, so this is about a point beside it.")
-            if beside:
-                return report.noting("At a point just beside x, the gradient passes.")
-            break
-    return report
+    moved = problem.moved_by(step)
+    if not np.isfinite(moved.centre).all():  # x is on the edge of the domain too, which is mostly at 0
+        moved = problem.moved_by(abs(step))
+    if not np.isfinite(moved.centre).all():
+        return report
+    beside = _report(Survey(moved, moved.jacobian(moved.x.copy())))
+    if beside.verdict == "fail":
+        return beside.noting("x is on a kink, so this is about a point beside it.")
+    return report.noting("At a point just beside x, the gradient passes.") if beside else report
 
 
 def _report(survey: Survey) -> Report:
