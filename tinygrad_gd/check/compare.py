@@ -131,8 +131,12 @@ def second_look(problem: Claim, comparison: Comparison, largest_beside: Array) -
         claim = problem.line(along, lambda x: problem.jacobian(x) @ along)
     comparison.scatter = _scatter(claim, comparison.found.step, doubted=comparison.verdicts() != PASS)
     comparison.jitter = _jitter(claim, comparison.size)
-    left_over = np.maximum(comparison.residue, problem.precision * comparison.largest)
-    comparison.rounding = np.where(comparison.is_blank, left_over, problem.precision * largest_beside)
+
+    # Where terms cancel, as for a bias before a batch normalisation, the claim is left with the rounding of the terms.
+    cancels = comparison.is_level & comparison.found.moves
+    terms = np.maximum(comparison.largest, cancels * abs(problem.centre) / comparison.size)
+    left_over = np.maximum(comparison.residue, problem.precision * terms)
+    comparison.rounding = np.where(cancels | comparison.is_blank, left_over, problem.precision * largest_beside)
 
 
 PLACES = np.array([-1, -0.71, -0.47, -0.19, 1e-12, 0.23, 0.43, 0.79, 1])

@@ -130,8 +130,8 @@ class JAX(Framework):
         return self.jax.numpy.array(data)
 
     def precision(self) -> AbstractContextManager[Any]:
-        enable = getattr(self.jax, "enable_x64", None) or self.jax.experimental.enable_x64
-        return enable(True)  # type: ignore[no-any-return]
+        home = self.jax if hasattr(self.jax, "enable_x64") else self.jax.experimental
+        return home.enable_x64(True)  # type: ignore[no-any-return]
 
     def is_fixed(self, leaf: Any, others: list[Any]) -> bool:
         return not is_float(leaf)

@@ -54,10 +54,11 @@ class Survey:
         failure = self.failures.get(leaf)
         found = glance(problem.line(entry), problem.centre, problem.x[entry], failure.found.noise if failure else 0.0)
         quick = Comparison(entry, max(abs(problem.x[entry]), 1), claimed, found, self.largest)
+        quick.rounding = problem.precision * self.largest_in[leaf]
         if failure:
             return self._after(failure, quick)
 
-        agrees = found.bound + abs(found.slope - claimed) <= PRECISE * abs(claimed)
+        agrees = found.bound + abs(found.slope - claimed) <= PRECISE * abs(claimed) + quick.rounding
         unmoved = ~found.moves & (claimed == 0)  # an output that this entry plays no part in is excused
         if unmoved.all():  # though if none moves, the steps may just be too narrow
             if found.bound.max() >= PRECISE * min(self.largest_in[leaf].max(), 1):
@@ -74,7 +75,6 @@ class Survey:
         if not np.all(found.bound <= TIGHT * scale.max()) and self.late_ladders[leaf] < SAMPLED_ENTRIES:
             self.late_ladders[leaf] += 1
             return self._in_full(quick.along)
-        quick.rounding = self.problem.precision * self.largest_in[leaf]
         return quick
 
     def _in_full(self, entry: int) -> Comparison:
@@ -117,21 +117,24 @@ class Survey:
 
     def _sweep(self, direction: Array) -> None:
         """Measure along `direction`. If an input shows a failure or a kink, go on without it: it may hide another."""
-        leaves = self.spans.keys() - self.failures.keys()
-        while leaves:
-            through = np.zeros(direction.size, bool)
-            for leaf in leaves:
-                through[self.spans[leaf]] = True
+        through = np.isfinite(self.jacobian).all(axis=0)
+        for leaf in (*self.failures, *self.problem.misshapen):
+            through[self.problem.inputs.spans[leaf]] = False
+        at_zero = (self.problem.x == 0) | ~self.jacobian.any(axis=0)
+        while True:
             through[list(self.entries)] = False  # a kink or a steep slope in one of them would hide the rest
-            through &= np.isfinite(self.jacobian).all(axis=0)
             if not through.any():
                 return
             whole = self._judge_direction(direction * through)
             culprit = self._culprit(whole)
             if culprit is None:
-                self.directions.append((whole, leaves))
+                self.directions.append((whole, {leaf for leaf, span in self.spans.items() if through[span].any()}))
                 return
-            leaves = leaves - {culprit}
+            span = self.spans[self.leaf_of(culprit)]
+            if at_zero[culprit] and self.leaf_of(culprit) not in self.failures:
+                through[span] &= ~at_zero[span]  # where the kinks of `abs` and ReLU are, so the rest may be smooth
+            else:
+                through[span] = False
 
     def _judge_direction(self, direction: Array) -> Comparison:
         found = estimate(self.problem.line(direction), self.problem.centre, 1.0)
@@ -141,14 +144,14 @@ class Survey:
         return whole
 
     def _culprit(self, whole: Comparison) -> int | None:
-        """The input with an entry that fails or has a kink, if a direction leads to one."""
+        """An entry that fails or has a kink, if a direction leads to one."""
         found = whole.found
         suspect = abs(whole.claimed - found.slope) > found.bound  # stricter than a verdict: one entry is a small part
         if not np.any(found.kink | suspect):
             return None
         entry = self._bisect(whole)
         self._judge_entries([entry])
-        return self.leaf_of(entry) if self.entries[entry].verdicts().max() >= KINK else None
+        return entry if self.entries[entry].verdicts().max() >= KINK else None
 
     def _bisect(self, whole: Comparison) -> int:
         """Follow the worse half of a direction down to one entry, at the step that suited the whole."""

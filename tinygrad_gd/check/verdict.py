@@ -45,15 +45,13 @@ def _beside_the_kink(survey: Survey, report: Report) -> Report:
     if not problem.is_a_function():
         return report
     step = BESIDE * scales(problem.x, survey.finite)[0] * random_weights(problem.x.size)
-    moved = problem.moved_by(step)
-    if not np.isfinite(moved.centre).all():  # x is on the edge of the domain too, which is mostly at 0
-        moved = problem.moved_by(abs(step))
-    if not np.isfinite(moved.centre).all():
-        return report
-    beside = _report(Survey(moved, moved.jacobian(moved.x.copy())))
-    if beside.verdict == "fail":
-        return beside.noting("x is on a kink, so this is about a point beside it.")
-    return report.noting("At a point just beside x, the gradient passes.") if beside else report
+    sides = [problem.moved_by(each) for each in (step, -step, abs(step))]  # the last for a domain that ends at 0
+    reports = []
+    for moved in [side for side in sides if np.isfinite(side.centre).all()][:2]:
+        reports.append(_report(Survey(moved, moved.jacobian(moved.x.copy()))))
+        if reports[-1].verdict == "fail":
+            return reports[-1].noting("x is on a kink, so this is about a point beside it.")
+    return report.noting("At a point just beside x, the gradient passes.") if any(reports) else report
 
 
 def _report(survey: Survey) -> Report:

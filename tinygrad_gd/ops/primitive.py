@@ -9,6 +9,7 @@ from ..engine.apply import apply
 from ..engine.convert import as_array
 from ..engine.core import Array, Op, Rule
 from ..engine.errors import GradientError
+from ..engine.mode import untraced
 from ..engine.operations import define
 from ..engine.value import as_value, holds_values, refuse_to_drop
 from .define import Function, arraylike
@@ -69,7 +70,8 @@ class _Sealed:
         self.function = function
 
     def __call__(self, *inputs: Array, **params: Any) -> Array:
-        out = self.function(*map(_private, inputs), **params)
+        with untraced():  # so that `tinygrad_gd.numpy.zeros` gives it plain arrays
+            out = self.function(*map(_private, inputs), **params)
         if holds_values(out):
             raise GradientError("a primitive's forward function used a Value from outside: pass it in as an input")
         out = as_array(out)
