@@ -251,6 +251,21 @@ class Static:
         return grad_output * b, grad_output * a
 
 
+class Called:
+    __slots__ = ("grad", "w", "x")
+
+    def __init__(self, w):
+        self.w, self.grad = w, None
+
+    def __call__(self, x):
+        self.x = x
+        return x @ self.w
+
+    def backward(self, g):
+        self.grad = self.x.T @ g
+        return g @ self.w.T
+
+
 class Network:
     def __init__(self, dtype=float):
         self.params, self.reg = {"W1": W.astype(dtype), "b1": B.astype(dtype)}, 0.1
@@ -311,6 +326,9 @@ LAYERS = {
         X,
     ),
     "tied weights": ("x self.layers[0].W self.layers[1].W b", Sequential(Affine(W, B), Affine(W[:3], B)), X),
+    "an object that is called": ("x w", Called(W), X),
+    "a list for a tuple": ("x", lambda x: [x**2, x], lambda dout, cache: 2 * dout * cache, X),
+    "a loss for each row": ("p", lambda p, target: ((p - target) ** 2, 2 * (p - target)), by_mask, X, X**2),
     "a loss class": ("y_pred", Squares(), X, X**2),
     "single numbers": ("x y", Product(), 100, 1.1),
     "a context": ("a b", Static, X, X + 1),

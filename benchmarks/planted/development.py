@@ -145,16 +145,19 @@ def embedding(normal):
         np.add.at(dtable, words, dout)
         return dtable
 
-    return lambda words, table: (table[words], (words, table)), backward, np.array([[0, 3, 1], [3, 3, 0]]), normal((5, 3))
+    return (
+        lambda words, table: (table[words], (words, table)),
+        backward,
+        np.array([[0, 3, 1], [3, 3, 0]]),
+        normal((5, 3)),
+    )
 
 
 def convolution(normal, shape=(2, 2, 5, 5)):
     def forward(x, w, b, settings):
         padded = np.pad(x, [(0, 0), (0, 0), (settings["pad"],) * 2, (settings["pad"],) * 2])
-        out = np.zeros((len(x), len(w), *x.shape[2:]))
-        for i, j in np.ndindex(x.shape[2:]):
-            out[:, :, i, j] = np.tensordot(padded[:, :, i : i + 3, j : j + 3], w, ([1, 2, 3], [1, 2, 3])) + b
-        return out, (padded, w)
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
+        return np.einsum("ncijhw,fchw->nfij", windows, w) + b[:, None, None], (padded, w)
 
     def backward(dout, cache):
         padded, w = cache

@@ -32,6 +32,7 @@ def test_the_forms_in_which_a_gradient_is_given():
 def test_a_loss_that_returns_its_gradient_is_not_taken_for_two_outputs():
     with pytest.raises(TypeError, match="grad=True"):
         tg.gradcheck(lambda w: (loss(w), -slope(w)), W)
+    assert "grad=True" in str(report := tg.gradcheck(lambda t: (np.cos(t), np.sin(t)), 1)) and report
     with pytest.raises(TypeError, match="must return"):
         tg.gradcheck(loss, W, grad=True)
 

@@ -136,7 +136,7 @@ def test_a_mistake_in_every_parameter_is_named_once_and_many_mistakes_are_counte
     x, f = dict.fromkeys("abcde", 1.0), lambda **x: sum(x.values())
     assert tg.gradcheck(f, x, lambda **x: dict.fromkeys(x, -1)).reason == "a flipped sign"
     reason = tg.gradcheck(f, x, lambda **x: dict(zip(x, range(2, 7), strict=True))).reason
-    assert reason.count("the parameter") == 3 and reason.endswith("; and 2 more parameters")
+    assert reason.count("the parameter") == 3 and reason.endswith("; and 2 more")
 
 
 def test_a_lone_parameter_is_not_called_the_only_one():

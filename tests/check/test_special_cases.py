@@ -313,6 +313,13 @@ SECOND_LOOK = {
         0,
         PASSES,
     ),
+    "a claim that bends where f is plainly flat is one": (lambda x: 1 + 0 * x, lambda x: 1 / (1 + x * x), 0.3, FAILS),
+    "but not where rounding could hide the bends": (
+        lambda x: 1e14 + x + 1e-3 * sin(x),
+        lambda x: 1 + 1e-3 * cos(x),
+        0,
+        NO_ALARM,
+    ),
     "a claim that is off only at x is a mistake": (sin, lambda x: cos(x) * (x != 0), 0, FAILS),
     "a claim that is only the residue of rounding is 0": (lambda x: 3, lambda x: 1e-16 * noise(x), 1000, PASSES),
     "but not where there is a slope": (

@@ -94,14 +94,14 @@ def _check_at(point: _Point, f: Function, grad: Any, order: int) -> Report:
             problem = _claim(point, f, grad)
         except (ArithmeticError, ValueError) as error:
             return Report("inconclusive", f"outside the domain, or a bug in the function: at x it raised {error!r}")
-        if grad is None:
-            _refuse_a_gradient_as_output(problem)
-        if isinstance(problem, Autodiff):
-            return check_autodiff(problem, order)
-        report = check(problem)
-        if order == 2 and report:
-            return check(framework.backprop(point.on_own_arrays(f), point.layout, order)).noting(ABOUT_THE_SECOND)
-        return report
+        is_ambiguous = grad is None and _may_return_its_gradient(problem)
+        if is_ambiguous and any(point.layout.shapes):  # a few single numbers are far likelier to be outputs
+            raise TypeError(f"{IF_A_GRADIENT}; to check both as outputs, return them in a dict")
+        report = check_autodiff(problem, order) if isinstance(problem, Autodiff) else check(problem)
+        has_second_order = order == 2 and framework is not NUMPY
+        if report and has_second_order:
+            report = check(framework.backprop(point.on_own_arrays(f), point.layout, order)).noting(ABOUT_THE_SECOND)
+        return report.noting(f"{IF_A_GRADIENT}.") if is_ambiguous else report
 
 
 def _claim(point: _Point, f: Function, grad: Any) -> Claim:
@@ -137,15 +137,14 @@ def _pair(result: Any) -> tuple[Any, Any]:
     return result[0], result[1] if len(result) == 2 else result[1:]
 
 
-def _refuse_a_gradient_as_output(problem: Claim) -> None:
-    """If `f` returns a loss and its gradient, autodiff of both would pass whatever that gradient is."""
+IF_A_GRADIENT = "`f` returns a number and something shaped like x. If that is its gradient, pass `grad=True`"
+
+
+def _may_return_its_gradient(problem: Claim) -> bool:
+    """Autodiff of a loss and its hand-written gradient, as two outputs, would pass whatever that gradient is."""
     outputs, inputs = problem.outputs, problem.inputs
     starts_with_a_loss = isinstance(outputs.like, tuple | list) and outputs.shapes[0] == ()
-    if starts_with_a_loss and inputs.size > 1 and sorted(outputs.shapes[1:]) == sorted(inputs.shapes):
-        raise TypeError(
-            "`f` returns a number and something shaped like x. If that is its gradient, pass `grad=True`; "
-            "to check both as outputs, return them in a dict"
-        )
+    return starts_with_a_loss and sorted(outputs.shapes[1:]) == sorted(inputs.shapes)
 
 
 def _reads_the_original(f: Function, point: _Point) -> bool:

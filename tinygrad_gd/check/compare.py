@@ -6,7 +6,8 @@ import numpy as np
 
 from ..engine.core import Array
 from .claims import Claim
-from .ladder import CLEARLY, PRECISE, Estimate, Line
+from .ladder import BEYOND_DOUBT, CLEARLY, PRECISE, Estimate, Line
+from .noise import SLIGHT
 
 TIGHT = 2e-4  # a pass needs a bound this small beside the slope
 ROUNDED_POINT = 1e-13  # an x within this share of its size from a minimum is that minimum, rounded
@@ -129,11 +130,15 @@ def second_look(problem: Claim, comparison: Comparison, largest_beside: Array) -
         claim = problem.line(along, lambda x: problem.jacobian(x)[:, along])
     else:
         claim = problem.line(along, lambda x: problem.jacobian(x) @ along)
-    comparison.scatter = _scatter(claim, comparison.found.step, doubted=comparison.verdicts() != PASS)
+    # Wide steps may pass over detail in f. But a detail that is wide enough to show through the noise was not missed.
+    found = comparison.found
+    unseen = BEYOND_DOUBT**2 * found.noise / abs(comparison.claimed - found.slope)
+    steps = np.fmin(found.step, np.maximum(unseen, SLIGHT * comparison.size))
+    comparison.scatter = _scatter(claim, steps, doubted=comparison.verdicts() != PASS)
     comparison.jitter = _jitter(claim, comparison.size)
 
     # Where terms cancel, as for a bias before a batch normalisation, the claim is left with the rounding of the terms.
-    cancels = comparison.is_level & comparison.found.moves
+    cancels = comparison.is_level & found.moves
     terms = np.maximum(comparison.largest, cancels * abs(problem.centre) / comparison.size)
     left_over = np.maximum(comparison.residue, problem.precision * terms)
     comparison.rounding = np.where(cancels | comparison.is_blank, left_over, problem.precision * largest_beside)

@@ -51,7 +51,7 @@ class Estimate(NamedTuple):
     steepest: Array  # the largest slope seen at any step
     coarse: Array  # the slope, if all that might be noise is noise
     coarse_bound: Array
-    moves: Array  # whether narrow steps change the output at all, if only by rounding
+    moves: Array  # whether the output answers to x, if only by its rounding
 
 
 class Rung(NamedTuple):
@@ -123,14 +123,15 @@ def estimate(line: Line, centre: Array, origin: float) -> Estimate:
     for reach in FAR_REACHES:
         at_the_top = latest.step >= steps[-TOP_RUNGS]
         drowned = latest.bound > PRECISE * abs(latest.slope)
-        flat = latest.steepest == 0
+        flat = latest.steepest * size <= FAINT * latest.noise
         if not np.any((at_the_top & drowned) | flat.all()):
             break
         last = min(reach * size, np.finfo(float).max)
         steps = _steps(first, last, origin)
         latest = _read(table, steps, centre, size)
         found = _choose(_is_believable(latest, size), latest, found)
-        found = found._replace(steepest=latest.steepest)  # a slope beyond a flat stretch shows that f is no constant
+        # A slope beyond a flat stretch shows that f is no constant.
+        found = found._replace(steepest=latest.steepest, moves=latest.moves)
     return found
 
 
@@ -198,8 +199,17 @@ def _read(table: Table, steps: Array, centre: Array, size: float) -> Estimate:
         steepest=steepest,
         coarse=coarse.slope,
         coarse_bound=coarse.bound,
-        moves=((abs(changes) > 0) & (steps < USUAL_STEP * size)).any(axis=(0, 1)),
+        moves=_moves(changes, steps, noise[0], steepest, size),
     )
+
+
+def _moves(changes: Array, steps: Array, noise: Array, steepest: Array, size: float) -> Array:
+    """Whether narrow steps change f, or far ones stir up the rounding of terms that cancel, which grows with them."""
+    narrow = (abs(changes) > 0) & (steps < USUAL_STEP * size)
+    loud = BEYOND_DOUBT * noise
+    up_and_down = (changes > loud).any(axis=1) & (changes < -loud).any(axis=1)
+    faint = steepest * size <= FAINT * noise
+    return narrow.any(axis=(0, 1)) | (faint & up_and_down.any(axis=0))
 
 
 def _within_features(rough: Array, noise: Array) -> Array:

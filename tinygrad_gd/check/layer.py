@@ -15,7 +15,7 @@ from ..engine.value import Value
 from ..tree import Path, flatten, leaves, tree_map, unflatten
 from .claims import Backprop, Tamper
 from .frameworks import framework_of
-from .matching import Quantity, TooMany, gradients_in, match_returned, match_stored
+from .matching import TARGET, Quantity, TooMany, gradients_in, match_returned, match_stored
 from .passes import BackwardRaised, Convention, RoundTrip
 from .problem import Function, dtype_name, is_float, layout_of, numbers, random_weights, refuse_complex
 from .report import Report
@@ -38,8 +38,8 @@ def check_layer(forward: Any, backward: Any = None, *inputs: Any, **settings: An
     """
     if backward is not None and not callable(backward):
         backward, inputs = None, (backward, *inputs)
-    if backward is None and hasattr(forward, "forward") and hasattr(forward, "backward"):
-        forward, backward = forward.forward, forward.backward
+    if backward is None and hasattr(forward, "backward"):
+        forward, backward = getattr(forward, "forward", forward), forward.backward
     elif hasattr(forward, "forward") and backward is None:
         raise TypeError("this layer has no `backward`: to check a framework's own gradient, use `gradcheck(layer, x)`")
     if not callable(forward):
@@ -66,7 +66,8 @@ class _Layer:
     """A layer's code with private copies of all that it reads. Each pass gets further copies, to change."""
 
     def __init__(self, forward: Function, backward: Function | None, inputs: Any, settings: dict[str, Any]) -> None:
-        self.framework, self.random_state = framework_of((inputs, settings)), np.random.get_state()
+        self.framework = framework_of((inputs, settings))
+        self.random_state: Any = np.random.get_state()
         self.convention = Convention(forward, backward, len(inputs), settings)
         self.forward, self.backward = forward, backward
         self.original = _owner(forward) or _owner(backward)
@@ -123,12 +124,14 @@ class _Layer:
             return False
         has_company = len(source.path) > 1 and any(other.path[:-1] == source.path[:-1] for other in given)
         if source.origin == "input" and len(source.path) == 1:
-            return self.has_many_outputs
+            return self.has_many_outputs and not TARGET.fullmatch(source.path[0])
         return has_company
 
     def _find_gradients(self) -> list[Quantity]:
         """Run once, to see where the gradients turn up. Returns all that might have one."""
         run = self._first_run()
+        if all(map(np.array_equal, self.random_state, np.random.get_state())):
+            self.random_state = None  # it draws nothing, and setting the state is slow
         everything = [*self.leaves.values(), *held(self.owner).values(), *leaves(run.outputs)]
         refuse_complex(everything, "give `gradcheck` a real loss, such as `np.sum(np.real(np.conj(dout) * out))`")
         self.has_many_outputs = layout_of(run.outputs).size > 1
@@ -156,7 +159,8 @@ class _Layer:
             attributes = [source for source in attributes if source not in self.stepped]
         if self.convention.is_loss:
             written = {path for path, item in after.items() if not _is_same(item, before.get(path))}
-        self.stored = match_stored(after | kept, written - {each.path for each in self.stepped}, attributes)
+        unchanged = {path: item for path, item in kept.items() if path not in written}
+        self.stored = match_stored(after | unchanged, written - {each.path for each in self.stepped}, attributes)
         buffers = set().union(*self.stored.values())
         attributes = [source for source in attributes if source.path not in buffers]
         free = sources + [source for source in attributes if written.isdisjoint(self.stored.get(source, ()))]
@@ -189,7 +193,8 @@ class _Run:
         items = [new[path] if path in new else _copy(leaf) for path, leaf in layer.leaves.items()]
         given = unflatten(layer.given, items)
         inputs = [given.pop(name) for name in layer.names]
-        np.random.set_state(layer.random_state)  # so that dropout drops the same every time
+        if layer.random_state:  # so that dropout drops the same every time
+            np.random.set_state(layer.random_state)
         self.step = RoundTrip(layer.convention, self._bound(layer.forward), inputs, given)
         self.outputs = self.step.outputs
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..tree import Path, flatten
-from .problem import is_float
+from .problem import is_float, numbers
 from .state import is_gradient_name, is_gradient_path
 
 LIKELY, POSSIBLE, UNLIKELY = range(3)
-TARGET = re.compile(r"y|t|y_?true|y_?one_?hot|targets?|labels?|truth|actual", re.IGNORECASE)
+TARGET = re.compile(r"y_?true|y_?one_?hot|targets?|labels?|truth|actual", re.IGNORECASE)
 NO_PARAMETER = re.compile(r"running|moving|mask", re.IGNORECASE)
 MAX_CHOICES = 10_000  # of inputs for the gradients; the earliest inputs come first, and are the likeliest
 
@@ -34,7 +34,8 @@ class Quantity:
     @property
     def rank(self) -> int:
         """How likely it is to be given a gradient."""
-        if not is_float(self.value) or TARGET.fullmatch(str(self.path[0])):
+        may_be_a_target = TARGET.fullmatch(str(self.path[0])) or self.path[0] in ("y", "Y", "t", "T")
+        if not is_float(self.value) or may_be_a_target:
             return UNLIKELY
         return LIKELY if self.is_parameter and self.origin == "input" else POSSIBLE
 
@@ -47,7 +48,7 @@ def gradients_in(returned: Any, inputs: int) -> dict[Path, Any]:
     """The leaves of what a backward pass returned."""
     if isinstance(returned, list) and len(returned) == inputs > 1:  # even if all are single numbers
         returned = tuple(returned)
-    return dict(flatten(returned))
+    return {path: leaf if leaf is None else numbers(leaf) for path, leaf in flatten(returned)}
 
 
 def match_returned(gradients: dict[Path, Any], sources: list[Quantity], input_names: list[str]) -> dict[Quantity, Path]:

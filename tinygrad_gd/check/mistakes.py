@@ -9,11 +9,11 @@ import numpy as np
 from ..engine.core import Array
 from .claims import Backprop, Claim
 from .compare import KINK
+from .inspection import Inspection
 from .ladder import CLEARLY
 from .patterns import ENOUGH, Errors, count_wrong, overall_pattern, partial_pattern
 from .probes import Probes, ignored_kinks
 from .problem import spell
-from .survey import Survey
 
 NAMED_PARAMETERS = 3  # more would not fit a line that anyone reads
 MAX_AXES = 4  # whose 24 orders can all be tried
@@ -23,26 +23,25 @@ NO_GRADIENT = "no gradient was given, though the output depends on it (if it is 
 class Mistakes:
     """`found` has the mistake of each input that failed."""
 
-    def __init__(self, survey: Survey) -> None:
-        self.problem, self.jacobian = survey.problem, survey.jacobian
+    def __init__(self, inspection: Inspection) -> None:
+        self.problem, self.jacobian = inspection.problem, inspection.jacobian
         self.found = dict(self.problem.misshapen)
-        if survey.failures:
-            self.errors = _errors(survey)
+        if inspection.failures:
+            self.errors = _errors(inspection)
             self.probes = Probes(self.problem, self.jacobian) if isinstance(self.problem, Backprop) else None
-            self.found |= {leaf: self._name(leaf) for leaf in survey.failures}
+            self.found |= {leaf: self._name(leaf) for leaf in inspection.failures}
 
     def summary(self) -> str:
         """One sentence for all the inputs."""
         paths, found = self.problem.inputs.paths, dict(sorted(self.found.items()))
         if len(found) == len(paths) and len(set(found.values())) == 1:
             return found[0]
-        findings = [f"the parameter {spell(paths[leaf])}: {mistake}" for leaf, mistake in found.items()]
-        if len(findings) == 1:
-            return f"only {findings[0]}"
-        named, rest = findings[:NAMED_PARAMETERS], findings[NAMED_PARAMETERS:]
-        if rest:
-            named.append(f"and {len(rest)} more parameters")
-        return "; ".join(named)
+        findings = []
+        for mistake in dict.fromkeys(found.values()):
+            names = [spell(paths[leaf]) for leaf in found if found[leaf] == mistake]
+            subject = "the parameter" if len(names) == 1 else "the parameters"
+            findings.append(f"{subject} {_listed(names, ', ')}: {mistake}")
+        return f"only {findings[0]}" if len(found) == 1 else _listed(findings, "; ")
 
     def _name(self, leaf: int) -> str:
         span = self.problem.inputs.spans[leaf]
@@ -105,6 +104,13 @@ class Mistakes:
         return bool(np.any(self.errors.wrong & (entry >= span.start) & (entry < span.stop)))
 
 
+def _listed(items: list[str], separator: str) -> str:
+    named, rest = items[:NAMED_PARAMETERS], items[NAMED_PARAMETERS:]
+    if rest:
+        named.append(f"and {len(rest)} more")
+    return separator.join(named)
+
+
 def _counts(problem: Claim) -> set[int] | None:
     """A layer sums over some axes of its arrays. A loss may sum over data that we never see."""
     if not isinstance(problem, Backprop) or problem.outputs.size == 1:
@@ -116,15 +122,22 @@ def _counts(problem: Claim) -> set[int] | None:
     return counts
 
 
-def _errors(survey: Survey) -> Errors:
-    problem, comparisons = survey.problem, survey.entries.values()
+def _errors(inspection: Inspection) -> Errors:
+    problem, comparisons = inspection.problem, inspection.entries.values()
     table = np.array([(each.found.slope, each.bound, each.verdicts()) for each in comparisons])
     numerical, bound, verdicts = table.transpose(1, 2, 0)
-    output, entry = np.meshgrid(range(len(numerical)), list(survey.entries), indexing="ij")
+    output, entry = np.meshgrid(range(len(numerical)), list(inspection.entries), indexing="ij")
     is_weighted_loss = problem.weights is not None and problem.outputs.size == 1
     weight = problem.weights[output, 0] if is_weighted_loss else np.ones(output.shape)
     allowed = CLEARLY * bound + np.spacing(0.0)
     errors = Errors(
-        survey.jacobian[output, entry], numerical, allowed, problem.x[entry], weight, output, entry, _counts(problem)
+        inspection.jacobian[output, entry],
+        numerical,
+        allowed,
+        problem.x[entry],
+        weight,
+        output,
+        entry,
+        _counts(problem),
     )
     return errors.where(np.isfinite(numerical + bound) & (verdicts != KINK))

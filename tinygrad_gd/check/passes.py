@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..engine.errors import IN_A_LIBRARY
-from ..tree import unflatten
+from ..tree import leaves, unflatten
 from .calling import Parameter, named_parameters
 from .problem import Function
 
@@ -74,7 +74,8 @@ class Convention:
 
     def outputs(self, result: Any) -> tuple[Any, list[Any]]:
         """The outputs that get an upstream gradient, and the rest of what `forward` returned."""
-        items = list(result) if isinstance(result, tuple) else [result]
+        is_several = isinstance(result, list) and leaves(result)[0] is not result  # a list of numbers is one array
+        items = list(result) if is_several or isinstance(result, tuple) else [result]
         if self.is_loss and len(items) < 2:
             raise TypeError("with no `backward`, `forward` must return `(loss, gradient)`")
         count = max(len(self.upstream), 1)

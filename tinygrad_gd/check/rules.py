@@ -20,6 +20,7 @@ from .problem import Function, arrays_in, as_pairs, from_pairs, is_complex, layo
 from .report import Report
 from .verdict import check
 
+BY_LUCK = "The whole gradient agrees here only because of the upstream gradient that happens to reach the rule."
 ABOUT_THE_SECOND = "The first derivatives pass; this is about the second."
 
 
@@ -34,9 +35,7 @@ def check_autodiff(problem: Autodiff, order: int) -> Report:
         within = check(_custom_outputs(problem))
         if within.verdict != "fail":
             return report
-        report = within.noting(
-            "The entries are those of the primitives' own outputs: in the whole function the error is hidden."
-        )
+        report = replace(within, rows=(), notes=(BY_LUCK,))
     faults = list(_faults(nodes, order))
     if not faults:
         return report

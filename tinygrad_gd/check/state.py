@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..tree import MAX_DEPTH, Path
-from .problem import is_float
+from .problem import dtype_name, is_float
 
 _HOLDERS = {"params": "grads", "parameters": "gradients", "data": "grad", "value": "grad", "val": "grad"}
 
@@ -46,8 +46,12 @@ class Place(NamedTuple):
 def _contents(item: Any) -> Any:
     if isinstance(item, Mapping | list | tuple):
         return item
-    is_data = not isinstance(item, type | ModuleType | FunctionType | MethodType) and not hasattr(item, "shape")
-    return getattr(item, "__dict__", None) if is_data or hasattr(item, "grad") else None
+    is_data = not isinstance(item, type | ModuleType | FunctionType | MethodType) and not dtype_name(item)
+    if not is_data:
+        return None
+    slots = [name for kind in type(item).__mro__ for name in vars(kind).get("__slots__", ())]
+    filled = {name: getattr(item, name) for name in slots if hasattr(item, name)}
+    return filled | getattr(item, "__dict__", {}) if filled else getattr(item, "__dict__", None)
 
 
 def places(item: Any, path: Path = (), seen: frozenset[int] = frozenset()) -> dict[Path, Place]:

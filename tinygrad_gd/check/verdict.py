@@ -7,10 +7,10 @@ import numpy as np
 from ..engine.core import Array
 from .claims import Backprop, Claim, Unreadable
 from .compare import FAIL, INCONCLUSIVE, KINK, PASS, TIGHT, Comparison
+from .inspection import MAX_ENTRIES, Inspection, scales
 from .mistakes import Mistakes
 from .problem import BESIDE, random_weights, spell
 from .report import Finding, Report, Row, Verdict
-from .survey import MAX_ENTRIES, Survey, scales
 
 VERDICTS: dict[int, Verdict] = {PASS: "pass", INCONCLUSIVE: "inconclusive", KINK: "kink", FAIL: "fail"}
 SHOWN = 5  # rows in a report
@@ -25,13 +25,13 @@ def check(problem: Claim) -> Report:
     if drift := problem.drift():
         return _not_deterministic(drift)
     try:
-        survey = Survey(problem, problem.jacobian(problem.x.copy()))
+        inspection = Inspection(problem, problem.jacobian(problem.x.copy()))
     except Unreadable as error:
         return Report("inconclusive", str(error))
     if drift := problem.drift():  # again, for a function that changes only now and then
         return _not_deterministic(drift)
-    report = _report(survey)
-    return _beside_the_kink(survey, report) if report.verdict == "kink" else report
+    report = _report(inspection)
+    return _beside_the_kink(inspection, report) if report.verdict == "kink" else report
 
 
 def _not_deterministic(drift: float) -> Report:
@@ -39,45 +39,45 @@ def _not_deterministic(drift: float) -> Report:
     return Report("inconclusive", reason)
 
 
-def _beside_the_kink(survey: Survey, report: Report) -> Report:
+def _beside_the_kink(inspection: Inspection, report: Report) -> Report:
     """A kink hides whatever is wrong along the same lines. Just beside it, nothing is hidden."""
-    problem = survey.problem
+    problem = inspection.problem
     if not problem.is_a_function():
         return report
-    step = BESIDE * scales(problem.x, survey.finite)[0] * random_weights(problem.x.size)
+    step = BESIDE * scales(problem.x, inspection.finite)[0] * random_weights(problem.x.size)
     sides = [problem.moved_by(each) for each in (step, -step, abs(step))]  # the last for a domain that ends at 0
     reports = []
     for moved in [side for side in sides if np.isfinite(side.centre).all()][:2]:
-        reports.append(_report(Survey(moved, moved.jacobian(moved.x.copy()))))
+        reports.append(_report(Inspection(moved, moved.jacobian(moved.x.copy()))))
         if reports[-1].verdict == "fail":
             return reports[-1].noting("x is on a kink, so this is about a point beside it.")
     return report.noting("At a point just beside x, the gradient passes.") if any(reports) else report
 
 
-def _report(survey: Survey) -> Report:
-    problem, entries = survey.problem, list(survey.entries.values())
-    mistakes = Mistakes(survey)
-    findings = _findings(survey, mistakes)
+def _report(inspection: Inspection) -> Report:
+    problem, entries = inspection.problem, list(inspection.entries.values())
+    mistakes = Mistakes(inspection)
+    findings = _findings(inspection, mistakes)
     if problem.misshapen:
         worst = problem.inputs.paths[min(problem.misshapen)]
         return Report("fail", mistakes.summary(), worst, inputs=findings)
 
-    ranking = _worst_first(problem, entries + [each for each, _ in survey.directions], SHOWN)
+    ranking = _worst_first(problem, entries + [each for each, _ in inspection.directions], SHOWN)
     rows = tuple(_row(problem, each, output) for each, output in ranking)
     verdict = rows[0].verdict
     comparison, output = ranking[0]
-    reason = mistakes.summary() if survey.failures else _reason(problem, comparison, output)
+    reason = mistakes.summary() if inspection.failures else _reason(problem, comparison, output)
     if not comparison.is_entry:  # a direction has no place to name
         [(comparison, output)] = _worst_first(problem, entries, 1)
     notes = _notes(problem, len(entries), verdict)
     return Report(verdict, reason, problem.place(output, comparison.along), rows, notes, findings)
 
 
-def _findings(survey: Survey, mistakes: Mistakes) -> tuple[Finding, ...]:
-    problem, about = survey.problem, defaultdict(list)
-    for entry, comparison in survey.entries.items():
-        about[survey.leaf_of(entry)].append(comparison)
-    for comparison, leaves in survey.directions:
+def _findings(inspection: Inspection, mistakes: Mistakes) -> tuple[Finding, ...]:
+    problem, about = inspection.problem, defaultdict(list)
+    for entry, comparison in inspection.entries.items():
+        about[inspection.leaf_of(entry)].append(comparison)
+    for comparison, leaves in inspection.directions:
         for leaf in leaves:
             about[leaf].append(comparison)
 

@@ -12,7 +12,7 @@ MAX_ENTRIES = 500  # up to here every entry is checked, in 3,000 calls if all ar
 SAMPLED_ENTRIES = 12  # enough to show a pattern in the errors
 
 
-class Survey:
+class Inspection:
     """The comparisons for each input, or leaf of x. A failure or a kink in one leaves the others to be judged."""
 
     def __init__(self, problem: Claim, jacobian: Array) -> None:
