@@ -263,3 +263,9 @@ def test_a_small_kink_is_not_lost_in_the_rounding_of_small_steps():
 def test_a_second_derivative_beside_a_tiny_gap_is_loud():
     with pytest.warns(tg.GradientWarning):
         tg.hvp(OF_VECTORS["an inverse"][0], with_values(1, 1 + 1e-7, 2, 3), WEIGHTS)
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_a_kink_with_two_sides_is_loud_whichever_way_the_random_moves_go(place):
+    with pytest.warns(tg.GradientWarning):
+        tg.grad(lambda a: weighed(of_matrix(abs, a)))(np.diag(np.roll([0.0, 1, 1, 2], place)))
