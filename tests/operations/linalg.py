@@ -43,7 +43,7 @@ for shape in [(1, 1), (3, 3), (2, 2, 2)]:
         "np.linalg.matrix_power(x, 5)",
         "np.linalg.matrix_power(x, 0) * x",
         "np.linalg.matrix_power(positive(x) + x, -2)",
-        "np.linalg.cond(positive(x) + x, 1)",
+        "np.linalg.cond(positive(x) + x, 1).real",
         "np.linalg.slogdet(-positive(x) - x)[1]",
         "np.linalg.slogdet(positive(x) + x)[0] * x[..., 0, 0]",
         "parts(np.linalg.slogdet(x + 1j * x.mT**2)[0])",

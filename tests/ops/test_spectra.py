@@ -173,6 +173,7 @@ NOT_SMOOTH = {
     "a gap times a vector": lambda a: np.diff(eigh(a)[0])[0] * eigh(a)[1][0, 0] ** 2,
     "a corner at the pair": lambda a: weighed(of_matrix(lambda w: abs(w - 1), a)),
     "the polar factor of a singular matrix": lambda a: weighed(through_svd(np.ones_like, a * [1, 2, 3, 0])),
+    "a sign that flips nearby": lambda a: weighed(of_matrix(np.square, a)) + qr(a)[1][0, 0],
     "a dependent column": lambda a: weighed(qr(a[:, [0, 0, 1]])[0]),
 }
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .accumulation import gradients, spread
-from .careful import CarefulPull, Mask
+from .careful import CarefulPull, Mask, all_finite
 from .complex_numbers import is_complex
 from .core import Array, History, Node, history
 from .memory import replay, revised
@@ -91,6 +91,8 @@ class Neighbourhood:
 
     def limits(self) -> Gradients:
         output, before = self.nodes[0], np.inf
+        if not all_finite(self.known[output][1]):
+            return {}
         for step in self.eps ** np.array(STEPS):
             first = self.approach(0, step)
             found = first.limits | {output: self.known[output][1]}  # the others must lead to the output as it is
