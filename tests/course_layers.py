@@ -157,8 +157,8 @@ class Affine:
         return x @ self.W + self.b
 
     def backward(self, dout):
-        self.dW, self.db = self.x.T @ dout, dout.sum(0)
-        return dout @ self.W.T
+        self.dW, self.db, self.dx = self.x.T @ dout, dout.sum(0), dout @ self.W.T
+        return self.dx
 
 
 class Accumulating:
@@ -181,7 +181,7 @@ class Parameter:
 
 class Scale:
     def __init__(self, weight):
-        self.weight, self.alpha, self.dalpha = Parameter(weight), 0.5, 0.0
+        self.weight, self.alpha, self.dalpha = Parameter(weight), 0.5, 7.0
 
     def forward(self, x):
         self.x = x
@@ -189,7 +189,7 @@ class Scale:
 
     def backward(self, dy):
         self.weight.grad += self.alpha * (dy * self.x).sum(0)
-        self.dalpha = float(np.sum(dy * self.x * self.weight.data))
+        self.dalpha += float(np.sum(dy * self.x * self.weight.data))
         return dy * self.alpha * self.weight.data
 
 
@@ -277,7 +277,7 @@ class Network:
 
 
 def used(layer):
-    layer.backward(layer.forward(X[:2]))
+    layer.backward(layer.forward(X))
     return layer
 
 
@@ -325,10 +325,11 @@ LAYERS = {
         Sequential(Affine(W, B), Affine(W[:3], -B)),
         X,
     ),
-    "tied weights": ("x self.layers[0].W self.layers[1].W b", Sequential(Affine(W, B), Affine(W[:3], B)), X),
+    "tied weights": ("x self.layers[0].W b self.layers[1].W", Sequential(Affine(W, B), Affine(W[:3], B)), X),
     "an object that is called": ("x w", Called(W), X),
     "a list for a tuple": ("x", lambda x: [x**2, x], lambda dout, cache: 2 * dout * cache, X),
     "a loss for each row": ("p", lambda p, target: ((p - target) ** 2, 2 * (p - target)), by_mask, X, X**2),
+    "a loss and its derivative": ("a", lambda a, b: np.sum((a - b) ** 2), lambda a, b: 2 * (a - b), X, X**2),
     "a loss class": ("y_pred", Squares(), X, X**2),
     "single numbers": ("x y", Product(), 100, 1.1),
     "a context": ("a b", Static, X, X + 1),

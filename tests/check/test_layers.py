@@ -95,6 +95,9 @@ def test_a_gradient_that_an_object_keeps_is_checked():
 
     report = tg.check_layer(Forgetful(W, B), X)
     assert failed(report) == ["b"] and "no gradient was given" in report.reason
+    silent = Forgetful(W, B)
+    del silent.db
+    assert failed(tg.check_layer(silent, X)) == ["b"]
     assert failed(tg.check_layer(Hasty(W, B), X)) == ["x"]
     unusual = Unusual(W, B)
     del unusual.dW
@@ -110,6 +113,10 @@ def test_a_gradient_that_is_left_out_fails_unless_its_input_is_data():
     held = tg.check_layer(affine, two, X, W, b=B)
     assert held and held.notes[0] == "Held fixed, as no gradient was given for them: b."
     assert failed(tg.check_layer(lambda p: (p["a"] @ p["b"], {"a": p["b"]}), {"a": B, "b": B + 1})) == ["b"]
+
+
+def test_a_failure_says_so_if_the_upstream_argument_was_a_guess():
+    assert "upstream gradient as `u`" in str(tg.check_layer(lambda x: (x**2, x), lambda u, v: u * v, X))
 
 
 def test_settings_reach_the_pass_that_names_them():
@@ -157,6 +164,7 @@ def test_entries_with_no_effect_share_one_ladder():
         ((lambda x: x @ x, B), "must return `.loss, gradient.`"),
         ((lambda x: x**2, lambda dout, cache: dout, X), "return `.out, cache.`"),
         ((lambda x: x**2, lambda dh, dc, cache: dh, X), "there is one output"),
+        ((lambda x: x**2, lambda x: 2 * x, X), "grad=derivative"),
         ((X, W), "must be a function"),
         ((affine, affine_backward, X * 1j, W, B), "complex"),
     ],

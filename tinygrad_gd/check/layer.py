@@ -15,11 +15,11 @@ from ..engine.value import Value
 from ..tree import Path, flatten, leaves, tree_map, unflatten
 from .claims import Backprop, Tamper
 from .frameworks import framework_of
-from .matching import TARGET, Quantity, TooMany, gradients_in, match_returned, match_stored
-from .passes import BackwardRaised, Convention, RoundTrip
+from .matching import TARGET, WEIGHT, Quantity, TooMany, gradients_in, match_returned, match_stored
+from .passes import UPSTREAM, BackwardRaised, Convention, RoundTrip
 from .problem import Function, dtype_name, is_float, layout_of, numbers, random_weights, refuse_complex
 from .report import Report
-from .state import copier, held, is_gradient_path, private_copy
+from .state import clear, copier, held, is_gradient_path, private_copy
 from .verdict import NOT_FINITE, check
 
 
@@ -76,6 +76,7 @@ class _Layer:
         self.names = self.convention.input_names
         self.given = tree_map(self._as_array, dict(zip(self.names, inputs, strict=True)) | settings)
         self.leaves = dict(flatten(self.given))
+        self.has_many_outputs = False
         self.returned: dict[Quantity, Path] = {}  # where each gradient is: in what the backward pass returns,
         self.stored: dict[Quantity, list[Path]] = {}  # or in the object,
         self.stepped: list[Quantity] = []  # or nowhere, since it went straight into a step of descent
@@ -88,16 +89,16 @@ class _Layer:
         return self.framework.like(leaf)
 
     def run(self, values: dict[Quantity, Array]) -> "_Run":
-        return _Run(self, {source: self.framework.array(value) for source, value in values.items()})
+        return _Run(self, {quantity: self.framework.array(value) for quantity, value in values.items()})
 
     def check(self) -> Report:
-        sources = self._find_gradients()
-        given = [source for source in sources if source in {*self.returned, *self.stored, *self.stepped}]
-        checked = [source for source in sources if source in given or self._is_owed(source, given)]
+        quantities = self._find_gradients()
+        given = [quantity for quantity in quantities if quantity in {*self.returned, *self.stored, *self.stepped}]
+        checked = [quantity for quantity in quantities if quantity in given or self._is_owed(quantity, given)]
         if not checked:
             return Report("fail", "the backward pass gave no gradient: is a `return` missing?")
         names = _names(checked)
-        layout = layout_of(dict(zip(names, [source.value for source in checked], strict=True)))
+        layout = layout_of(dict(zip(names, [quantity.value for quantity in checked], strict=True)))
         if not np.isfinite(layout.vector(layout.arrays)).all():
             return NOT_FINITE
 
@@ -112,20 +113,24 @@ class _Layer:
             return list(map(run.gradient, checked))
 
         problem = Backprop(forward, layout, backward, takes_upstream=bool(self.convention.upstream))
-        left_out = [source for source in sources if source.is_parameter and source not in checked]
+        if not all(map(UPSTREAM.fullmatch, self.convention.upstream)):
+            problem.caveat = (
+                f"The backward pass was given the upstream gradient as `{', '.join(self.convention.upstream)}`."
+            )
+        left_out = [quantity for quantity in quantities if quantity.is_parameter and quantity not in checked]
         report = check(problem)
         if left_out:
             return report.noting(f"Held fixed, as no gradient was given for them: {', '.join(_names(left_out))}.")
         return report
 
-    def _is_owed(self, source: Quantity, given: list[Quantity]) -> bool:
-        """Whether it is a mistake to give `source` no gradient. A loss has data and targets, which need none."""
-        if not source.is_parameter or source.origin == "setting":
+    def _is_owed(self, quantity: Quantity, given: list[Quantity]) -> bool:
+        """Whether it is a mistake to give `quantity` no gradient. A loss has data and targets, which need none."""
+        if not quantity.is_parameter or quantity.origin == "setting":
             return False
-        has_company = len(source.path) > 1 and any(other.path[:-1] == source.path[:-1] for other in given)
-        if source.origin == "input" and len(source.path) == 1:
-            return self.has_many_outputs and not TARGET.fullmatch(source.path[0])
-        return has_company
+        has_company = len(quantity.path) > 1 and any(other.path[:-1] == quantity.path[:-1] for other in given)
+        if quantity.origin == "input" and len(quantity.path) == 1:
+            return self.has_many_outputs and not TARGET.fullmatch(quantity.path[0])
+        return has_company or bool(WEIGHT.fullmatch(str(quantity.path[-1])))
 
     def _find_gradients(self) -> list[Quantity]:
         """Run once, to see where the gradients turn up. Returns all that might have one."""
@@ -138,35 +143,49 @@ class _Layer:
         if self.has_many_outputs and not self.convention.upstream:
             raise TypeError(
                 "the output is an array, so a backward pass must take its upstream gradient: "
-                "write `check_layer(forward, backward, x)` with `backward(dout, cache)`"
+                "write `backward(dout, cache)`, or for a plain derivative `gradcheck(f, x, grad=derivative)`"
             )
-        sources = [
+        quantities = [
             Quantity(path, value, "input" if path[0] in self.names else "setting")
             for path, value in self.leaves.items()
             if _is_numbers(value)
         ]
-        before, after = held(self.owner), held(run.owner)
-        written = {path for path, item in after.items() if not _is_same(item, run.held_between.get(path))}
-        # What the forward pass overwrites is a cache or a running mean, and no parameter.
-        kept = {path: item for path, item in before.items() if _is_same(item, run.held_between.get(path))}
-        unique = {
-            id(item): Quantity(path, item, "attribute") for path, item in reversed(kept.items()) if is_float(item)
-        }
-        attributes = [source for source in reversed(unique.values()) if not _is_a_gradient(source, kept)]
+        attributes, unwritten = self._find_stored(run)
+        self.returned = match_returned(run.gradients, quantities + unwritten, self.names)
+        self.stored |= match_stored(
+            run.held, set(), [quantity for quantity in quantities if quantity not in self.returned]
+        )
+        clear(self.owner, set().union(*self.stored.values()))
+        return quantities + attributes
 
+    def _find_stored(self, run: "_Run") -> tuple[list[Quantity], list[Quantity]]:
+        """The object's parameters, and those among them for which the backward pass stored nothing."""
+        before = held(self.owner)
+        start = before if self.convention.is_loss else run.held_between
+        written = {path for path, item in run.held.items() if not _is_same(item, start.get(path))}
+        parameters = self._parameters(before)
         if self.convention.rate:
-            self.stepped = [source for source in attributes if source.path in written]
-            attributes = [source for source in attributes if source not in self.stepped]
-        if self.convention.is_loss:
-            written = {path for path, item in after.items() if not _is_same(item, before.get(path))}
-        unchanged = {path: item for path, item in kept.items() if path not in written}
-        self.stored = match_stored(after | unchanged, written - {each.path for each in self.stepped}, attributes)
+            self.stepped = [quantity for quantity in parameters if quantity.path in written]
+        others = [quantity for quantity in parameters if quantity not in self.stepped]
+
+        kept = {path: item for path, item in before.items() if path not in written}  # which show what is shared
+        self.stored = match_stored(run.held | kept, written - {quantity.path for quantity in self.stepped}, others)
         buffers = set().union(*self.stored.values())
-        attributes = [source for source in attributes if source.path not in buffers]
-        free = sources + [source for source in attributes if written.isdisjoint(self.stored.get(source, ()))]
-        self.returned = match_returned(run.gradients, free, self.names)
-        self.stored |= match_stored(after, set(), [source for source in sources if source not in self.returned])
-        return sources + attributes + self.stepped
+        others = [quantity for quantity in others if quantity.path not in buffers]
+        return others + self.stepped, [
+            quantity for quantity in others if written.isdisjoint(self.stored.get(quantity, ()))
+        ]
+
+    def _parameters(self, attributes: dict[Path, Any]) -> list[Quantity]:
+        """The floats that keep a mark through a forward pass. What it overwrites is a cache or a running mean."""
+        found: dict[int, Quantity] = {}
+        for path, item in attributes.items():
+            is_a_gradient = any(is_gradient_path(path, other) for other in attributes)
+            if item is not None and not is_a_gradient:
+                found.setdefault(id(item), Quantity(path, item, "attribute"))
+        marked = {quantity: np.nextafter(numbers(quantity.value), np.inf) for quantity in found.values()}
+        after = held(self.run({quantity: mark.copy() for quantity, mark in marked.items()}).owner)
+        return [quantity for quantity, mark in marked.items() if _is_same(mark, after.get(quantity.path))]
 
     def _first_run(self) -> "_Run":
         """Several outputs and one upstream argument may mean a tuple, or that only the first output has a gradient."""
@@ -183,13 +202,13 @@ class _Layer:
 
 
 class _Run:
-    """A forward pass on fresh copies, in which some sources have new values."""
+    """A forward pass on fresh copies, in which some quantities have new values."""
 
     def __init__(self, layer: _Layer, values: dict[Quantity, Array]) -> None:
         self.layer, self.values = layer, values
-        swaps = {id(source.value): value for source, value in values.items() if source.origin == "attribute"}
+        swaps = {id(quantity.value): value for quantity, value in values.items() if quantity.origin == "attribute"}
         self.owner = copy.deepcopy(layer.owner, layer.memo | swaps)
-        new = {source.path: value for source, value in values.items() if source.origin != "attribute"}
+        new = {quantity.path: value for quantity, value in values.items() if quantity.origin != "attribute"}
         items = [new[path] if path in new else _copy(leaf) for path, leaf in layer.leaves.items()]
         given = unflatten(layer.given, items)
         inputs = [given.pop(name) for name in layer.names]
@@ -211,23 +230,19 @@ class _Run:
 
     def go_back(self, upstream: Sequence[Array]) -> None:
         layer, stored = self.layer, held(self.owner)
-        if layer.backward:
-            for path in set().union(*layer.stored.values()):  # a gradient that adds up over calls starts from 0
-                if path in stored and np.ndim(stored[path]):
-                    stored[path][...] = 0
-        self.before_step = {source: numbers(stored[source.path]) for source in layer.stepped}
+        self.before_step = {quantity: numbers(stored[quantity.path]) for quantity in layer.stepped}
         returned = self.step.backward(self._bound(layer.backward), list(map(layer.framework.array, upstream)))
         self.gradients = gradients_in(returned, len(layer.names))
         self.held = held(self.owner)
 
-    def gradient(self, source: Quantity) -> Array:
+    def gradient(self, quantity: Quantity) -> Array:
         layer = self.layer
-        if source in layer.returned:
-            return self.gradients.get(layer.returned[source])
-        if source in layer.stepped:
+        if quantity in layer.returned:
+            return self.gradients.get(layer.returned[quantity])
+        if quantity in layer.stepped:
             rate = self.step.settings.get(layer.convention.rate or "", 1.0)
-            return (self.before_step[source] - numbers(self.held[source.path])) / rate
-        parts = {id(part): part for part in map(self.held.get, layer.stored.get(source, ())) if part is not None}
+            return (self.before_step[quantity] - numbers(self.held[quantity.path])) / rate
+        parts = {id(part): part for part in map(self.held.get, layer.stored.get(quantity, ())) if part is not None}
         return sum(map(numbers, parts.values())) if parts else None
 
 
@@ -254,11 +269,7 @@ def _is_same(one: Any, other: Any) -> bool:
     return np.array_equal(numbers(one), numbers(other), equal_nan=True)
 
 
-def _is_a_gradient(source: Quantity, others: dict[Path, Any]) -> bool:
-    return any(is_gradient_path(source.path, path) for path in others)
-
-
-def _names(sources: list[Quantity]) -> list[str]:
+def _names(quantities: list[Quantity]) -> list[str]:
     """The last name in each path, with what follows it; or the whole path, where that would not tell two apart."""
 
     def short(path: Path) -> Path:
@@ -268,9 +279,9 @@ def _names(sources: list[Quantity]) -> list[str]:
     def spelled(path: Path) -> str:
         return "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path).removeprefix(".")
 
-    uses = Counter(short(source.path) for source in sources)
+    uses = Counter(short(quantity.path) for quantity in quantities)
     names = []
-    for source in sources:
-        whole = ("self", *source.path) if source.origin == "attribute" else source.path
-        names.append(spelled(short(source.path) if uses[short(source.path)] == 1 else whole))
+    for quantity in quantities:
+        whole = ("self", *quantity.path) if quantity.origin == "attribute" else quantity.path
+        names.append(spelled(short(quantity.path) if uses[short(quantity.path)] == 1 else whole))
     return names

@@ -14,6 +14,7 @@ from .state import is_gradient_name, is_gradient_path
 
 LIKELY, POSSIBLE, UNLIKELY = range(3)
 TARGET = re.compile(r"y_?true|y_?one_?hot|targets?|labels?|truth|actual", re.IGNORECASE)
+WEIGHT = re.compile(r"(w[a-z]{0,2}|b[a-z]?|weights?|bias(es)?|gamma|beta|kernel|filters)_?\d*", re.IGNORECASE)
 NO_PARAMETER = re.compile(r"running|moving|mask", re.IGNORECASE)
 MAX_CHOICES = 10_000  # of inputs for the gradients; the earliest inputs come first, and are the likeliest
 
@@ -51,28 +52,30 @@ def gradients_in(returned: Any, inputs: int) -> dict[Path, Any]:
     return {path: leaf if leaf is None else numbers(leaf) for path, leaf in flatten(returned)}
 
 
-def match_returned(gradients: dict[Path, Any], sources: list[Quantity], input_names: list[str]) -> dict[Quantity, Path]:
+def match_returned(
+    gradients: dict[Path, Any], quantities: list[Quantity], input_names: list[str]
+) -> dict[Quantity, Path]:
     """By name where they are in a dict, and else in order, passing over the inputs that have none, such as labels."""
     matched: dict[Quantity, Path] = {}
     unnamed = []
     for path, gradient in gradients.items():
-        free = [source for source in sources if source not in matched]
-        best = max(free, key=lambda source: _likeness(path, source.path), default=None)
+        free = [quantity for quantity in quantities if quantity not in matched]
+        best = max(free, key=lambda quantity: _likeness(path, quantity.path), default=None)
         if best and _likeness(path, best.path):
             matched[best] = path
         elif gradient is not None:
             unnamed.append(path)
 
-    free = [source for source in sources if source not in matched]
+    free = [quantity for quantity in quantities if quantity not in matched]
     if {path[:1] for path in gradients} == {(number,) for number in range(len(input_names))}:  # one for each input
         skipped = {input_names[path[0]] for path, gradient in gradients.items() if gradient is None}
-        free = [source for source in free if source.path[0] not in skipped]
+        free = [quantity for quantity in free if quantity.path[0] not in skipped]
     by_position = [path for path in unnamed if not _is_named(path)]
     matched |= _in_order(by_position, gradients, free)
 
     for path in filter(_is_named, unnamed):  # as `dA_prev` for `A`. Any other is the gradient of a value in between
-        fitting = [source for source in free if _fits(gradients[path], source) and source not in matched]
-        likely = [source for source in fitting if source.rank == LIKELY]
+        fitting = [quantity for quantity in free if _fits(gradients[path], quantity) and quantity not in matched]
+        likely = [quantity for quantity in fitting if quantity.rank == LIKELY]
         if likely:
             matched[likely[0]] = path
     return matched
@@ -92,44 +95,46 @@ def _likeness(gradient: Path, path: Path) -> int:
     return count if _is_named(gradient[len(gradient) - count :]) else 0
 
 
-def _fits(gradient: Any, source: Quantity) -> bool:
-    return tuple(np.shape(gradient)) == tuple(np.shape(source.value))
+def _fits(gradient: Any, quantity: Quantity) -> bool:
+    return tuple(np.shape(gradient)) == tuple(np.shape(quantity.value))
 
 
-def _in_order(paths: list[Path], gradients: dict[Path, Any], sources: list[Quantity]) -> dict[Quantity, Path]:
-    """Among the likeliest sources that are enough, the choice that fits most shapes."""
+def _in_order(paths: list[Path], gradients: dict[Path, Any], quantities: list[Quantity]) -> dict[Quantity, Path]:
+    """Among the likeliest quantities that are enough, the choice that fits most shapes."""
     for rank in (LIKELY, POSSIBLE, UNLIKELY):
-        pool = [source for source in sources if source.rank <= rank]
+        pool = [quantity for quantity in quantities if quantity.rank <= rank]
         if len(pool) >= len(paths):
             break
     else:
         raise TooMany(f"the backward pass gave {len(paths)} gradients, but only {len(pool)} inputs could have one")
 
     def merit(choice: tuple[Quantity, ...]) -> tuple[int, int]:
-        fitting = sum(_fits(gradients[path], source) for path, source in zip(paths, choice, strict=True))
-        return fitting, -sum(source.rank for source in choice)
+        fitting = sum(_fits(gradients[path], quantity) for path, quantity in zip(paths, choice, strict=True))
+        return fitting, -sum(quantity.rank for quantity in choice)
 
     best = max(islice(combinations(pool, len(paths)), MAX_CHOICES), key=merit)
     return dict(zip(best, paths, strict=True))
 
 
-def match_stored(stored: Mapping[Path, Any], written: set[Path], sources: list[Quantity]) -> dict[Quantity, list[Path]]:
+def match_stored(
+    stored: Mapping[Path, Any], written: set[Path], quantities: list[Quantity]
+) -> dict[Quantity, list[Path]]:
     """The gradients that an object keeps, by their names, or by their shapes where the backward pass wrote them.
 
     An array that is held in two places, as tied weights are, may have a gradient beside each.
     """
     matched: dict[Quantity, list[Path]] = {}
     fresh_first = sorted(stored, key=lambda path: path not in written)
-    for source in sources:
-        aliases = [path for path, item in stored.items() if item is source.value] or [source.path]
+    for quantity in quantities:
+        aliases = [path for path, item in stored.items() if item is quantity.value] or [quantity.path]
         for alias in aliases:
             named = [path for path in fresh_first if is_gradient_path(path, alias)]
             if named:
-                matched.setdefault(source, []).append(named[0])
-    for source in sources:
-        if source.origin == "attribute" and source.is_parameter and source not in matched:
-            spare = written.difference([source.path], *matched.values())
-            fitting = [path for path in spare if _fits(stored[path], source)]
+                matched.setdefault(quantity, []).append(named[0])
+    for quantity in quantities:
+        if quantity.origin == "attribute" and quantity.is_parameter and quantity not in matched:
+            spare = written.difference([quantity.path], *matched.values())
+            fitting = [path for path in spare if _fits(stored[path], quantity)]
             if len(fitting) == 1:
-                matched[source] = fitting
+                matched[quantity] = fitting
     return matched

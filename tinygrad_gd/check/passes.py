@@ -68,9 +68,10 @@ class Convention:
         likely = [name for name in names if UPSTREAM.fullmatch(name) and name not in self.input_names]
         if len(likely) == len(self.wanted) == 2 and not self.is_method:  # `(dout, cache)`, under whatever names
             return likely[:1]
+        unknown = [name for name in names if name not in self.input_names]
         if len(names) < len(self.wanted):  # the cache is named, so the rest are not part of it
-            return likely or [name for name in names if name not in self.input_names]
-        return likely or names[:1]
+            return likely or unknown
+        return likely or unknown[:1]
 
     def outputs(self, result: Any) -> tuple[Any, list[Any]]:
         """The outputs that get an upstream gradient, and the rest of what `forward` returned."""

@@ -70,6 +70,15 @@ def held(owner: Any) -> dict[Path, Any]:
     return {path: item for path, item in items.items() if item is None or is_float(item)}
 
 
+def clear(owner: Any, paths: set[Path]) -> None:
+    """Set these gradients to 0, since a backward pass may add to them."""
+    for path, place in places(owner).items():
+        if path in paths and np.ndim(place.item):
+            place.item[...] = 0
+        elif path in paths and isinstance(place.item, float):
+            place.holder[place.key] = 0.0
+
+
 def copier(owner: Any) -> dict[int, Any]:
     """A memo for `copy.deepcopy`, which cannot copy a module such as `self.xp = np`."""
     return {id(place.item): place.item for place in places(owner).values() if isinstance(place.item, ModuleType)}
