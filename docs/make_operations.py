@@ -38,7 +38,7 @@ of a zero. These modes need constants, and raise `tg.GradientError` on a tracked
 
 Operators: `+ - * / ** % @`, `abs`, every kind of index, item assignment and the in-place forms. A ufunc takes `out=` a
 Value, with or without `where=`. `array`, `zeros` and the others that make an array need `like=v`, or
-[`tinygrad_gd.numpy`](gradients.md#lists-and-filling-an-array).
+[`tinygrad_gd.numpy`](gradients.md#lists-and-filling-an-array). `np.i0` needs SciPy.
 """
 
 

@@ -105,6 +105,16 @@ def test_lists_of_values_work_outside_a_transform_too():
     assert x.grad == 10
 
 
+def test_the_forward_function_of_a_primitive_gets_plain_arrays():
+    def forward(x):
+        out = ours.zeros(3)
+        out[:] = x**2
+        return out
+
+    square = tg.primitive(forward, lambda g, out, x: 2 * g * x)
+    assert_allclose(tg.grad(lambda x: square(x).sum())(P), 2 * P)
+
+
 def decay(p):
     level = ours.zeros(20)
     level[0] = p[0]

@@ -26,6 +26,8 @@ takes("compress", "condition a", "axis out", operands=2, condition=either(D.vect
 takes("extract", "condition arr", operands=2, condition=either(D.where, D.alike), arr=D.array)
 takes("diagflat", "v", "k", v=D.array)
 takes("unstack", "_a", "* axis")
+takes("i0", "x", x=lambda d: d.filled(d.main_shape, floats=[0, 0.5, -2.5]))
+takes("union1d", "ar1 ar2", operands=2, ar1=D.array, ar2=D.alike)
 takes("unique", "ar", ar=D.array)
 takes("array_equiv", "a1 a2", operands=2, a1=D.array, a2=D.operand)
 takes("lexsort", "_a", "axis")

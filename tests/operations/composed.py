@@ -10,6 +10,7 @@ MASK = np.arange(12).reshape(3, 4) % 5 != 1
 for shape in UNARY:
     row("np.sinc(3 * x - 1)", shape)
 for source in """
+    np.i0(3 * x - 1); np.union1d(x[0], [0.5, 0.6])
     np.polyfit(x[0], x[1], 2); np.polyfit(x[0], x[1:].T, 1, w=x[2]); abs(np.roots(x[0])).sum()
     np.stack(np.meshgrid(x[0], x[:, 1])); np.meshgrid(x, [1, 2], indexing='ij', sparse=True)[0]
     np.diagflat(x[:2, :2], 1); sliding_window_view(x, 2, axis=1); sliding_window_view(x, (2, 3))

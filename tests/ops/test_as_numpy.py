@@ -31,7 +31,7 @@ OVER_NO_FREEDOM = {"var", "std", "nanvar", "nanstd", ".var", ".std"}
 ANY_ZERO = set(
     """dot .dot inner tensordot vdot vecdot einsum add.at nanmax nanmin median quantile percentile logaddexp.reduce
     subtract.at partition .partition unique nanmedian nanquantile nanpercentile bincount histogram add.reduceat cov
-    corrcoef gradient pad matvec vecmat
+    corrcoef union1d gradient pad matvec vecmat
     clip .clip fmax fmin linalg.lstsq linalg.pinv linalg.matrix_power linalg.multi_dot linalg.tensordot linalg.vecdot
     linalg.svd linalg.eigvals""".split()  # noqa: SIM905
 )

@@ -4,7 +4,7 @@ import dis
 import os
 import sys
 from inspect import isroutine
-from types import FrameType, ModuleType, TracebackType
+from types import CodeType, FrameType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
 Step = tuple[FrameType, int]
@@ -12,6 +12,7 @@ Step = tuple[FrameType, int]
 
 _GO_BETWEENS = ("tinygrad_gd", "numpy", "scipy", "pandas", "xarray", "contextlib")
 """The libraries whose code may stand between the user's line and ours."""
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
 class _Library(dict[str, bool]):
@@ -25,6 +26,12 @@ class _Library(dict[str, bool]):
 IN_A_LIBRARY = _Library()
 
 
+def site_of(code: CodeType, offset: int) -> str:
+    """`file.py:line`, for a place in the bytecode."""
+    line = next(line for start, end, line in code.co_lines() if start <= offset < end)
+    return f"{os.path.basename(code.co_filename)}:{line}"
+
+
 class Caller(NamedTuple):
     frame: FrameType
     offset: int
@@ -32,8 +39,7 @@ class Caller(NamedTuple):
     """The module that the line has called into. Code in C has no frame, and so does not show here."""
 
     def site(self) -> str:
-        line = next(line for start, end, line in self.frame.f_code.co_lines() if start <= self.offset < end)
-        return f"{os.path.basename(self.frame.f_code.co_filename)}:{line}"
+        return site_of(self.frame.f_code, self.offset)
 
     def variables(self) -> dict[str, Any]:
         return self.frame.f_builtins | self.frame.f_globals | dict(self.frame.f_locals)
@@ -90,12 +96,14 @@ def _among(steps: list[Step]) -> Caller:
     """Given the innermost step first. A line in some other installed package serves only if there is no better."""
     installed, library = None, ""
     for frame, offset in steps:
-        filename = frame.f_code.co_filename
-        if not IN_A_LIBRARY[filename] and not filename.endswith(".pyx"):  # a traceback shows Cython's lines too
-            if "-packages" not in filename:
+        filename, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
+        if module.partition(".")[0] not in _GO_BETWEENS:  # by its module, since a traceback shows Cython's lines too
+            if "-packages" not in filename and not filename.startswith(_STANDARD_LIBRARY):
                 return Caller(frame, offset, library)
             installed = installed or Caller(frame, offset, library)
-        library = frame.f_globals.get("__name__", "")
-        if installed and library.startswith("tinygrad_gd"):  # it was we who called that package: it is the user's
+        library = module
+        if (
+            installed and library.partition(".")[0] == "tinygrad_gd"
+        ):  # it was we who called that package: it is the user's
             break
     return installed or Caller(*steps[-1], library)

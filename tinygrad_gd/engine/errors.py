@@ -1,11 +1,10 @@
 """What we raise and warn, and how we find the user's line to point at."""
 
-import os
 import sys
 import warnings
 
 from .caller import IN_A_LIBRARY as IN_A_LIBRARY
-from .caller import caller_now
+from .caller import caller_now, site_of
 from .core import Node
 
 
@@ -39,7 +38,4 @@ def warn(message: str, category: type[Warning]) -> None:
 def site(node: Node) -> str:
     """Where the user's code made this node, as `file.py:line`. A node notes only a place in the bytecode."""
     code = getattr(node, "code", "")  # an input has none, and a stored node holds the text itself
-    if isinstance(code, str):
-        return code
-    line = next(line for start, end, line in code.co_lines() if start <= node.offset < end)
-    return f"{os.path.basename(code.co_filename)}:{line}"
+    return code if isinstance(code, str) else site_of(code, node.offset)

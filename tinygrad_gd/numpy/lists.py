@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from ..engine.mode import MODE, is_tracing
 from ..engine.value import Value, as_value, node_of
@@ -26,11 +27,13 @@ _METHODS_OF_UFUNCS = ("reduce", "accumulate", "reduceat", "outer")
 
 def in_play(item: Any) -> bool:
     """Whether `item` is, or holds, a Value that must stay one. While a function is traced, even a constant may."""
-    if isinstance(item, Value):
-        return is_tracing() or bool(node_of(item) and MODE.get().tracking)
-    if type(item) is np.ndarray:
+    if isinstance(item, _LISTS):
+        return not _NUMBERS.issuperset(map(type, item)) and any(map(in_play, item))
+    if type(item) is ndarray:
         return item.dtype is _OBJECT and in_play(item.tolist())
-    return isinstance(item, _LISTS) and not _NUMBERS.issuperset(map(type, item)) and any(map(in_play, item))
+    if not isinstance(item, Value):
+        return False
+    return is_tracing() or bool(node_of(item) and MODE.get().tracking)
 
 
 def joined(item: Any) -> Any:
@@ -53,13 +56,14 @@ def _call_on_joined(function: Function, args: tuple[Any, ...], options: dict[str
 
 
 def _taking_lists(function: Function) -> Function:
+    needs_a_look = function in _OVERLOOK_KEYWORDS
+
     def wrapper(*args: Any, **options: Any) -> Any:
-        if options:
-            return _call_on_joined(function, args, options)
-        for arg in args:
-            if type(arg) in _LISTS or (type(arg) is np.ndarray and arg.dtype is _OBJECT):
+        for arg in (*args, *options.values()) if options else args:
+            may_hide_values = arg.dtype is _OBJECT if type(arg) is ndarray else type(arg) in _LISTS
+            if may_hide_values or needs_a_look:
                 return _call_on_joined(function, args, options)
-        return function(*args)
+        return function(*args, **options)
 
     return wrapper
 

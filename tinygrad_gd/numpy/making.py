@@ -17,8 +17,9 @@ from .lists import Function, in_play, joined
 
 def _converting(function: Function) -> Function:
     def convert(*args: Any, **options: Any) -> Array:
-        dtype = args[1] if args[1:] else options.get("dtype")
-        if not in_play(args or list(options.values())) or np.dtype(dtype) == object:
+        if not in_play(args[0] if args else list(options.values())):
+            return function(*args, **options)
+        if np.dtype(args[1] if args[1:] else options.get("dtype")) == object:
             return function(*args, **options)
         options.pop("like", None)
         return dispatch(function, args, options)
@@ -31,8 +32,7 @@ def _copying(function: Function) -> Function:
 
     def make(*args: Any, **options: Any) -> Array:
         made = function(*args, **options)
-        is_new = type(made) is np.ndarray and options.get("copy", True) is True
-        return to_fill(made) if is_new and is_tracing() else made
+        return to_fill(made) if is_tracing() and options.get("copy", True) is True else made
 
     return make
 
@@ -41,7 +41,8 @@ def _blank(function: Function) -> Function:
     """Only a Value can be given a Value to hold, and a plain array cannot turn into one later."""
 
     def make(*args: Any, **options: Any) -> Array:
-        if "like" not in options and (is_tracing() or in_play([args, *options.values()])):
+        has_a_fill = function is np.full and in_play([args, *options.values()])
+        if "like" not in options and (has_a_fill or is_tracing()):
             return dispatch(function, args, options)
         return function(*args, **options)
 

@@ -44,7 +44,8 @@ def cov(
     given = [as_value(each) for each in (m, y) if each is not None]
     tables = [_as_rows(each, rowvar) for each in given]
     has_single_row = any(each.shape[:-1] == (1,) for each in given)
-    if not all(each.size for each in given) or (has_single_row and not rowvar):
+    is_empty = not all(each.size for each in given)
+    if is_empty or (has_single_row and not rowvar):
         raise NotImplementedError("no observations, or a single one in a row")  # NumPy's versions differ on these
     dtype = dtype or common_dtype(*given, np.float64(0))
     if np.dtype(dtype).kind not in "fc":

@@ -1,4 +1,4 @@
-"""Evenly spaced points, interpolation, and the curve `sinc`."""
+"""Evenly spaced points, interpolation, and the curves `sinc` and `i0`."""
 
 import math
 import operator
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine.complex_numbers import is_complex
 from ..engine.core import Array
-from ..engine.dispatch import SUPPORTED
+from ..engine.dispatch import SCIPY_SPECIAL, SUPPORTED
 from ..engine.fixed import note_false_zero
 from ..engine.value import as_value, node_of
 from .define import Function, Operation, arraylike, elementwise, floating, implements, operation
@@ -152,3 +152,11 @@ _sinc_slope: Operation = elementwise(
 )
 _sinc = elementwise("sinc", np.sinc, lambda g, out, x: g * _sinc_slope(x, order=1), reads="x")
 SUPPORTED[np.sinc] = lambda x: _sinc(floating(x))
+
+
+@implements(np.i0)
+def i0(x: Array) -> Array:
+    """NumPy has no `i1`, which is its slope, so this needs SciPy. A constant is left to NumPy."""
+    if not node_of(x) or is_complex(x):
+        raise NotImplementedError("complex numbers")
+    return in_dtype(SCIPY_SPECIAL["i0"](x), x.dtype)

@@ -92,7 +92,8 @@ def polyint(p: Array, m: int = 1, k: Any = None) -> Array:
 def polyfit(x: Array, y: Array, deg: int, rcond: float | None = None, *, w: Array = None) -> Array:
     """Least squares, on columns that are scaled to length 1 as in NumPy."""
     x, y = as_value(x) + 0.0, as_value(y) + 0.0
-    if x.ndim != 1 or not x.size or y.ndim not in (1, 2) or len(y) != len(x):
+    fits = y.ndim in (1, 2) and x.shape == y.shape[:1]
+    if not fits or not x.size:
         raise TypeError(f"`polyfit` takes a vector and a value or a row for each element, not {x.shape} and {y.shape}")
     powers = vander(x, _order(deg) + 1)
     if w is not None:

@@ -224,7 +224,8 @@ _einsum = operation(
 
 
 def _letters(axes: Any) -> str:
-    if not all(axis is ... or 0 <= operator.index(axis) < len(LETTERS) for axis in axes):
+    numbers = [operator.index(axis) for axis in axes if axis is not ...]
+    if not set(numbers) <= set(range(len(LETTERS))):
         raise ValueError(f"axes are numbered from 0 to {len(LETTERS) - 1}, unlike those in {axes}")
     return "".join("..." if axis is ... else LETTERS[axis] for axis in axes)
 

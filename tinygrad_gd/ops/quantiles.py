@@ -86,7 +86,8 @@ def _quantiles(numpy: Function, whole: int, skips_nan: bool = False) -> Function
         a, levels = as_value(a), arraylike(q)
         refuse_to_drop(levels, "serving as the level of a quantile", "`np.interp` on the sorted numbers")
         dtype = rehearse(numpy, a, q, axis, method=method).dtype
-        if skips_nan and (method != "linear" or not a.size or levels.ndim > 1):
+        is_usual = method == "linear" and a.size and levels.ndim <= 1
+        if skips_nan and not is_usual:
             raise NotImplementedError(f"method={method!r}, an empty array or a table of levels")
         axis, levels = axes_of(a, axis), np.asarray(plain(levels))
         ordered = np.sort(in_front(a, axis), 0)
@@ -123,3 +124,6 @@ def unique(ar: Array) -> Array:
         return ordered
     is_new = (ordered[1:] != ordered[:-1]) & ~np.isnan(ordered[:-1])
     return ordered[np.concatenate([[True], is_new])]
+
+
+SUPPORTED[np.union1d] = lambda ar1, ar2: unique(np.concatenate([ar1, ar2], None))
