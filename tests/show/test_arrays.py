@@ -355,3 +355,12 @@ def test_a_sparse_matrix_keeps_its_name():
         tg.explain(lambda w, S: (S @ w).sum(), A[0], data={"S": S}),
     ):
         assert "grad(w) = sparse(S.data).T @ grad(v1)" in str(explanation)
+
+
+def test_a_gradient_that_is_a_limit():
+    def exponential(a):
+        values, vectors = np.linalg.eigh(a)
+        return ((vectors * np.exp(values)) @ vectors.T)[1, 0]
+
+    text = str(tg.explain(exponential, np.eye(2)))
+    assert "taken as limits" in text and "2.718" in text.partition("Gradients")[2]

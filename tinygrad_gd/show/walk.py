@@ -12,6 +12,7 @@ from ..engine.careful import CarefulPull, all_finite
 from ..engine.complex_numbers import conjugate, in_kind_of, is_complex
 from ..engine.core import Array, Node, pull
 from ..engine.fixed import fixed_elements
+from ..engine.limits import as_limits
 from .boxes import Arrow, Box, Diagram, Step
 from .folding import Expand
 from .formula import Term, called, conjugated, gradient_of, rule_formula, summed, symbol
@@ -66,7 +67,11 @@ class Walk(Diagram):
             box.arrows = dict(sorted(box.arrows.items()))
             for position, arrow in box.arrows.items():
                 box.operands[position].arrived.append(arrow)
-        if victim or (not root.shape and np.isnan(self.output.value)):
+        if victim and (limits := as_limits(nodes, seed, None, [node for node in nodes if is_input(node)])):
+            for node in limits.keys() & self.shown.keys():
+                self.shown[node].gradient = finished(limits[node], node)
+            self.notes.append("At equal eigenvalues a rule is 0 / 0, so the gradients before it are taken as limits.")
+        elif victim or (not root.shape and np.isnan(self.output.value)):
             culprit, message = blame(nodes, seed, None, victim or root)
             self.culprit = self.shown.get(self.standing_for(culprit))
             self.notes.append(f"{'A gradient is not finite' if victim else 'The output is NaN'}: {message}")
