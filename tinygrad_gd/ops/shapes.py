@@ -120,15 +120,18 @@ def _transposing(function: Any) -> Function:
     return lambda a, *args, **kwargs: transpose(a, function(np.empty(range(a.ndim)), *args, **kwargs).shape)
 
 
-def _on_each(function: Function) -> Function:
-    return lambda *arrays: function(arrays[0]) if len(arrays) == 1 else tuple(function(arraylike(a)) for a in arrays)
+def _at_least(ndim: int, lift: Function) -> Function:
+    def of_one(a: Array) -> Array:
+        return a if a.ndim >= ndim else lift(a)
+
+    return lambda *arrays: of_one(arrays[0]) if len(arrays) == 1 else tuple(of_one(arraylike(a)) for a in arrays)
 
 
 _function: Any
 for _function in (np.squeeze, np.expand_dims):
     SUPPORTED[_function] = _reshaping(_function)
-for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
-    SUPPORTED[_function] = _on_each(_reshaping(_function))
+for _ndim, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
+    SUPPORTED[_function] = _at_least(_ndim, _reshaping(_function))
 for _function in (np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose):
     SUPPORTED[_function] = _transposing(_function)
 
