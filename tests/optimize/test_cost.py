@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,11 @@ from scipy.special import expit
 
 import tinygrad_gd as tg
 from tinygrad_gd.compiler import program
+from tinygrad_gd.optimize.methods.landing import landing
+from tinygrad_gd.optimize.methods.line_search import line_search
+from tinygrad_gd.optimize.methods.points import Point, point_at
 from tinygrad_gd.optimize.problem import Problem
+from tinygrad_gd.optimize.rough import Rough
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinygrad_gd.ConvergenceWarning")
 
@@ -43,9 +48,9 @@ def normal(p):
     return np.sum(p[1] + ((3 + 2 * NOISE - p[0]) / np.exp(p[1])) ** 2 / 2)
 
 
-def garch(p, log=np.log):
+def garch(p, log=np.log, waves=4):
     variance, total = 1e-4, 0
-    for change in 0.01 * NOISE * (1.5 + np.sin(4 * T)):
+    for change in 0.01 * NOISE * (1.5 + np.sin(waves * T)):
         total += log(variance) + change**2 / variance
         variance = p[0] + p[1] * change**2 + p[2] * variance
     return total
@@ -79,6 +84,7 @@ def recordings(monkeypatch):
         (decay, [1, 1, 1], None, 30),
         (normal, [0, 0], None, 50),
         (garch, [1e-5, 0.1, 0.8], None, 85),
+        *[(partial(garch, waves=waves), [1e-5, 0.1, 0.8], None, 110) for waves in (2, 3, 5)],
         (garch, [1e-5, 0.1, 0.8], [(1e-9, None), (0, 1), (0, 1)], 85),
     ],
 )
@@ -112,6 +118,21 @@ def test_a_mask_that_moves_with_the_parameters_is_not_replayed():
 
     result, calls = counted(loss, [0, 1.2])
     assert result.success and result.x == pytest.approx([1, 2], abs=0.02) and calls["plain"] < 120
+    elsewhere, rough = np.array([1, 3.0]), Rough(result._record.problem, of_residuals=True)
+    assert rough.slope(elsewhere)[1] == pytest.approx(tg.grad(loss)(elsewhere), rel=1e-5)
+
+
+def test_a_curve_of_many_rows_takes_its_jacobian_by_differences():
+    t = np.linspace(0, 5, 50_000)
+    result, calls = counted(lambda p: np.sum((p[0] * np.exp(-p[1] * t) + p[2] - 1 / (1 + t)) ** 2), [1, 1, 1])
+    assert result.success and calls["traced"] <= 5
+
+
+def test_a_rough_slope_that_is_wrong_is_soon_given_up():
+    result, calls = counted(normal, [0, 0])
+    rough, before = Rough(result._record.problem, of_residuals=False), calls["plain"]
+    assert line_search(rough, Point(result.x, result.loss - 1, np.ones(2)), -np.ones(2)) is None
+    assert calls["plain"] - before < 15
 
 
 def test_rough_steps_stay_within_the_bounds():
@@ -179,8 +200,26 @@ def test_a_loss_of_zero_or_with_a_large_constant_lands(loss, monkeypatch):
     assert tg.minimize(loss, [2.5, 0.5]).success
 
 
+@pytest.mark.parametrize("loss, x, most", [(lambda x: np.cosh(x - 1), 1.5, 0), (lambda x: (x - 1) ** 3, 1.001, 1)])
+def test_a_landing_far_from_a_minimum_or_beside_an_inflection_is_soon_given_up(loss, x, most):
+    problem = tg.minimize(loss, x, max_iters=0)._record.problem
+    here, before = point_at(problem, np.array([x])), problem.calls["slope"]
+    assert landing(problem, problem, here, 1e-10, 0) is None and problem.calls["slope"] - before <= most
+
+
 def test_a_loose_tolerance_does_not_land_far_off():
     assert tg.minimize(lambda x: np.exp(x) - 2 * x, 3, tol=0.1).x == pytest.approx(np.log(2), abs=0.1)
+
+
+def test_a_search_that_gains_next_to_nothing_ends_and_takes_a_wider_look():
+    """By differences, a sixth power at 0 cannot be placed to a millionth, and each restart gains a little."""
+
+    def loss(x):
+        z = np.array([[3.5, -3, 3], [2, 3.5, -1], [-2, 0, 3.5]]) @ np.asarray(x)
+        return z[0] ** 2 + np.sum(abs(z[1:]) ** 6)
+
+    result = tg.minimize(loss, [4, -3, -4], max_iters=400)
+    assert result.success and result.iterations < 200 and result.x == pytest.approx(0, abs=1e-3)
 
 
 # Recordings

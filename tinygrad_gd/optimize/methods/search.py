@@ -25,8 +25,6 @@ REVIEW = 50
 """After every so many steps we ask whether they are getting anywhere."""
 MOST_IDLE, NEXT_TO_NOTHING = 12, 1e-6
 """A search ends after this many verdicts in a row between which it gained no more than that share of the loss."""
-MOST_ROUGH_STEPS = 50
-"""Where a stepper needs more, it is the digits that rough slopes lack that hold it up."""
 SECOND_LOOK = 100
 """A very flat minimum cannot be placed as closely as others. So before giving up, we look this many times as far."""
 
@@ -107,8 +105,8 @@ class Search:
 
     def _roughly(self, state: SearchState) -> SearchState | Ending:
         """A rough step. After the last comes a landing; failing that, Newton's rough steps; and then exact ones."""
-        here, stepper = state.point, STEPPERS[state.stepper]
-        is_tired = state.steps >= min(stepper.patience(here.x.size), MOST_ROUGH_STEPS)
+        here = state.point
+        is_tired = state.steps >= STEPPERS[self.first].patience(here.x.size)
         there = None if is_tired else self._stepped(self.rough, state, max(NEAR, self.tol))
         if there:
             return state._replace(point=there, steps=state.steps + 1)
