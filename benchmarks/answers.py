@@ -69,14 +69,16 @@ def flattened(function: Any, start: Any) -> tuple[Callable[..., Any], Any]:
     if not isinstance(start, dict):
         if start.ndim == 1:
             return function, start
-        return lambda x, **data: function(x.reshape(start.shape), **data), start.ravel()
+        return lambda vector, **data: function(vector.reshape(start.shape), **data), start.ravel()
     ends = np.cumsum([np.size(each) for each in start.values()]).tolist()
     parts = [
         (name, np.shape(each), end - np.size(each), end) for (name, each), end in zip(start.items(), ends, strict=True)
     ]
 
-    def of_vector(x: Any, **data: Any) -> Any:
-        named = {name: x[first:end].reshape(shape) if shape else x[first] for name, shape, first, end in parts}
+    def of_vector(vector: Any, **data: Any) -> Any:
+        named = {
+            name: vector[first:end].reshape(shape) if shape else vector[first] for name, shape, first, end in parts
+        }
         return function(**named, **data)
 
     return of_vector, np.concatenate([np.ravel(each) for each in start.values()])
@@ -98,7 +100,7 @@ def peer_solver(peer: Peer, task: Task) -> Solver:
         import jax
 
         compiled = jax.jit(jax.value_and_grad(loss))
-        loss = lambda x, **data: tuple(map(np.asarray, compiled(x, **data)))
+        loss = lambda vector, **data: tuple(map(np.asarray, compiled(vector, **data)))
 
     def solve(data: dict[str, Any]) -> float:
         if peer.gradient == "jax.jit":

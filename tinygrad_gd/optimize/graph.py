@@ -68,9 +68,11 @@ class Replay:
                 place_of[node] = len(place_of)
                 constants = [None if k in links else data_of(graph.operand(node, k)) for k in range(len(node.args))]
                 self.steps.append((node.op.forward, constants, links, node.params))
+        self.output = place_of[graph.root]
+        """Its place among the results."""
 
     def results(self, x: Sequence[Array], before: Sequence[Array] = ()) -> list[Array]:
-        """`x`, and the result of each operation: the output is the last. Those of `before` are used again."""
+        """`x`, and the result of each operation. Those `before` are used again where nothing has changed."""
         results = list(x)
         changed = {place for place, each in enumerate(x) if not (before and _is_same_number(each, before[place]))}
         for place, (forward, constants, links, params) in enumerate(self.steps, self.places):

@@ -54,7 +54,9 @@ def _is_same(one: Any, other: Any) -> bool:
     """One function, or two that one `def` or `lambda` made in a loop, which then read the very same variables."""
     if one is other:
         return True
-    if not all(type(each) is FunctionType and not (each.__defaults__ or each.__kwdefaults__) for each in (one, other)):
+    if type(one) is not FunctionType or type(other) is not FunctionType:
+        return False
+    if any(each.__defaults__ or each.__kwdefaults__ for each in (one, other)):
         return False
     places = [[each.__code__, each.__globals__, *(each.__closure__ or ())] for each in (one, other)]
     return list(map(id, places[0])) == list(map(id, places[1]))

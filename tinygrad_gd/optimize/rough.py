@@ -71,11 +71,11 @@ class Rough(Problem):
         points, steps = self._neighbours(x)
         try:
             results = replay.results(arrays(x))
-            residuals = results[-1]
+            residuals = results[replay.output]
             slopes = np.empty((x.size, residuals.size))
             for k, point in enumerate(points):
-                np.subtract(replay.results(arrays(point), results)[-1], residuals, out=slopes[k])
-        except np.linalg.LinAlgError:
+                np.subtract(replay.results(arrays(point), results)[replay.output], residuals, out=slopes[k])
+        except ValueError:  # as from a branch that the plain call would not have taken here
             return False
         total = residuals.dot(residuals)
         if not abs(total**self.power - loss) <= SAME_LOSS * loss:

@@ -201,7 +201,8 @@ def check_start(problem: Problem, for_a_search: bool = False) -> tuple[float, li
         problem.stops_on_purpose = bool(trial and trial.stops)
         if trouble := _trouble(problem, part, trial):
             raise ValueError(_missing_cell(problem, part, first_row) or trouble)
-        if trial and trial.sound and for_a_search and problem.table.in_memory and not problem.by_differences:
+        searches_the_graph = for_a_search and problem.table.in_memory and not problem.by_differences
+        if searches_the_graph and trial and trial.sound:
             _learn_from(problem, trial)
             loss = float(data_of(trial.loss))
         elif not first_row:
