@@ -1,6 +1,7 @@
 """Linear systems, inverses, determinants and the Cholesky factor."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from ...engine.core import Array
 from ...engine.dispatch import SUPPORTED
 from ...engine.value import as_value
 from ..batching import as_first_axis
-from ..define import implements, operation
+from ..define import Function, implements, operation
 from .bases import adjoint, check_matrices, lower_half, onto_the_lower_half
 
 _SINGULAR_HINT = "The matrix may be singular or not positive definite: adding a small multiple of `np.eye(n)` helps."
@@ -79,21 +80,25 @@ BLOCK = 64
 """Up to this size a triangle is inverted. NumPy has no solver for triangles, and its general one is far slower."""
 
 
-def _back_substitution(upper: Array, b: Array) -> Array:
-    """Solve `upper @ x = b`, by halves, so that nearly all the work is in products of matrices."""
+def _back_substitution(upper: Array) -> Function:
+    """The function that solves `upper @ x = b`. It goes by halves, so nearly all its work is in matrix products."""
     if upper.shape[-1] <= BLOCK:
-        return _inv(upper) @ b
+        return partial(np.matmul, _inv(upper))
     half = upper.shape[-1] // 2
-    last = _back_substitution(upper[..., half:, half:], b[..., half:, :])
-    first = _back_substitution(upper[..., :half, :half], b[..., :half, :] - upper[..., :half, half:] @ last)
-    return np.concatenate([first, last], -2)
+    solve_first, solve_last = _back_substitution(upper[..., :half, :half]), _back_substitution(upper[..., half:, half:])
+
+    def solve_both(b: Array) -> Array:
+        last = solve_last(b[..., half:, :])
+        return np.concatenate([solve_first(b[..., :half, :] - upper[..., :half, half:] @ last), last], -2)
+
+    return solve_both
 
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     """After Murray (2016)."""
-    upper = out.mT
-    inner = _back_substitution(upper, (upper @ np.tril(g)) * lower_half(out))
-    return onto_the_lower_half(_back_substitution(upper, adjoint(inner)))  # NumPy reads the lower triangle alone
+    solved = _back_substitution(out.mT)
+    inner = solved((out.mT @ np.tril(g)) * lower_half(out))
+    return onto_the_lower_half(solved(adjoint(inner)))  # NumPy reads the lower triangle alone
 
 
 _cholesky = operation("cholesky", np.linalg.cholesky, _cholesky_rule, reads="out", **_MAY_BE_SINGULAR)
