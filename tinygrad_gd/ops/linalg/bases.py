@@ -7,6 +7,7 @@ A change of the matrix turns each vector towards each other one, by an amount th
 eigenvalues. Where there is no gap the rule gives NaN, and `engine/limits.py` finds out whether a gradient exists.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ...engine.complex_numbers import conjugate
 from ...engine.core import Array
 from ...engine.errors import GradientError
 from ...engine.limits import IS_MOVED
+from ...engine.traits import SMALL
 from ...engine.value import detached, node_of
 from ..batching import as_first_axis
 
@@ -133,10 +135,17 @@ def onto_the_lower_half(a: Array) -> Array:
 
 def lower_half(a: Array) -> Array:
     """1 below the diagonal, and 1/2 on it."""
-    size = a.shape[-1]
-    half = np.tri(size, dtype=np.finfo(a.dtype).dtype)
-    half.flat[:: size + 1] = 0.5
+    make = _remembered_half if a.shape[-1] ** 2 <= SMALL else _half
+    return make(a.shape[-1], a.dtype)
+
+
+def _half(size: int, dtype: Any) -> Array:
+    half = np.tri(size, dtype=np.finfo(dtype).dtype)
+    np.fill_diagonal(half, 0.5)
     return half
+
+
+_remembered_half = lru_cache(16)(_half)  # making a small one takes longer than using it
 
 
 def hermitian_from_lower(a: Array) -> Array:

@@ -97,7 +97,8 @@ def _back_substitution(upper: Array) -> Function:
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     """After Murray (2016)."""
     solved = _back_substitution(out.mT)
-    inner = solved((out.mT @ np.tril(g)) * lower_half(out))
+    half = lower_half(out)
+    inner = solved((out.mT @ np.where(half > 0, g, 0)) * half)
     return onto_the_lower_half(solved(adjoint(inner)))  # NumPy reads the lower triangle alone
 
 
