@@ -270,3 +270,14 @@ def test_a_second_derivative_beside_a_tiny_gap_is_loud():
 def test_a_kink_with_two_sides_is_loud_whichever_way_the_random_moves_go(place):
     with pytest.warns(tg.GradientWarning):
         tg.grad(lambda a: weighed(of_matrix(abs, a)))(np.diag(np.roll([0.0, 1, 1, 2], place)))
+
+
+def test_a_simple_eigenvalue_beside_a_defective_one():
+    jordan = np.diag(np.ones(6), 1) + np.diag([3.0, 0, 0, 0, 0, 0, 0])
+    basis = np.random.default_rng(0).normal(size=(7, 7))
+    a, right, left = basis @ jordan @ np.linalg.inv(basis), basis[:, 0], 3.0 ** -np.arange(7) @ np.linalg.inv(basis)
+    assert_allclose(tg.grad(lambda a: abs(eigvals(a)).max())(a), np.outer(left, right), atol=1e-7)
+
+
+def test_a_tiny_singular_value_is_no_tip_to_a_logarithm():
+    assert_allclose(tg.grad(lambda a: np.log(svdvals(a)).sum())(np.diag([1, 1e-20])), np.diag([1, 1e20]))

@@ -12,9 +12,9 @@ from ..batching import as_first_axis
 from ..define import Several, floating, implements, operation
 from .bases import (
     FACTORISATION,
-    NEAR,
     adjoint,
     divided,
+    largest,
     matters,
     negligible,
     onto_the_lower_half,
@@ -124,6 +124,13 @@ def _before_scaling(g: Array, vectors: Array) -> Array:
     return _before_turning(g, vectors, np.arange(vectors.shape[-2])[:, None] == place) - vectors * by_length
 
 
+def _is_doubtful(left: Array, condition: Array, values: Array, a: Array) -> Array:
+    """Which `left` eigenvectors have lost half their digits, as they do where a defective matrix has too few."""
+    residuals = abs(conjugate(left) @ a - values[..., None] * conjugate(left)).max(-1)
+    share = float(np.finfo(values.dtype).eps) ** 0.5
+    return (condition * share > 1) | (residuals > share * condition * largest(a, (-2, -1))[..., 0])
+
+
 def _eig_rule(g: Pair, out: Pair, a: Array, live: Pair = (None, None)) -> Array:
     (by_values, by_vectors), values, vectors = g, out[0], conjugate(out[1])
     has_inverse = np.linalg.slogdet(detached(vectors))[1] > -np.inf
@@ -133,8 +140,9 @@ def _eig_rule(g: Pair, out: Pair, a: Array, live: Pair = (None, None)) -> Array:
 
     overlaps = adjoint(vectors) @ _before_scaling(by_vectors, vectors)
     turns = over_gaps(overlaps, values, error, used_columns(live[1], vectors), by_vectors)
-    is_defective = (condition * NEAR > 1) & (by_values != 0)  # it has too few vectors for this formula
-    by_values = without_kinks(by_values, values, error) * np.where(is_defective, np.nan, 1)
+    is_needed = (by_values != 0) | (by_vectors != 0).any((-2, -1))[..., None]
+    is_lost = is_needed & _is_doubtful(*map(detached, (left, condition, values, a)))
+    by_values = without_kinks(by_values, values, error) * np.where(is_lost, np.nan, 1)
     return adjoint(left) @ _with_diagonal(turns, by_values) @ adjoint(vectors)
 
 

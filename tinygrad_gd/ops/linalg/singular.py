@@ -44,11 +44,17 @@ _slope_at_tip = elementwise(
 
 
 def _by_values(g: Array, values: Array) -> Array:
-    """A singular value of 0 is a tip, with slope 0, unless the loss is flat in it anyway."""
+    """A singular value of 0 is a tip, with slope 0.
+
+    That does not go for a loss that is flat in it anyway, nor for one so steep, as `log` is, that it is no 0 to it.
+    """
     error = rounding(values)
     is_zero = values <= error
     if np.any(is_zero):
-        g = np.where(is_zero & (abs(detached(g)) > KINK * largest(g)), _slope_at_tip(values), g)
+        size, others = abs(detached(g)), largest(np.where(is_zero, 0, g))
+        is_steep = (others > 0) & (size * error > KINK * others * largest(values))
+        is_tip = is_zero & (size > KINK * others) & ~is_steep
+        g = np.where(is_tip, _slope_at_tip(values), g)
     return without_kinks(g, values, error[..., None])
 
 
@@ -78,9 +84,7 @@ def _svd_rule(g: Triple, out: Triple, a: Array, full_matrices: bool, live: Tripl
         refuse_if_it_matters(np.diagonal(together, 0, -2, -1)[..., None], size, _PHASE)
     error, sums = rounding(values)[..., None], values[..., None, :] + values[..., :, None]
     diagonal, used = np.eye(rank, dtype=bool), uses_left | uses_right
-    is_paired = (
-        diagonal & (uses_left & uses_right)[..., None, :]
-    )  # at a value of 0, nothing ties one's sign to the other's
+    is_paired = diagonal & (uses_left & uses_right)[..., None, :]  # a value of 0 does not tie their signs together
     inner = over_gaps(together, values, error, used, size)
     inner = inner + divided(against, sums, sums <= error, used_pairs(used) | is_paired)
     inner = inner + diagonal * _by_values(np.real(g[1]), values)[..., None, :]
