@@ -20,6 +20,8 @@ def _scipys(name: str) -> Any:
 
 def _by_columns(solve: Function, b: Array) -> Array:
     """One system, with a stack of right-hand sides as more columns."""
+    if b.ndim == 2:
+        return solve(b)
     columns = np.moveaxis(b, -2, 0)
     return np.moveaxis(solve(columns.reshape(len(columns), -1)).reshape(columns.shape), 0, -2)
 
