@@ -1,5 +1,6 @@
 """Linear algebra, FFTs and sparse data: loss plus gradient with no compiling, beside PyTorch and autograd."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from statistics import geometric_mean
@@ -117,6 +118,7 @@ def prepared(contender: str, name: str) -> Call:
 
 
 def _measure(contender: str, name: str) -> tuple[float, Any]:
+    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     call = prepared(contender, name)
     value, (gradient,) = call()
     return seconds_per_call(call), np.append(np.asarray(gradient), float(value))

@@ -9,6 +9,7 @@ from operations.table import ROWS, inputs
 
 import tinygrad_gd as tg
 from tinygrad_gd.engine.value import as_value
+from tinygrad_gd.tree import Layout
 
 
 def difference(f, h=1e-4):
@@ -168,7 +169,7 @@ def written_through_a_part(x):
         (lambda: (tg.Value(1.0) * 1j).backward(), "must be real"),
         (lambda: tg.hessian(distance)(Z), "tg.hvp"),
         (lambda: tg.jvp(np.sin, 1.0, 1j), "direction is complex"),
-        (lambda: tg.gradcheck(distance, Z), "a . 1j . b"),
+        (lambda: Layout(Z), "a . 1j . b"),
         (lambda: tg.grad(stored_in_a_real_array)(Z.real), "dtype=complex"),
         (lambda: tg.grad(written_through_a_part)(Z.real), "write through"),
     ],
