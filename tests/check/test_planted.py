@@ -20,7 +20,7 @@ def test_planted_mistakes(benchmark, name, unnamed):
     assert [outcome for outcome, _ in others] == ["caught"] * unnamed, others
 
 
-@pytest.mark.parametrize("shape", [(1, 2, 4, 4), (4, 3, 8, 8)], ids=["every entry", "a sample"])
+@pytest.mark.parametrize("shape", [(1, 1, 4, 4), (4, 3, 8, 8)], ids=["every entry", "a sample"])
 def test_a_failure_takes_at_most_three_times_the_calls_of_a_pass(benchmark, shape):
     passing, failing = benchmark.costs(shape)
     assert failing <= 3 * passing

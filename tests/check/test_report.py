@@ -184,3 +184,12 @@ def test_a_type_checker_is_told_the_verdicts_and_the_orders():
 def test_a_factor_read_from_a_float32_gradient_is_allowed_its_own_error():
     report = tg.gradcheck(lambda x: np.sum(np.sin(x)), np.arange(1, 10) / 7, lambda x: np.float32(np.cos(x) / 16))
     assert report.reason.startswith("a constant factor of 0.0625")
+
+
+def test_the_pattern_is_seen_where_a_glance_is_too_coarse():
+    report = tg.gradcheck(lambda x: np.sum(np.sin(1e5 * x)), W, lambda x: 3e5 * np.cos(1e5 * x) * [1, 1, 1 / 3])
+    assert report.reason.startswith("6 of 9 entries are wrong: a constant factor of 3")
+
+
+def test_two_numbers_bear_out_no_pattern_of_two_constants():
+    assert "no simple pattern" in tg.gradcheck(lambda x: np.sum(np.sin(x)), [1, 2], lambda x: [5, 7]).reason

@@ -238,6 +238,7 @@ JUDGING = {
     "a pass needs a tight bound": (lambda x: tanh(x + 14), lambda x: 1.001 / cosh(x + 14) ** 2, 0, NO_PASS),
     "no difference passes even with no bound": (lambda x: 0.1 * max(x - 1000, 0), zero, 0, PASSES),
     "an infinite claim fails": (sin, lambda x: np.inf, 1, FAILS),
+    "but not at the edge, where a root may hide": (lambda x: 1e3 + x + 1e-12 * sqrt(x), lambda x: np.inf, 0, UNSURE),
     "a claim of NaN fails": (sin, lambda x: np.nan, 1, FAILS),
     "with no slope measured nothing fails": (sqrt, lambda x: np.inf, 0, {"inconclusive"}),
 }
@@ -280,6 +281,13 @@ SLOPES_NEAR_ZERO = {
     "one stair at a wide step is none": (lambda x: 1e6 + 2e-10 * tanh(x), zero, 0, UNSURE),
     "nor is rounding that could hide a slope": (lambda x: (1e10 + 1e9 * x) - 1e9 * x + 1e-6 * x, zero, 1, NO_PASS),
     "nor a steep slope in another entry": (lambda x: 1e20 * x[0] + sin(x[1]), lambda x: [1e20, 0], [1, 1], UNSURE),
+    "nor is a rounding that is not slight": (
+        lambda x: 3e10 * (sin(x) ** 2 + cos(x) ** 2) + 1e-6 * tanh(x),
+        zero,
+        0.3,
+        NO_PASS,
+    ),
+    "entries that seem idle get wide steps too": (lambda x: x[0] + 1e-14 * x[1], lambda x: [1, 0], [1, 1], FAILS),
     "an entry that is never read is evidence": (lambda x: 1e12, zero, 1, PASSES),
     "but only for a claim of 0": (lambda x: 1e12, lambda x: 1e-3, 1, NO_PASS),
     "so is rounding far below the other slopes": (lambda x: x[0] + 0 * x[1], lambda x: [1, 0], [1, 1], PASSES),

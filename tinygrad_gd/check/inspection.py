@@ -66,7 +66,17 @@ class Inspection:
             self.idle.append(entry)
         if np.all((unmoved | agrees) & (quick.verdicts() == PASS)):
             return quick
-        return self._in_full(entry)
+        return quick if self._fails_too(quick) else self._in_full(entry)
+
+    def _fails_too(self, quick: Comparison) -> bool:
+        """Once a ladder has settled the verdict, a glance that is good to 7 digits can fail another input."""
+        if not self.failures or not np.all(quick.found.bound <= PRECISE * abs(quick.found.slope)):
+            return False
+        leaf = self.leaf_of(quick.along)
+        self._weigh(quick, self.largest_in[leaf])
+        if FAIL in quick.verdicts():
+            self.failures[leaf] = quick
+        return leaf in self.failures
 
     def _after(self, failure: Comparison, quick: Comparison) -> Comparison:
         """Once an input has failed, its other entries serve only to show the pattern, so a glance will mostly do."""
