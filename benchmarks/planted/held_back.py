@@ -1,4 +1,4 @@
-"""Other layers and mistakes, written once the names were settled. Nothing in the checker was fitted to them."""
+"""Other layers and mistakes, written once the names were settled. No name was fitted to them."""
 
 import numpy as np
 
