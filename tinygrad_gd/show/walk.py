@@ -67,7 +67,8 @@ class Walk(Diagram):
             box.arrows = dict(sorted(box.arrows.items()))
             for position, arrow in box.arrows.items():
                 box.operands[position].arrived.append(arrow)
-        if victim and (limits := as_limits(nodes, seed, None, [node for node in nodes if is_input(node)])):
+        limits = as_limits(nodes, seed, None, list(filter(is_input, nodes))) if victim else {}
+        if limits:
             for node in limits.keys() & self.shown.keys():
                 self.shown[node].gradient = finished(limits[node], node)
             self.notes.append("At equal eigenvalues a rule is 0 / 0, so the gradients before it are taken as limits.")
