@@ -14,6 +14,8 @@ from .problem import DIFFERENCE_RESOLUTION, Problem
 
 FORWARD_STEP, CENTRAL_STEP = 3e-8, 5e-5
 """Of each element's size: about the square root and the fourth root of a float's precision."""
+DEAR = 8
+"""Plain calls for each parameter. Where a gradient costs more, as in a loop, two more are well spent to save one."""
 SAME_LOSS = 1e-9
 """Residuals whose squares miss the plain loss by more than this share come from a branch that it no longer takes."""
 
@@ -89,13 +91,23 @@ class Rough(Problem):
             return None
         return Hessian(self._last_squares[2])
 
+    def _central_steps(self, x: Array, free: Array) -> Array:
+        room = np.minimum(x - self.bounds.low, self.bounds.high - x)
+        return free * np.minimum(CENTRAL_STEP * self.sizes(x), room)
+
+    def sharpened(self, x: Array, free: Array, gradient: Array) -> Array:
+        """The `gradient` of `parabola`, less its main error (Richardson's trick), if that may save a dear exact one."""
+        if not (self.survey and self.survey.gradient_cost > DEAR * x.size * self.survey.plain_cost):
+            return gradient
+        steps = (x + self._central_steps(x, free) / 2) - x
+        gaps = [self.loss_at(x + move) - self.loss_at(x - move) for move in self.axes * steps]
+        return (4 * np.array(gaps) / np.where(steps, 2 * steps, 1) - gradient) / 3
+
     def parabola(self, x: Array, loss: float, free: Array) -> tuple[Array, Hessian]:
         """The gradient and the Hessian in the `free` elements, by central differences."""
         last, gradient, hessian = self._last_parabola
         if x is not last or hessian is None:
-            room = np.minimum(x - self.bounds.low, self.bounds.high - x)
-            steps = free * np.minimum(CENTRAL_STEP * self.sizes(x), room)
-            gradient, matrix = central_differences(self.loss_at, self.bounds, x, loss, steps)
+            gradient, matrix = central_differences(self.loss_at, self.bounds, x, loss, self._central_steps(x, free))
             hessian = Hessian(matrix, DIFFERENCE_RESOLUTION)
             self._last_parabola = x, gradient, hessian
         return gradient, hessian

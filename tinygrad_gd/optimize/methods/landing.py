@@ -13,7 +13,7 @@ from ..curvature import Spectrum, spectrum
 from ..diagnosis.surroundings import ROUNDING
 from ..diagnosis.verdict import NEARLY_FLAT
 from ..problem import DIFFERENCE_RESOLUTION, Problem
-from ..rough import CENTRAL_STEP, Rough
+from ..rough import Rough
 from .points import Point, point_at
 
 NEAR = 1e-4
@@ -22,8 +22,6 @@ TOO_FAR = 1e-2
 """Over a longer first step, the Hessian changes too much to speak for the minimum."""
 CONTRACTION = 0.1
 """Each step must be at most this share of the last. Towards an inflection or along a tail, they are half or more."""
-OVERESTIMATE = 10
-"""The error of a central difference overstates how fast the Hessian changes: by 15 times or more in our benchmarks."""
 VISIBLE, LEAST_MOVE = 1e-10, 1e-5
 """The parabola is tried where each direction adds this share of the loss, and some parameter moves by that share."""
 MISMATCH = 0.1
@@ -49,7 +47,10 @@ def landing(problem: Problem, stepping: Problem, here: Point, tol: float, descen
         return None
     enough = max(tol, DIFFERENCE_RESOLUTION if problem.by_differences else 0) / 10
     chord = Chord(problem, local, scale, enough)
-    found = chord.from_rough(here, gradient) if isinstance(stepping, Rough) else chord.onward(here)
+    if isinstance(stepping, Rough):
+        found = chord.from_rough(here, stepping.sharpened(here.x, free, gradient))
+    else:
+        found = chord.onward(here)
     if found is None:
         return None
 
@@ -85,19 +86,17 @@ class Chord(NamedTuple):
         return here, step
 
     def from_rough(self, here: Point, gradient: Array) -> tuple[Point, Array] | None:
-        """The first step goes by central differences, whose `gradient` is off by a third derivative times their square.
+        """The first step goes by the `gradient` of central differences, so it does not show how fast steps shrink.
 
-        So the second step measures that derivative, which is how fast the Hessian has changed along the first.
+        That rate is the Hessian's error, its own and that from being taken a step away, times its condition number.
         """
         step = self.local.newton_step(gradient)
         first = _length(step, self.scale)
         if not first <= TOO_FAR:
             return None
         there = point_at(self.problem, self.problem.bounds.clip(here.x + step))
-        second = _length(self.local.newton_step(there.gradient), self.scale)
-        by_change = first * second / (OVERESTIMATE * CENTRAL_STEP**2)
-        by_rounding = self.local.resolution * self.local.values[-1] / self.local.values[0]
-        return self.onward(there, min(by_change + by_rounding, 1))
+        error = self.local.resolution + first + _length(self.local.newton_step(there.gradient), self.scale)
+        return self.onward(there, min(error * self.local.values[-1] / self.local.values[0], 1))
 
 
 def _length(step: Array, scale: Array) -> float:
