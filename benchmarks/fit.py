@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tinygrad_gd as tg
-from benchmarks.fit_tasks import HELD_BACK, TASKS, Task
+from benchmarks.fit_tasks import HELD_BACK, LATER, TASKS, Task
 from benchmarks.harness import duration, table
 
 RATES = 1e-4, 1e-3, 1e-2, 1e-1
+TINY_RATE = 1e-15
 
 
 class Score(NamedTuple):
     loss: float
     status: str
     seconds: float
+    epochs: int
 
 
 def score(task: Task, seed: int = 0, **options: Any) -> Score:
@@ -26,7 +28,7 @@ def score(task: Task, seed: int = 0, **options: Any) -> Score:
         warnings.simplefilter("ignore", tg.ConvergenceWarning)
         began = time.process_time()
         result = tg.fit(task.loss, task.start, task.data, seed=seed, **options)
-    return Score(result.loss, result.status, time.process_time() - began)
+    return Score(result.loss, result.status, time.process_time() - began, result.epochs)
 
 
 def optimum(task: Task) -> float:
@@ -48,7 +50,9 @@ def report(title: str, tasks: dict[str, Callable[[Any], Task]]) -> None:
         task = make(np.random.default_rng(0))
         ours, adam = score(task), {rate: score(task, method="adam", lr=rate) for rate in RATES}
         rate = min(RATES, key=lambda rate: adam[rate].loss)
-        times.append(ours.seconds / statistics.median(each.seconds for each in adam.values()))
+        whole_runs = [each for each in adam.values() if each.epochs == ours.epochs]  # one that overflows stops at once
+        whole_runs = whole_runs or [score(task, method="adam", lr=TINY_RATE)]
+        times.append(ours.seconds / statistics.median(each.seconds for each in whole_runs))
         if task.convex:
             to_optimum.append(ours.loss / optimum(task))
             ratio = f"{to_optimum[-1]:.3f} of the optimum"
@@ -67,3 +71,4 @@ def report(title: str, tasks: dict[str, Callable[[Any], Task]]) -> None:
 def main() -> None:
     report("Fitting with no rate", TASKS)
     report("Fitting with no rate: the held-back tasks", HELD_BACK)
+    report("Fitting with no rate: a second set of held-back tasks", LATER)

@@ -84,6 +84,34 @@ def rare(rng: Any, rows: int, columns: int) -> Array:
     return 1.0 * (rng.random((rows, columns)) < np.geomspace(0.5, 0.01, columns))
 
 
+def in_pairs(rng: Any, rows: int, columns: int) -> Task:
+    """Columns in pairs that agree to two digits, with all the signal in their differences."""
+    common, differences = rng.normal(size=(2, rows, columns // 2))
+    return linear(
+        tg.mse, np.c_[common, common + 0.01 * differences], signal(rng, differences, 5) + rng.normal(size=rows)
+    )
+
+
+def spectra(rng: Any, rows: int, columns: int) -> Array:
+    """Each row is a smooth curve of overlapping peaks, on a baseline, with a little noise."""
+    peaks = np.exp(-((np.subtract.outer(rng.random(30), np.linspace(0, 1, columns)) / 0.05) ** 2))
+    return 2 + rng.gamma(2, size=(rows, 30)) @ peaks + 0.001 * rng.normal(size=(rows, columns))
+
+
+def lags(rng: Any, rows: int, columns: int) -> Task:
+    """The next value of a series with a trend and a season, from the last ones."""
+    t = np.arange(rows + columns)
+    series = 500 + np.cumsum(rng.normal(size=t.size)) + 20 * np.sin(t / 8)
+    windows = np.lib.stride_tricks.sliding_window_view(series, columns + 1)
+    return linear(tg.mse, windows[:, :-1].copy(), windows[:, -1].copy())
+
+
+def panel(rng: Any, rows: int, groups: int) -> Array:
+    """Dummies for the groups, a trend in years for each of them, and the year's square."""
+    dummies, year = np.eye(groups)[np.arange(rows) % groups], rng.integers(1990, 2025, (rows, 1))
+    return np.c_[dummies[:, 1:], dummies * year, year**2]
+
+
 def powers(rng: Any, rows: int, degree: int) -> Task:
     t = rng.uniform(0, 10, rows)
     return linear(tg.mse, t[:, None] ** np.arange(1, degree + 1), np.sin(t) + 0.2 * rng.normal(size=rows))
@@ -130,6 +158,30 @@ def friedman(rng: Any, units: Array = 1, height: float = 1, offset: float = 0) -
     return X * units, offset + height * (y + 0.5 * rng.normal(size=800))[:, None]
 
 
+def over_the_years(rng: Any) -> tuple[Array, Array]:
+    X = with_years(rng, 600, 3)
+    return X, np.sin((X[:, :1] - 2007) / 5) + 0.5 * X[:, 1:2] + 0.1 * rng.normal(size=(600, 1))
+
+
+def houses(rng: Any) -> tuple[Array, Array]:
+    """Prices from the floor area, the year of building, the latitude and the longitude."""
+    area, year = rng.lognormal(7.3, 0.4, 800), rng.integers(1900, 2020, 800)
+    north, east = rng.normal([[47.6], [-122.3]], 0.1, (2, 800))
+    central = np.exp(-((north - 47.6) ** 2 + (east + 122.3) ** 2) / 0.01)
+    price = area * (150 + 300 * central + 0.02 * (year - 1960) ** 2) + 2e4 * rng.normal(size=800)
+    return np.c_[area, year, north, east], price[:, None]
+
+
+def rings(rng: Any, rows: int) -> tuple[Array, Array]:
+    """Three classes by the distance from a point of a map, in metres."""
+    offsets = rng.normal(size=(rows, 2))
+    return [4e5, 5e6] + 300 * offsets, np.digitize(np.hypot(*offsets.T), [0.9, 1.5])
+
+
+def as_bytes(data: tuple[Array, Array]) -> tuple[Array, Array]:
+    return np.round(255 * data[0]), data[1]
+
+
 def autoencoder(rng: Any) -> Task:
     X = np.tanh(rng.normal(size=(600, 3)) @ rng.normal(size=(3, 16)))
     return layered(rng, (X, X), [24, 3, 24], np.tanh)
@@ -158,6 +210,8 @@ TASKS: dict[str, Callable[[Any], Task]] = {
     "least squares, Unix times among 4": lambda rng: regression(rng, with_times(rng, 1000, 4)),
     "least squares, 150 in any units": lambda rng: regression(rng, in_any_units(rng, 1500, 150), offset=1e4),
     "least squares, 60 collinear": lambda rng: regression(rng, collinear(rng, 1000, 60, 0.99)),
+    "least squares, 300 in collinear pairs": lambda rng: in_pairs(rng, 2000, 300),
+    "least squares, 1,000 in collinear pairs": lambda rng: in_pairs(rng, 3000, 1000),
     "least squares, 6 powers": lambda rng: powers(rng, 500, 6),
     "least squares, 30 heavy-tailed": lambda rng: regression(rng, rng.lognormal(0, 2, (1000, 30))),
     "least squares, 6,000 rows, years": lambda rng: regression(rng, with_years(rng, 6000, 100)),
@@ -176,6 +230,7 @@ TASKS: dict[str, Callable[[Any], Task]] = {
     "tanh on a wave x 1000": lambda rng: layered(rng, wave(rng, 1000), [16], np.tanh, 0.5),
     "ReLU on a wave / 1000": lambda rng: layered(rng, wave(rng, 1e-3), [32], tg.relu),
     "ReLU on Friedman's function": lambda rng: layered(rng, friedman(rng), [32, 32], tg.relu),
+    "ReLU on raw years": lambda rng: layered(rng, over_the_years(rng), [32], tg.relu),
     "embedding of 100 words": lambda rng: embedding(rng, 100, 0.1),
     "factorisation, 50 x 40": lambda rng: factorisation(rng, 0.1, 1),
 }
@@ -196,3 +251,19 @@ HELD_BACK: dict[str, Callable[[Any], Task]] = {
     "factorisation x 100, start of 0.001": lambda rng: factorisation(rng, 0.001, 100),
 }
 """Never tune on these: they show whether what suits the tasks above holds for others."""
+
+LATER: dict[str, Callable[[Any], Task]] = {
+    "least squares, 250 lags of a series": lambda rng: lags(rng, 1500, 250),
+    "least squares, 400 points of a spectrum": lambda rng: regression(rng, spectra(rng, 1500, 400)),
+    "logistic, 200 points of a spectrum": lambda rng: two_classes(rng, spectra(rng, 2000, 200)),
+    "Poisson, a trend for each of 80 groups": lambda rng: counts(rng, panel(rng, 2400, 80), 20),
+    "Huber, a trend for each of 40 groups": lambda rng: regression(rng, panel(rng, 1200, 40), tg.huber, 100),
+    "softmax, 50 collinear + 1000": lambda rng: several_classes(rng, collinear(rng, 1500, 50, 0.999) + 1000, 4),
+    "least squares, 12 rows with years": lambda rng: regression(rng, with_years(rng, 12, 3)),
+    "ReLU on house prices, raw inputs": lambda rng: layered(rng, houses(rng), [32, 16], tg.relu),
+    "tanh on map coordinates": lambda rng: layered(rng, rings(rng, 500), [16], np.tanh),
+    "sigmoid on pixels up to 255": lambda rng: layered(rng, as_bytes(pictures(rng)), [30], tg.sigmoid),
+    "ReLU on 24 rows of spirals": lambda rng: layered(rng, spirals(rng, 24), [16], tg.relu),
+    "tanh on 90 rows of spirals": lambda rng: layered(rng, spirals(rng, 90), [12, 12], np.tanh),
+}
+"""Never tune on these either. Their columns are more collinear, their inputs rawer and their rows fewer."""

@@ -71,6 +71,32 @@ def hidden_signal(rows=1200, columns=200):
     return X, 5 * signal + rng.normal(size=rows)
 
 
+@pytest.mark.parametrize("seed, columns, together", [(3, 10, 100), (4, 5, 1000), (10, 5, 1000), (11, 60, 300)])
+def test_bounds_on_collinear_columns(seed, columns, together):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, columns)) + together * rng.normal(size=(300, 1)) + 20
+    y = X @ rng.normal(0.5, 1, columns) + rng.normal(size=300)
+    least = scipy.optimize.lsq_linear(X - X.mean(0), y - y.mean(), (0, 1), method="bvls").cost / 150
+    assert tg.fit(line, zeros(X), {"X": X, "y": y}, epochs=20, seed=0, bounds={"w": (0, 1)}).loss < 1.005 * least
+
+
+def test_one_search_that_a_kink_cuts_short_does_not_end_a_leap():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 100))
+    y, design = X[:, 0] + rng.normal(size=400), np.c_[X, np.ones(400)]
+    least = -scipy.optimize.linprog(-y, A_eq=design.T, b_eq=np.zeros(101), bounds=(-1, 1)).fun / 400  # the dual
+    result = tg.fit(lambda w, b, X, y: tg.mae(X @ w + b, y), zeros(X), {"X": X, "y": y}, epochs=10, seed=0)
+    assert result.loss < 1.008 * least
+
+
+def test_a_preconditioner_that_still_holds_is_not_measured_again(monkeypatch):
+    points = []
+    monkeypatch.setattr(leaps, "measure", lambda sample, x, *rest: points.append(x) or measure(sample, x, *rest))
+    X, y = hidden_signal(100, 4)
+    tg.fit(line, zeros(X), {"X": X, "y": y}, seed=0)
+    assert len(points) <= 6
+
+
 def test_collinear_columns_in_a_stream():
     X, y = hidden_signal(2400)
     batches = lambda: ({"X": X[k : k + 800], "y": y[k : k + 800]} for k in range(0, 2400, 800))

@@ -25,13 +25,17 @@ def plain_loss(layers, data):
 
 
 @pytest.mark.parametrize("low, high", [(1990, 2025), (1.7e9, 1.8e9), (-1e4, 1e4), (-1e-5, 1e-5), (50, 50.1)])
-@pytest.mark.parametrize("dtype", [np.float64])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_inputs_in_any_units(low, high, dtype):
     data = {name: column.astype(dtype) for name, column in wave_over(low, high).items()}
     start = [(W.astype(dtype), b.astype(dtype)) for W, b in weights((2, 24, 1), 0.5)]
     result = tg.fit(regressor, start, data, epochs=50, seed=0)
     assert result.status == "finished" and result.x[0][0].dtype == dtype
     assert plain_loss(result.x, data) == pytest.approx(result.loss, rel=1e-3) and result.loss < 0.03
+
+
+def test_a_few_rows():
+    assert tg.fit(regressor, weights((2, 24, 1), 0.5), wave_over(1990, 2025, 8), seed=0).loss < 0.01
 
 
 def test_weights_on_the_left_with_a_penalty_on_everything():

@@ -1,10 +1,22 @@
 """`finished` is said only of a run that took most of what there was to take."""
 
 import re
+import warnings
 
 import numpy as np
 import pytest
-from fit_models import classifier, least_squares, line, pictures, tanh_regressor, weights, zeros
+from fit_models import (
+    classifier,
+    collinear_pairs,
+    least_squares,
+    line,
+    network,
+    pictures,
+    tanh_regressor,
+    wave_over,
+    weights,
+    zeros,
+)
 
 import tinygrad_gd as tg
 
@@ -160,3 +172,137 @@ def test_a_linear_model_or_a_distribution_may_have_no_use_for_the_order_of_rows(
     assert tg.fit(lasso, zeros(X), DATA, epochs=10, seed=0, bounds={"w": (0, None)}).status == "finished"
     cauchy = lambda centre, y: np.mean(np.log1p((y - centre) ** 2))
     assert tg.fit(cauchy, {"centre": 0}, {"y": Y}, epochs=10, seed=0).status == "finished"
+
+
+def test_a_run_that_is_still_short_of_the_mean_is_no_success():
+    data = {"X": X, "y": Y + 1000}  # the run gains most of the first loss, but the inputs explain only 13
+    result = stalled("most of what the data can explain", line, zeros(X), data, epochs=20, lr=0.005)
+    assert result.loss < 0.1 * result.history.loss[0]
+
+
+def test_a_distribution_that_is_far_from_its_data_is_no_success():
+    loss = lambda mean, log_sd, y: np.mean(((y - mean) / np.exp(log_sd)) ** 2 / 2 + log_sd)
+    arguments = loss, {"mean": 0, "log_sd": 0}, {"y": 170 + 3 * Y}
+    stalled("the rows' losses differ by", *arguments, lr=0.01, method="adam")
+    stalled("the rows' losses differ by", *arguments, lr=0.01, method="adam", validation={"y": 170 - 3 * Y})
+
+
+def test_a_perfect_fit_may_be_left_a_little_short():
+    one_row = {"X": X[:1], "y": Y[:1]}
+    assert tg.fit(line, zeros(X), one_row, lr=0.03).status == "finished"
+    exact, near = {"X": X, "y": X @ [3, 2]}, {"w": np.array([3.01, 2]), "b": 0}
+    assert tg.fit(line, near, exact, epochs=2, lr=1e-3, method="gd", seed=0).status == "finished"
+
+
+def test_the_jitter_of_the_steps_is_not_held_against_a_weak_signal():
+    data = {"X": X, "y": 0.05 * X[:, 0] + np.random.default_rng(1).normal(size=200)}
+    best = tg.minimize(line, zeros(X), data).x
+    assert tg.fit(line, best, data, epochs=5, lr=0.05, seed=0).status == "finished"
+
+
+def test_noise_alone_is_not_asked_to_be_explained():
+    data = {"X": X, "y": np.random.default_rng(1).normal(size=200)}
+    assert tg.fit(line, zeros(X), data, epochs=5, lr=0.02, seed=0).status == "finished"
+    assert tg.fit(tanh_regressor, weights((2, 4, 1), 0.5), {"X": X, "y": data["y"][:, None]}, seed=0).success
+
+
+def test_a_gain_on_the_validation_data_that_may_be_chance_does_not_count():
+    validation = {"X": np.zeros((4, 2)), "y": np.full(4, 0.6)}  # the optimum's intercept of 1 does a little better
+    assert tg.fit(line, zeros(X), DATA, lr=3e-4, epochs=5, seed=0, validation=validation).status == "finished"
+
+
+def hidden_signal(rows, columns):
+    rng = np.random.default_rng(0)
+    X, signal = collinear_pairs(rng, rows, columns)
+    return zeros(X), {"X": X, "y": 5 * signal + rng.normal(size=rows)}
+
+
+def test_a_long_run_with_a_rate_is_held_to_what_collinear_columns_hide():
+    start, data = hidden_signal(800, 60)
+    data["y"] = data["y"] + 3 * data["X"][:, :30].sum(1) / np.sqrt(30)
+    stalled("could still fall", line, start, data, lr=1e-3, method="adam")
+
+
+def test_so_is_a_run_with_no_rate_that_ends_before_its_thorough_leap():
+    stalled("more epochs", line, *hidden_signal(2000, 200), epochs=3)
+
+
+def test_what_a_distant_column_hides_from_a_short_run_is_found():
+    rng = np.random.default_rng(0)
+    times = np.c_[1.7e9 + np.arange(200), rng.normal(size=(200, 30))]
+    y = np.arange(200) / 20 + rng.normal(size=200)
+    result = stalled("fall", line, {**zeros(times), "b": y.mean()}, {"X": times, "y": y}, epochs=2, lr=1e-20)
+    assert could_fall(result) == pytest.approx(result.loss - least_squares(times, y), rel=0.05)
+
+
+def test_what_is_left_is_sought_on_all_the_rows_if_the_sample_has_too_few():
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(6000, 400))
+    y = wide[:, 0] + rng.normal(size=6000)
+    result = tg.fit(line, zeros(wide), {"X": wide, "y": y}, 256, epochs=21, lr=0.05, seed=0)
+    assert could_fall(result) == pytest.approx(result.loss - least_squares(wide, y), rel=0.1)
+
+
+def test_a_search_on_all_rows_that_ends_short_of_the_optimum_is_no_success():
+    start, data = hidden_signal(600, 80)
+    data["y"] = data["y"] / 5 + 8 * data["X"][:, 0] + np.random.default_rng(1).normal(size=600)  # mostly easy to find
+    stalled("which is far from the optimum", line, start, data, None, epochs=10)
+
+
+@pytest.mark.parametrize("loss, start, most", [(line, zeros(X), 35), (tanh_regressor, weights((2, 8, 1), 0.5), 50)])
+def test_the_verdict_on_a_short_run_takes_few_evaluations(loss, start, most):
+    epochs, late = [], []
+
+    def counted(*arguments, **named):
+        late.extend(epochs[19:])
+        return loss(*arguments, **named)
+
+    data = DATA if loss is line else {"X": X * [1, 5], "y": Y[:, None] + 2 * X[::-1, :1]}  # too little for a trial
+    assert tg.fit(counted, start, data, epochs=20, lr=0.02, seed=0, callback=epochs.append, backend="eager").success
+    assert len(late) <= most
+
+
+def regressor(layers, X, y):
+    return tg.mse(network(layers, X), y)
+
+
+def test_raw_years_that_spoil_a_run_with_a_rate_are_named():
+    data = wave_over(1990, 2025)
+    stalled("X standardised", regressor, weights((2, 24, 1), 0.5), data, epochs=30, lr=1e-3, method="adam")
+
+
+def test_raw_years_that_no_first_layer_is_found_for_are_named():
+    loss = lambda layers, year, other, y: regressor(layers, np.stack([year, other], 1), y)
+    waves = wave_over(1990, 2025)
+    data = {"year": waves["X"][:, 0], "other": waves["X"][:, 1], "y": waves["y"]}
+    stalled("with year standardised", loss, weights((2, 24, 1), 0.5), data, epochs=30)
+
+
+@pytest.mark.parametrize("target_first", [False, True])
+def test_raw_years_are_not_blamed_for_noise(target_first):
+    data = wave_over(1990, 2025)
+    data["y"] = 20 * (data["y"] + np.random.default_rng(1).normal(size=(300, 1)))
+    data = dict(reversed(data.items())) if target_first else data
+    assert tg.fit(regressor, weights((2, 8, 1), 0.5), data, epochs=30, seed=0).status == "finished"
+
+
+def test_raw_years_that_the_run_has_standardised_are_not_blamed_for_a_short_run():
+    with warnings.catch_warnings(action="ignore", category=tg.ConvergenceWarning):
+        result = tg.fit(regressor, weights((2, 24, 1), 0.5), wave_over(1990, 2025), epochs=1, seed=0)
+    assert result.loss > 0.3 and "standardise" not in result.message
+
+
+def test_a_loss_that_refuses_the_trial_on_half_of_the_rows_is_not_ended_by_it():
+    def loss(layers, X, y):
+        assert len(y) == 300
+        return regressor(layers, X, y)
+
+    data = wave_over(-100, 100)
+    with warnings.catch_warnings(action="ignore", category=tg.ConvergenceWarning):
+        assert tg.fit(loss, weights((2, 8, 1), 0.01), data, None, epochs=20, lr=1e-3).epochs == 20
+
+
+def test_the_inputs_of_a_formula_are_not_blamed_for_a_short_run():
+    t = np.linspace(0, 50, 120)
+    loss, data = lambda a, k, t, y: tg.mse(a * np.exp(-k * t), y), {"t": t, "y": 80 * np.exp(-0.1 * t)}
+    stalled("could still fall", loss, {"a": 1, "k": 0.5}, data, lr=0.01, method="adam")

@@ -20,7 +20,10 @@ PROBES, CHANCE = 4, 6
 """So many random products measure each row, and nine in ten like rows then differ by less than this factor."""
 MOST_PRODUCTS = 10_000
 """For one solve: as many as a whole run has iterations."""
+EVEN_ENOUGH = 100
+"""Rows whose lengths are within this factor need no further round."""
 LANCZOS_STEPS = 30
+"""Enough for the first digit of the largest curvature, even where many others are near it."""
 
 
 def _conjugate_gradients(times: Product, target: Array, tolerance: float, limit: int) -> tuple[Array, bool]:
@@ -55,7 +58,7 @@ def _equilibrated(times: Product, units: Array, rng: "np.random.Generator") -> A
         is_known = (lengths > TINY) & (lengths < np.inf)
         lengths[is_known], lengths[~is_known] = _beyond_chance(lengths[is_known]), 1
         units = units / np.sqrt(lengths)
-        if lengths.max() < 100 * lengths.min():
+        if lengths.max() < EVEN_ENOUGH * lengths.min():
             break
     return units
 

@@ -73,10 +73,13 @@ def leap(sample: Sample, start: Spot, local: Preconditioner, least: float, limit
     return Leap(lowest(start, spot_at(sample, recent[-1].x)), settled=count < limit)
 
 
-def thorough_leap(sample: Sample, start: Spot, local: Preconditioner, limit: int | None = None) -> Leap:
+def thorough_leap(sample: Sample, start: Spot, local: Preconditioner, limit: float = np.inf) -> Leap:
     """To the optimum of a convex loss, across the plateaus that collinear columns put in the way."""
     least = NEGLIGIBLE * min(local.spread, abs(start.loss)) / sample.problem.table.rows
-    return leap(sample, start, local, least, limit or MOST_SEARCHES, min(LEAST_PATIENCE + local.unseen, MOST_PATIENCE))
+    patience = min(LEAST_PATIENCE + local.unseen, MOST_PATIENCE)
+    if sample.bounds.any:  # a search that soon meets a bound gains little too
+        patience = MOST_PATIENCE
+    return leap(sample, start, local, least, int(min(limit, MOST_SEARCHES)), patience)
 
 
 def leaps(
@@ -104,7 +107,8 @@ def _searches(sample: Sample, x: Array, local: Preconditioner, limit: int) -> It
     inverse = InverseHessian(local, limit)
     while True:
         free = bounds.free(here.x, here.gradient)
-        there = _line_search(sample, here, -inverse.times(here.gradient * free) * free)
+        direction = -inverse.times(here.gradient * free) * free
+        there = _line_search(sample, here, np.where(bounds.blocks(here.x, direction), 0, direction))
         if there is here:
             return
         inverse.learn(there.x - here.x, (there.gradient - here.gradient) * free)

@@ -88,7 +88,9 @@ def measure(
         longest = np.maximum(sizes, sample.lengths_at_zero)
     lengths = np.minimum(rows.lengths, longest) * _or_one(before) / _or_one(after)
     lengths = np.where(after < ALIASED * before, 0, lengths)
-    return Preconditioner(_padded(pivots, coefficients, most if convex else rank), lengths, rows.spread, x.size - rank)
+    return Preconditioner(
+        _padded(pivots, coefficients, most if convex else rank), lengths, rows.spread, x.size - len(pivots)
+    )
 
 
 def diagonal(sample: Sample, x: Array) -> Preconditioner:

@@ -14,23 +14,26 @@ STRIDE, MOST_STRIDES = 4, 40
 FAR = 10
 """An array that has to grow or shrink by this factor is on the wrong scale."""
 MOST_RESCALINGS = 6
+"""Weights and biases may both be far off, and each move is only roughly right."""
 WORTHWHILE = 0.1
 """The share of the loss that rescaling must remove. Less is gained by chance, as from tiny random weights."""
 
 
 def _far_along(sample: Sample, start: Spot, step: Array, promise: float) -> Spot:
     """A low point that is a multiple of `step` away. By its slope, that step would gain `promise`."""
-    best, times = start, 0.0
-    for trial in float(STRIDE) ** np.arange(MOST_STRIDES):
-        there = spot_at(sample, start.x + trial * step)
-        if not there.loss < best.loss:
+    best = start
+    for times in float(STRIDE) ** np.arange(MOST_STRIDES):
+        beyond = spot_at(sample, start.x + times * step)
+        if not beyond.loss < best.loss:
             break
-        best, times = there, trial
-    shortfall = best.loss - (start.loss - times * promise)
-    if not shortfall > 0:
-        return best
-    bottom = promise * times**2 / (2 * shortfall)  # of the parabola with that slope, through the best point
-    return lowest(best, spot_at(sample, start.x + bottom * step))
+        best = beyond
+    if best is start:
+        return start
+    # From afar, a squared error is a parabola and an absolute one a V. The slopes at both ends place either's bottom.
+    slope = sample.gradient(beyond.x) @ step
+    of_a_parabola = times * promise / (promise + slope)
+    of_a_v = (start.loss - beyond.loss + times * slope) / (promise + slope)
+    return lowest(best, *[spot_at(sample, start.x + bottom * step) for bottom in (of_a_parabola, of_a_v)])
 
 
 def rescaled(sample: Sample, here: Spot) -> Spot:

@@ -44,6 +44,7 @@ class Sample:
         self.problem, self.parameters, self.bounds = problem, problem.parameters, problem.bounds
         self.part = problem.restricted(problem.table.sample)
         self.columns, self.rows = self.part.table.columns, self.part.table.rows
+        self.batch_rows = min(BATCH_ROWS, (self.rows + 1) // 2)  # so that two batches differ
         self.complete = whole or self.rows == problem.table.rows
         self.source = copy.copy(problem) if whole else self.part
         for each in self.part, self.source:  # a few looks are not worth native code
@@ -99,7 +100,7 @@ class Sample:
 
     def variation(self, x: Array, rng: "np.random.Generator", count: int) -> Variation:
         """From `count` batches, whose deviations from their mean are enlarged to those of single rows."""
-        size, done = min(BATCH_ROWS, (self.rows + 1) // 2), 0
+        size, done = self.batch_rows, 0
         batches, losses, gradients = self.draw(rng, count, size), np.empty(count), np.empty((count, x.size))
         while done < count:
             _, found, taken, _ = self.scan((x,), (batches[done:],), self.columns, count - done)

@@ -18,7 +18,7 @@ from .data import Columns, cut
 from .objective import Objective
 from .problem import Problem
 from .rules import Arrays
-from .sample import BATCH_ROWS, LEAST_SIZE, REFUSALS, Sample
+from .sample import LEAST_SIZE, REFUSALS, Sample
 
 OFF_SCALE = 3
 """A column needs standardising if its spread is above this, or its mean is more than this many spreads from 0."""
@@ -143,7 +143,7 @@ def standard_columns(columns: Columns, inputs: list[RawInput]) -> Columns:
 def first_layers(sample: Sample) -> list[Layer]:
     """For each input that is off scale, the layer that it goes into, if there is one."""
     layers, inputs = list[Layer](), off_scale(sample)
-    draws = sample.draw(np.random.default_rng(0), 2, BATCH_ROWS)
+    draws = sample.draw(np.random.default_rng(0), 2, sample.batch_rows)
     batches = [standard_columns(cut(sample.columns, rows), inputs) for rows in draws]
     for each in inputs:
         found = (layer for layer in _candidates(sample, each) if _undoes_a_shift(sample, layer, each.place, batches))

@@ -13,6 +13,16 @@ from ..rules import Momentum, Rate, Rule, rate_at
 from .surroundings import ROUNDING
 
 UNBOUNDED = Ending("diverged", "The loss has no optimum: it improves for ever. Check its sign.")
+USUAL_STEP = 0.01
+"""Of the parameters' size: a rate that suits a rule whose steps are as long as the rate."""
+MOST_HALVINGS, NEARLY_HALF = 200, 0.499
+"""On a parabola the best rate gains just half of what the slope promises, so rounding must not refuse it."""
+STIFF_BATCHES, STIFF_ROWS = 8, 64
+"""The stiffest batch sets the rate. It is sought among so many batches, and as many more as hold so many rows."""
+HARDLY = 0.01
+"""A share of the loss by which it has hardly moved, and of one suitable step that a whole run's have hardly covered."""
+FAR_BELOW, FURTHER = 1000, 1e6
+"""A loss with no minimum falls by the first of these factors, and by it again when the move is longer by the second."""
 
 
 def safe_rate(problem: Problem, x: Array, stiffness: float) -> float | None:
@@ -26,9 +36,9 @@ def safe_rate(problem: Problem, x: Array, stiffness: float) -> float | None:
         return None
     if not 0 < rate < math.inf:
         return None
-    for _ in range(200):
+    for _ in range(MOST_HALVINGS):
         there = problem.bounds.clip(x - rate * gradient)
-        if problem.loss_at(there) <= loss + 0.499 * gradient @ (there - x) + 10 * ROUNDING * abs(loss):
+        if problem.loss_at(there) <= loss + NEARLY_HALF * gradient @ (there - x) + 10 * ROUNDING * abs(loss):
             break
         rate /= 2
     digit, exponent = f"{rate:.6e}".split("e")
@@ -38,7 +48,7 @@ def safe_rate(problem: Problem, x: Array, stiffness: float) -> float | None:
 def suitable_rate(problem: Problem, rule: Rule, x: Array, stiffness: float | None = None) -> float | None:
     """A rate that suits `rule` at `x`. Gradient descent is unstable above 2 over the largest curvature."""
     if not isinstance(rule, Momentum):  # its steps are about as long as the rate, whatever the curvature
-        return float(f"{0.01 * (np.abs(x).mean() or 1):.0e}")
+        return float(f"{USUAL_STEP * (np.abs(x).mean() or 1):.0e}")
     stiffness = steepest(problem, x) if stiffness is None else stiffness
     return safe_rate(problem, x, 2 * stiffness if rule.momentum else stiffness)
 
@@ -49,7 +59,7 @@ def starting_rate(problem: Problem, rule: Rule, batch_size: int | None) -> float
     if batch_size is None or not isinstance(rule, Momentum):
         return suitable_rate(problem, rule, x)
     order = np.random.default_rng(0).permutation(row_count(problem.table.sample))
-    firsts = range(0, max(len(order) - batch_size, 0) + 1, batch_size)[: 8 + 64 // batch_size]
+    firsts = range(0, max(len(order) - batch_size, 0) + 1, batch_size)[: STIFF_BATCHES + STIFF_ROWS // batch_size]
     parts = [problem.restricted(cut(problem.table.sample, order[k : k + batch_size])) for k in firsts]
     stiffness, stiffest = max([(steepest(part, x), part) for part in parts], key=lambda pair: pair[0])
     return suitable_rate(stiffest, rule, x, 2 * stiffness)  # with a margin, for the batches that were not tried
@@ -92,10 +102,10 @@ def has_risen(run: Run, noisy: bool) -> bool:
 def stood_still(run: Run, rule: Rule, lr: Rate, batch_size: int | None) -> Ending | None:
     """A loss that hardly moved is fine if the start was good, but not if the steps could get nowhere."""
     first = run.saved.first.loss
-    if not run.iterations or abs(first - run.saved.last.loss) > 0.01 * abs(first):
+    if not run.iterations or abs(first - run.saved.last.loss) > HARDLY * abs(first):
         return None
     rate = starting_rate(run.problem, rule, batch_size)
-    if rate and run.iterations * np.mean(_rates_used(run, lr)) < 0.01 * rate:
+    if rate and run.iterations * np.mean(_rates_used(run, lr)) < HARDLY * rate:
         return advised("stalled", "The loss hardly moved: the learning rate is too small.", rate)
     return None
 
@@ -103,7 +113,8 @@ def stood_still(run: Run, rule: Rule, lr: Rate, batch_size: int | None) -> Endin
 def unbounded(run: Run) -> Ending | None:
     """A loss that fell far below zero, and is lower yet a million times further on, has no minimum."""
     first, last, problem = run.saved.first, run.saved.last, run.problem
-    if not last.loss < -1000 * abs(first.loss):
+    if not last.loss < -FAR_BELOW * abs(first.loss):
         return None
     start, x = problem.parameters.start, problem.parameters.point(last.x)
-    return UNBOUNDED if problem.loss_at(problem.bounds.clip(start + 1e6 * (x - start))) < 1000 * last.loss else None
+    beyond = problem.bounds.clip(start + FURTHER * (x - start))
+    return UNBOUNDED if problem.loss_at(beyond) < FAR_BELOW * last.loss else None

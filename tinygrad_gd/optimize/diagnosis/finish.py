@@ -22,7 +22,7 @@ LONG_RUN = 500
 ROWS_A_PARAMETER = 20
 """With fewer, the optimum of the sample is over 5% above that of all the rows."""
 NOTABLE = 0.05
-"""A share of the spread of the rows' losses. A smaller fall does not count against a run."""
+"""A smaller share of the spread of the rows' losses is no fall to speak of, and of the loss no signal."""
 MOST_OF_THE_SIGNAL = 0.25
 """For a squared error, shuffling costs twice the variance that the model explains. So this is half of that variance."""
 NEAR_THE_OPTIMUM = 0.05
@@ -46,25 +46,23 @@ def judged(run: Run, ending: Ending, here: Spot, batch_size: int | None, steps: 
     """`ending` with an estimate of how far the loss could still fall, or `stalled` if the run is no success."""
     problem = run.problem
     sample, local = _quick_look(problem, here.x, batch_size)
-    if trouble := _network_trouble(run, sample, here.x, local.spread, steps):
+    if trouble := _network_trouble(run, sample, here.x, local.spread, batch_size, steps):
         return trouble
     start = spot_at(sample, here.x)
     lower = leap(sample, start, local, problem.precision * abs(start.loss), QUICK_SEARCHES).spot.x
 
-    was_a_search = steps is None and batch_size is None  # on batches, a run with no rate has made its own thorough leap
-    was_long = steps is not None and run.iterations >= LONG_RUN and local.unseen > 0
-    must_be_near = False
-    if (was_a_search or was_long) and sample.by_rows and is_convex(Sample(problem), here.x):
-        lower = _closer_look(problem, lower, None if was_a_search else 1 + run.saved.last.entry // 2)
-        must_be_near = was_a_search
+    more = _more_searches(run, batch_size, steps, local.unseen)
+    looks_closer = more > 0 and sample.by_rows and is_convex(Sample(problem), here.x)
+    if looks_closer:
+        lower = _closer_look(problem, lower, more)
 
     left = max(0, here.loss - problem.loss_at(lower))
     if left <= problem.precision * abs(here.loss):
         return ending._replace(message=f"{ending.message} A short search finds no lower loss.")
     estimate = f"A short search shows that the loss could still fall by {_amount(left, here.loss)}"
-    if left > NOTABLE * local.spread and _helps_validation(run, lower, local.spread):
-        gained = run.saved.first.loss - here.loss
-        if objection := _objection(sample, Spot(here.loss - left, lower), left, gained, must_be_near):
+    if left > NOTABLE * local.spread and _helps_validation(run, lower, left, local.spread):
+        gained, must_be_near = run.saved.first.loss - here.loss, looks_closer and more == np.inf
+        if objection := _objection(sample, here, Spot(here.loss - left, lower), gained, must_be_near):
             return _fell_short(run, f"{estimate}, which is {objection}", batch_size, steps)
     return ending._replace(message=f"{ending.message} {estimate}.")
 
@@ -82,7 +80,20 @@ def _quick_look(problem: Problem, x: Array, batch_size: int | None) -> tuple[Sam
     return sample, diagonal(sample, x)
 
 
-def _closer_look(problem: Problem, x: Array, limit: int | None) -> Array:
+def _more_searches(run: Run, batch_size: int | None, steps: Steps | None, unseen: int) -> float:
+    """How many a convex loss is worth, beyond the quick ones. With no rate, the optimum is expected."""
+    if steps is None and batch_size is None:
+        return np.inf
+    if not unseen:
+        return 0
+    if steps is not None:
+        return run.saved.last.entry // 2 if run.iterations >= LONG_RUN else 0
+    last_round = run.saved.state["tuning"]
+    has_had_them = last_round is None or last_round["whole"]
+    return 0 if has_had_them or not last_round["convex"] else run.iterations // 2
+
+
+def _closer_look(problem: Problem, x: Array, limit: float) -> Array:
     """A lower point of a convex loss, which collinear columns may hide from a few searches."""
     sample = Sample(problem)
     if problem.table.in_memory and sample.rows < ROWS_A_PARAMETER * x.size:
@@ -91,32 +102,40 @@ def _closer_look(problem: Problem, x: Array, limit: int | None) -> Array:
     return thorough_leap(sample, spot_at(sample, x), local, limit).spot.x
 
 
-def _objection(sample: Sample, lower: Spot, left: float, gained: float, must_be_near: bool) -> str:
-    """Why so much should not have been `left`. A poor start makes any gain large, so there are other measures too."""
-    signal = sample.shuffled_loss(lower.x) - sample.loss_at(lower.x)
-    if left < ALL_BUT_EXACT * signal:
+def _objection(sample: Sample, here: Spot, lower: Spot, gained: float, must_be_near: bool) -> str:
+    """Why so much should not have been left. A poor start makes any gain large, so there are other measures too."""
+    left = here.loss - lower.loss
+    if left < ALL_BUT_EXACT * _signal(sample, here.x):
         return ""
     if left > gained:
         return "more than the run gained"
-    spread = sample.variation(lower.x, np.random.default_rng(0), SOME_BATCHES).spread if sample.by_rows else np.inf
-    if signal > NOTABLE * spread:
+    signal = _signal(sample, lower.x)
+    if signal > NOTABLE * abs(lower.loss):
         if left > MOST_OF_THE_SIGNAL * signal:
             return "most of what the data can explain"
-    elif left > max(spread, ALL_BUT_EXACT * gained):  # there are no inputs, as when a distribution is fitted
-        return "more than the rows' losses differ by"
+    elif sample.by_rows and left > ALL_BUT_EXACT * gained:  # there are no inputs, as when a distribution is fitted
+        spread = sample.variation(lower.x, np.random.default_rng(0), SOME_BATCHES).spread
+        if left > spread:
+            return "more than the rows' losses differ by"
     if must_be_near and left > NEAR_THE_OPTIMUM * abs(lower.loss):
         return "far from the optimum"
     return ""
 
 
-def _network_trouble(run: Run, sample: Sample, x: Array, spread: float, steps: Steps | None) -> Ending | None:
+def _signal(sample: Sample, x: Array) -> float:
+    return sample.shuffled_loss(x) - sample.loss_at(x)
+
+
+def _network_trouble(
+    run: Run, sample: Sample, x: Array, spread: float, batch_size: int | None, steps: Steps | None
+) -> Ending | None:
     if not has_learnt_little(sample, x):
         return None
     if name := dead_array(sample, x):
         return _died(run, name, steps)
     if is_blind(sample, x, spread):
         return Ending("stalled", BLIND if steps is None else f"{BLIND} Try leaving lr out.")
-    if names := unscaled_inputs(sample, x):
+    if names := unscaled_inputs(sample, x, by_layers=steps is None and batch_size is not None):
         inputs = " and ".join(names)
         message = f"The same model learns far more with {inputs} standardised: give each column a mean of 0 and a"
         message += " standard deviation of 1."
@@ -130,14 +149,15 @@ def _amount(left: float, loss: float) -> str:
     return f"about {left:.3g} ({left / abs(loss):.1%})"
 
 
-def _helps_validation(run: Run, lower: Array, spread: float) -> bool:
-    """What early stopping leaves is left on purpose, unless the validation data would gain more than it has so far."""
+def _helps_validation(run: Run, lower: Array, left: float, spread: float) -> bool:
+    """What early stopping leaves is left on purpose, unless the validation data would gain much of it too."""
     saved, validation = run.saved, run.watchers.validation
     if validation is None:
         return True
     best = saved.best_validated.loss
     chance = spread / np.sqrt(validation.table.rows)
-    return bool(best - validation.loss_at(lower) > max(saved.validation_losses[0] - best, chance))
+    much = min(saved.validation_losses[0] - best, left / 2)
+    return bool(best - validation.loss_at(lower) > max(much, chance))
 
 
 def _died(run: Run, name: str, steps: Steps | None) -> Ending:

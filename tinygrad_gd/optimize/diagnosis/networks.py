@@ -1,15 +1,17 @@
 """What keeps a network from learning, though no small move would lower its loss."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ...engine.core import Array
 from ..convexity import is_convex
-from ..data import cut
+from ..data import Columns, cut
 from ..leaps import leap, spot_at
 from ..preconditioner import measure
 from ..rescaling import rescaled
-from ..sample import Sample
-from ..standardising import off_scale, standard_columns
+from ..sample import REFUSALS, Sample
+from ..standardising import first_layers, off_scale, standard_columns
 
 DEAD = 0.9
 """The share of an array's units that have died in a network that is past saving."""
@@ -65,10 +67,10 @@ def _minds_shuffling(sample: Sample, x: Array) -> bool:
     return abs(sample.shuffled_loss(x) - loss) > sample.problem.precision * abs(loss)
 
 
-def unscaled_inputs(sample: Sample, x: Array) -> list[str]:
-    """The arrays of the data that are far off scale, if a short trial with them standardised does much better than `x`.
+def unscaled_inputs(sample: Sample, x: Array, by_layers: bool) -> list[str]:
+    """The arrays of the data that are far off scale, if a short trial with them standardised does much better.
 
-    The trial learns from half of the rows and is judged on the others, so that it gains nothing by fitting noise.
+    A run `by_layers` has itself standardised the inputs of every first layer that it found.
     """
     if x.size < SMALLEST_NETWORK:
         return []
@@ -76,10 +78,16 @@ def unscaled_inputs(sample: Sample, x: Array) -> list[str]:
     inputs = [each for each in off_scale(sample, FAR_OFF_SCALE) if each.place != target]
     if not inputs or is_convex(sample, x):
         return []
-    names, columns = (
-        [sample.problem.table.names[each.place] for each in inputs],
-        standard_columns(sample.columns, inputs),
-    )
+    if by_layers and len(first_layers(sample)) >= len(inputs):
+        return []
+    with suppress(*REFUSALS):  # the loss may need other rows, or other values in them
+        if _does_better(sample, x, standard_columns(sample.columns, inputs)):
+            return [sample.problem.table.names[each.place] for each in inputs]
+    return []
+
+
+def _does_better(sample: Sample, x: Array, columns: Columns) -> bool:
+    """The trial learns from half of the rows and is judged on the others, so that it gains nothing by fitting noise."""
     first, second = sample.draw(np.random.default_rng(0), 2, sample.rows // 2)
     training = Sample(sample.problem.restricted(cut(columns, first)))
     start = rescaled(training, spot_at(training, sample.parameters.start))
@@ -89,4 +97,4 @@ def unscaled_inputs(sample: Sample, x: Array) -> list[str]:
     trial, run = (Sample(sample.problem.restricted(cut(each, second))) for each in (columns, sample.columns))
     trial_loss, run_loss = trial.loss_at(found), run.loss_at(x)
     explains_more = trial_loss / trial.shuffled_loss(found) < MUCH_BETTER * run_loss / run.shuffled_loss(x)
-    return names if 0 < trial_loss < run_loss and explains_more else []
+    return 0 < trial_loss < run_loss and explains_more

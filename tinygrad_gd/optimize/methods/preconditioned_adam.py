@@ -25,6 +25,7 @@ from .descent import finished
 from .stochastic import Epochs, EpochState
 
 ADAM = Moments(beta2=0.99, eps=TINY)
+"""Its usual `eps` would stop the steps on a loss in small units."""
 FIRST_SHARE = 0.02
 """Of the natural lengths. Longer first steps kill the units of a deep network that starts from tiny weights."""
 AFTER_A_FALL, AFTER_A_PAUSE, AFTER_A_RISE = 1.5, 0.4, 0.25
@@ -45,8 +46,6 @@ THOROUGH_AFTER = 5
 """After so many epochs, a convex loss is worth passes over all the rows, which take it to its optimum."""
 PRESSED = 0.01
 """Of an element's size: how far the batches' noise may keep it from a bound that the whole loss presses it against."""
-
-
 UNSETTLED = (
     "The loss was still falling when the searches on all the rows were used up, so it may be far above its optimum. "
     "Its columns are probably nearly collinear: whiten them, add a penalty, or go on with "
@@ -199,7 +198,8 @@ class PreconditionedAdam(Epochs):
             (here, settled), local = self._to_the_optimum(here.x, rng)
             now = now._replace(whole=True, settled=settled)
         else:
-            (here, _), local = leaps(self.sample, here, self._quick_leap, rng, max(length // STEPS_A_PIVOT, USUAL_RANK))
+            rank = max(length // STEPS_A_PIVOT, USUAL_RANK)
+            (here, _), local = leaps(self.sample, here, self._quick_leap, rng, rank)
         sizes = self.sample.sizes(here.x)
         lengths = np.minimum(local.lengths, local.coordinates.reach(sizes) if now.convex else sizes)
         noise = local.spread / np.sqrt(BATCH_ROWS)
@@ -221,7 +221,8 @@ class PreconditionedAdam(Epochs):
 
     def _to_the_optimum(self, x: Array, rng: "np.random.Generator") -> tuple[Leap, Preconditioner]:
         """Unless that fits noise, which the validation data is there to prevent."""
-        self.sample = Sample(self.problem, whole=True)
+        if not self.sample.complete:
+            self.sample = Sample(self.problem, whole=True)
         here = spot_at(self.sample, x)
         found, local = leaps(self.sample, here, thorough_leap, rng, x.size)
         if self.validation and not self.validation.loss_at(found.spot.x) < self.saved.best_validated.loss:

@@ -1,0 +1,68 @@
+"""The rates that a failed run suggests, and the curvature that they come from."""
+
+import numpy as np
+import pytest
+from fit_models import sampled
+
+import tinygrad_gd as tg
+from tinygrad_gd.optimize.diagnosis import advice
+from tinygrad_gd.optimize.krylov import _equilibrated, steepest
+from tinygrad_gd.optimize.rules import RULES
+
+
+def problem_of(loss, start, **data):
+    return sampled(loss, start, data or {"y": np.ones(2)})[0].problem
+
+
+def test_the_largest_curvature_is_found_among_many_that_are_near_it():
+    curvatures = np.linspace(0, 10, 500)
+    problem = problem_of(lambda x, y: curvatures @ x**2 / 2, np.ones(500))
+    assert steepest(problem, np.ones(500)) == pytest.approx(10, rel=0.01)
+
+
+def test_rows_that_are_alike_keep_their_units_after_one_round():
+    products = []
+
+    def times(vector):  # a chain of springs, whose rows all have one length
+        products.append(vector)
+        return 3 * vector - np.roll(vector, 1) - np.roll(vector, -1)
+
+    units = _equilibrated(times, np.ones(1000), np.random.default_rng(0))
+    assert units.max() < 1.01 * units.min() and len(products) < 8
+
+
+def test_rows_of_very_different_lengths_are_evened_out():
+    scales = np.geomspace(1e-6, 1e6, 1000)
+    springs = lambda vector: 2 * vector - np.roll(vector, 1) - np.roll(vector, -1)
+    units = _equilibrated(lambda vector: scales * springs(scales * vector), np.ones(1000), np.random.default_rng(0))
+    assert np.ptp(np.log10(units * scales)) < 2
+
+
+def test_a_run_down_an_endless_slope_is_told_from_one_to_a_deep_minimum():
+    data = {"y": np.ones(64)}
+    with pytest.warns(tg.ConvergenceWarning, match="no optimum"):
+        tg.fit(lambda x, y: np.mean(x * y), 0.001, data, lr=0.1)
+    assert tg.fit(lambda x, y: np.mean(x * y + 0.1 * x**2), 0.001, data, lr=0.1).status == "finished"
+
+
+def test_the_best_rate_for_a_parabola_is_not_refused():
+    problem = problem_of(lambda x, y: 5 * (x - 1) ** 2, 3.0)
+    assert advice.starting_rate(problem, RULES["gd"], None) == 0.1
+
+
+def test_a_rate_is_halved_for_as_long_as_the_curvature_at_the_start_misleads():
+    problem = problem_of(lambda x, y: np.logaddexp(x, -x), 12.0)
+    assert 1 < advice.starting_rate(problem, RULES["gd"], None) < 24
+
+
+def test_adam_is_advised_steps_of_a_small_share_of_the_parameters():
+    problem = problem_of(lambda x, y: x**2, 500.0)
+    assert 0.5 <= advice.starting_rate(problem, RULES["adam"], None) <= 20
+
+
+@pytest.mark.parametrize("batch_size, every", [(1, 40), (100, 800)])
+def test_the_rate_suits_the_batches_that_hold_an_outlier(batch_size, every):
+    x = np.where(np.arange(800) % every == 7, 100.0, 1.0)
+    problem = problem_of(lambda w, x: np.mean((w * x - 1) ** 2), 0.0, x=x)
+    stiffest = 2 * (100**2 + batch_size - 1) / batch_size
+    assert advice.starting_rate(problem, RULES["gd"], batch_size) < 2 / stiffest
