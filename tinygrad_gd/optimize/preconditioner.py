@@ -84,7 +84,7 @@ def measure(
     # A gradient also fades where a sigmoid saturates, and a step of the length that it suggests would wreck the fit.
     has_faded = rows.lengths > FADED * sizes
     longest = sizes
-    if has_faded.any() and sample.slopes_at_zero[has_faded].any():
+    if has_faded.any() and np.median(sample.slopes_at_zero[has_faded]):
         longest = np.maximum(sizes, sample.lengths_at_zero)
     lengths = np.minimum(rows.lengths, longest) * _or_one(before) / _or_one(after)
     lengths = np.where(after < ALIASED * before, 0, lengths)

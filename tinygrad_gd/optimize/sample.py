@@ -120,8 +120,8 @@ class Sample:
 
     @cached_property
     def slopes_at_zero(self) -> Array:
-        """Which elements have a slope where all are 0. In a network hardly any has."""
-        return np.abs(self.gradient(self.origin)) > 0
+        """How steep the loss is along each element where all are 0. In a network, it is flat along most."""
+        return np.abs(np.nan_to_num(self.gradient(self.origin)))
 
     @cached_property
     def lengths_at_zero(self) -> Array:
