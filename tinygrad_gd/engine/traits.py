@@ -88,6 +88,8 @@ class Traits:
     """A factorisation, whose rule is 0 / 0 at equal eigenvalues. The careful pass gives it its mask, as `live=`."""
     hint: str = ""
     """What to write instead, when the gradient here is not finite."""
+    linear_in: int | None = None
+    """The position of an input in which it is linear, as long as the other is constant."""
     view: bool = False
     """NumPy would return a view of the first input."""
     custom: bool = False

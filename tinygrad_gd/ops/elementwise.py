@@ -67,6 +67,7 @@ quotient = ufunc(
     np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g * out) / y,  # x / y**2 alone may not fit in a float
     operator=operator.truediv, symbol="/", reads=("y", "out y"), absorbs=_either_is_zero_or_infinite, unit=1,
     hint="If this is a sigmoid or a softmax, `tg.sigmoid` and `tg.softmax` are stable.", native="{0} / {1}",
+    linear_in=0,
 )  # fmt: skip
 negative = ufunc(
     np.negative, lambda g, out, x: -g,

@@ -13,7 +13,6 @@ from ..engine.memory import Forgotten, replay
 from ..engine.traits import Pattern
 from ..engine.value import Value, data_of, node_of, wrap
 from ..ops.elementwise import choice, product, quotient
-from ..ops.linalg import solution
 from ..ops.reductions import mean
 
 Rewrite = Callable[[Node, list[Array]], Array]
@@ -125,10 +124,8 @@ def is_linear(node: Node) -> bool:
     """Whether `node` is a linear function of its tracked inputs, plus a constant."""
     if is_product(node):
         return len(tracked(node)) == 1
-    if node.op is quotient.op:
-        return tracked(node) == [0]
-    if node.op is solution.op:
-        return tracked(node) == [1]
+    if node.op.traits.linear_in is not None:
+        return tracked(node) == [node.op.traits.linear_in]
     return node.op is choice.op or all(operations.is_linear(node.op, position) for position in tracked(node))
 
 

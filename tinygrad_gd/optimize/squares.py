@@ -10,8 +10,7 @@ from ..engine.complex_numbers import is_complex
 from ..engine.core import Array, Node, by_number, pull
 from ..engine.mode import using
 from ..engine.value import Value, data_of, node_of
-from ..ops.elementwise import power, quotient, sqrt, square
-from ..ops.linalg import solution
+from ..ops.elementwise import power, sqrt, square
 from ..ops.reductions import euclidean, kept_shape
 from ..transforms import grad, jacobian
 from .containers import ComplexPairs
@@ -164,7 +163,7 @@ def _is_weighting(node: Node) -> bool:
     """Whether `node` is a linear map of one input, with no constant added."""
     if len(tracked(node)) != 1 or not is_linear(node):
         return False
-    return is_product(node) or node.op in (quotient.op, solution.op) or len(node.parents) == 1
+    return is_product(node) or node.op.traits.linear_in is not None or len(node.parents) == 1
 
 
 def _weightings(graph: LossGraph, node: Any, position: int) -> list[tuple[Node, Value]]:

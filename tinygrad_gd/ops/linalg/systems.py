@@ -22,6 +22,7 @@ solution = operation(
     np.linalg.solve,
     lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
     lambda g, out, a, b: np.linalg.solve(a.mT, g),
+    linear_in=1,
     reads=("out x", "x"), **_MAY_BE_SINGULAR,
 )  # fmt: skip
 _inv = operation("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, reads="out", **_MAY_BE_SINGULAR)
