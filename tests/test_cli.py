@@ -198,7 +198,7 @@ def test_a_console_that_lacks_our_symbols_gets_them_as_typed(encoding, monkeypat
     assert main(["explain", "sigmoid(损) * tanh(损)", "损=1"]) == 0 and main(["explain", "x", "x=1", "损=1"]) == 2
     text = out.buffer.getvalue().decode(encoding)
     assert re.search(r"upstream +[*×] +local slope", text) and re.search(r"1 - tanh(\^2|²)\(\\u635f\)", text)
-    assert re.search(r"1 - (sigma|σ)\(", text) and b"has a value" in err.buffer.getvalue()
+    assert re.search(r"1 - (sigmoid|σ)\(", text) and b"has a value" in err.buffer.getvalue()
 
 
 def test_explain_shows_forward_mode_on_request(run):

@@ -23,7 +23,7 @@ from .show import draw, explain
 Function = Callable[..., Any]
 Point = dict[str, float]
 
-TYPED = str.maketrans({"×": "*", "²": "^2", "³": "^3", "σ": "sigma", "…": "...", "±": "+/-", "≈": "~"})
+TYPED = str.maketrans({"×": "*", "²": "^2", "³": "^3", "…": "...", "±": "+/-", "≈": "~"})
 
 
 class _Parser(argparse.ArgumentParser):

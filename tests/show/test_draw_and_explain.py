@@ -1,6 +1,7 @@
 """Drawings and explanations."""
 
 import html
+import io
 import math
 import os
 import re
@@ -424,3 +425,12 @@ def test_in_a_browser_the_page_uncovers_each_number_at_its_step(tmp_path):
     shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=60).stdout
     fits, *seen = re.search("<title>(.*?)</title>", shown)[1].split("|")
     assert fits == "true" and seen[:6] == ["2", "2 3", "2 3 6", "1 2 3 6", "1 2 3 3 6", "1 2 2 3 3 6"]
+
+
+@pytest.mark.parametrize("console, files", [("cp1252", "utf-8"), ("utf-8", "cp1252")])
+def test_an_explanation_can_be_printed_where_there_is_no_greek(console, files, monkeypatch):
+    explanation = tg.explain(lambda x: tg.sigmoid(x) * tg.binary_cross_entropy(x * np.ones(2), np.ones(2)), 1.0)
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), console))
+    monkeypatch.setattr("locale.getpreferredencoding", lambda do_setlocale: files)
+    assert b"sigmoid(x) * (1 - sigmoid(x))" in str(explanation).encode("cp1252")
+    assert "σ(x) * (1 - σ(x))" in explanation._repr_html_()

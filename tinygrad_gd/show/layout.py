@@ -1,6 +1,9 @@
 """Setting out the sections of an explanation: as text of limited width, and as HTML."""
 
 import html
+import locale
+import re
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
@@ -11,6 +14,8 @@ COLUMNS = 100
 GAP = "  "
 WIDEST_BLOCK = COLUMNS - 10
 """What is left beside the number of a step."""
+SIGMA = re.compile(r"σ(?=[²³]?\()")
+"""The function, and not a user's name for a spread."""
 
 
 class Block(NamedTuple):
@@ -45,6 +50,8 @@ class Section(NamedTuple):
 
 
 def as_text(section: Section) -> str:
+    if not _can_print("σ"):
+        section = section._replace(lines=[line._replace(cells=_spelled_out(line.cells)) for line in section.lines])
     digits = max(len(str(line.number or "")) for line in section.lines)
     margin = len(GAP) + (digits and digits + len(GAP))
     room = COLUMNS - margin
@@ -59,6 +66,18 @@ def as_text(section: Section) -> str:
         texts.append(f"{line.number or ''}{GAP}".rjust(margin) + first)
         texts += [" " * margin + text for text in rest]
     return "\n".join(map(str.rstrip, texts))
+
+
+def _can_print(letter: str) -> bool:
+    """Whether both `print` and a file opened with no `encoding` can take it. On Windows, files and pipes lack Greek."""
+    encodings = [getattr(sys.stdout, "encoding", None) or "utf-8", locale.getpreferredencoding(do_setlocale=False)]
+    return all(letter.encode(encoding, "ignore") for encoding in encodings)
+
+
+def _spelled_out(cells: tuple[str, ...] | str) -> tuple[str, ...] | str:
+    if isinstance(cells, str):
+        return SIGMA.sub("sigmoid", cells)
+    return tuple(SIGMA.sub("sigmoid", cell) for cell in cells)
 
 
 def _widths(rows: list[tuple[str, ...]], room: int) -> list[int]:
