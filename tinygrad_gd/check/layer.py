@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,20 +15,24 @@ from ..engine.value import Value
 from ..tree import Path, flatten, leaves, tree_map, unflatten
 from .claims import Backprop, Tamper
 from .frameworks import framework_of
-from .matching import TARGET, WEIGHT, Quantity, TooMany, gradients_in, match_returned, match_stored
+from .matching import WEIGHT, Quantity, TooMany, gradients_in, match_returned, match_stored
+from .omissions import NOT_FOUND, OUT_OF_REACH, Omissions, doubting, out_of_reach
 from .passes import UPSTREAM, BackwardRaised, Convention, RoundTrip
 from .problem import Function, dtype_name, is_float, layout_of, numbers, random_weights, refuse_complex
 from .report import Report
-from .state import clear, copier, held, is_gradient_path, private_copy
+from .state import State, clear, copier, held, is_gradient_path, is_record, places, private_copy
 from .verdict import NOT_FINITE, check
 
 
 @np.errstate(all="ignore")
-def check_layer(forward: Any, backward: Any = None, *inputs: Any, **settings: Any) -> Report:
+def check_layer(
+    forward: Any, backward: Any = None, *inputs: Any, fixed: str | Collection[str] = (), **settings: Any
+) -> Report:
     """Hold a hand-written backward pass against numerical differences of its forward pass.
 
     `forward(*inputs, **settings)` returns `(out, cache)`, and `backward(dout, cache)` a gradient for each input that
     has one. Leave `backward` out for a loss that returns `(loss, gradient)`, or an object that has both methods.
+    `fixed` names the inputs or attributes that are constants, and so need no gradient.
 
     >>> x = np.array([1.0, 2.0])
     >>> check_layer(lambda x: (x**3, x), lambda dout, x: dout * 3 * x**2, x).verdict
@@ -44,11 +48,13 @@ def check_layer(forward: Any, backward: Any = None, *inputs: Any, **settings: An
         raise TypeError("this layer has no `backward`: to check a framework's own gradient, use `gradcheck(layer, x)`")
     if not callable(forward):
         raise TypeError("`forward` must be a function, or an object with the methods `forward` and `backward`")
+    if not isinstance(fixed, Collection):
+        raise TypeError("`fixed` takes the names of constants: give a layer's own setting of that name by position")
 
     framework = framework_of((inputs, settings))
     with framework.precision(), _keeping_random_state():
         try:
-            return _Layer(forward, backward, inputs, settings).check()
+            return _Layer(forward, backward, inputs, settings).check({fixed} if isinstance(fixed, str) else set(fixed))
         except (BackwardRaised, TooMany) as error:
             return Report("fail", str(error))
 
@@ -71,12 +77,14 @@ class _Layer:
         self.convention = Convention(forward, backward, len(inputs), settings)
         self.forward, self.backward = forward, backward
         self.original = _owner(forward) or _owner(backward)
-        self.owner = private_copy(self.original, self.framework.like)
-        self.memo = copier(self.owner)
         self.names = self.convention.input_names
         self.given = tree_map(self._as_array, dict(zip(self.names, inputs, strict=True)) | settings)
         self.leaves = dict(flatten(self.given))
+        records = {path: leaf for path, leaf in self.leaves.items() if is_record(leaf)}
+        self.state = private_copy(State(self.original, records), self.framework.like)
+        self.memo = copier(self.state)
         self.has_many_outputs = False
+        self.has_spare_number = False  # whether the backward pass gave a single number that is matched with nothing
         self.returned: dict[Quantity, Path] = {}  # where each gradient is: in what the backward pass returns,
         self.stored: dict[Quantity, list[Path]] = {}  # or in the object,
         self.stepped: list[Quantity] = []  # or nowhere, since it went straight into a step of descent
@@ -91,14 +99,38 @@ class _Layer:
     def run(self, values: dict[Quantity, Array]) -> "_Run":
         return _Run(self, {quantity: self.framework.array(value) for quantity, value in values.items()})
 
-    def check(self) -> Report:
+    def check(self, fixed: set[str]) -> Report:
         quantities = self._find_gradients()
+        names = dict(zip(quantities, _names(quantities), strict=True))
         given = [quantity for quantity in quantities if quantity in {*self.returned, *self.stored, *self.stepped}]
-        checked = [quantity for quantity in quantities if quantity in given or self._is_owed(quantity, given)]
+        omissions = Omissions(
+            given,
+            places(self.state),
+            self.has_many_outputs,
+            takes_upstream=bool(self.convention.upstream),
+            has_positional_inputs=bool(self.names),
+            has_spare_number=self.has_spare_number,
+        )
+        omitted = [each for each in quantities if each not in given and fixed.isdisjoint([names[each], *each.path])]
+        owed = [each for each in omitted if omissions.is_a_mistake(each)]
+        owed = [each for each in owed if each.origin != "attribute" or self._affects_output(each)]
+        checked = [quantity for quantity in quantities if quantity in given + owed]
         if not checked:
             return Report("fail", "the backward pass gave no gradient: is a `return` missing?")
-        names = _names(checked)
-        layout = layout_of(dict(zip(names, [quantity.value for quantity in checked], strict=True)))
+        report = self._compare(checked)
+
+        constants = [names[each] for each in quantities if each not in checked and each.is_worth_a_note]
+        if constants:
+            report = report.noting(f"Held fixed, as no gradient was given for them: {', '.join(constants)}.")
+        suspects = [each for each in omitted if each not in owed and omissions.is_in_doubt(each)]
+        doubts = {names[each]: NOT_FOUND for each in suspects if self._affects_output(each)}
+        for path in out_of_reach(self.forward, self.backward or self.forward):
+            if fixed.isdisjoint([_spelled(path), *path]):
+                doubts[_spelled(path)] = OUT_OF_REACH
+        return doubting(report, doubts)
+
+    def _compare(self, checked: list[Quantity]) -> Report:
+        layout = layout_of(dict(zip(_names(checked), [quantity.value for quantity in checked], strict=True)))
         if not np.isfinite(layout.vector(layout.arrays)).all():
             return NOT_FINITE
 
@@ -117,27 +149,59 @@ class _Layer:
             problem.caveat = (
                 f"The backward pass was given the upstream gradient as `{', '.join(self.convention.upstream)}`."
             )
-        left_out = [quantity for quantity in quantities if quantity.is_parameter and quantity not in checked]
         report = check(problem)
-        if left_out:
-            return report.noting(f"Held fixed, as no gradient was given for them: {', '.join(_names(left_out))}.")
+        step = layout.vector(map(_off_initial_values, checked))
+        if report and step.any():
+            moved = check(problem.moved_by(step))
+            if moved.verdict == "fail":
+                return moved.noting("It passes at the values given, where ones or zeros hide this. They were moved.")
         return report
 
-    def _is_owed(self, quantity: Quantity, given: list[Quantity]) -> bool:
-        """Whether it is a mistake to give `quantity` no gradient. A loss has data and targets, which need none."""
-        if not quantity.is_parameter or quantity.origin == "setting":
-            return False
-        has_company = len(quantity.path) > 1 and any(other.path[:-1] == quantity.path[:-1] for other in given)
-        if quantity.origin == "input" and len(quantity.path) == 1:
-            return self.has_many_outputs and not TARGET.fullmatch(quantity.path[0])
-        return has_company or bool(WEIGHT.fullmatch(str(quantity.path[-1])))
+    def _affects_output(self, quantity: Quantity) -> bool:
+        """The steps are wide, so that they reach past the flat side of a ReLU."""
+        value = numbers(quantity.value)
+        step = np.maximum(abs(value), 1) * random_weights(value.shape)
+        here = leaves(self.run({}).outputs)
+        try:
+            beside = [leaves(self.run({quantity: value + each}).outputs) for each in (step, -step)]
+        except Exception:  # it ran before, so it has read the new value
+            return True
+        return not all(all(map(_is_same, here, outputs)) for outputs in beside)
+
+    def _build(self) -> None:
+        """If the first forward pass makes parameters, as one does that reads their sizes from its input, keep them."""
+        fresh, before = self.state, held(self.state)
+        self.state = built = self.run({}).state
+        made = [path for path, item in held(built).items() if np.ndim(item) and before.get(path) is None]
+        if made:
+            self.state = self.run({}).state  # what one step of a recurrence leaves for the next is now out of use
+            lasting = [quantity for quantity in self._parameters(held(self.state)) if quantity.path in made]
+            made = [quantity.path for quantity in lasting if self._affects_output(quantity)]
+        self.state = private_copy(built, self.framework.like) if made else fresh
+
+    def _make_floats(self, run: "_Run") -> bool:
+        """Turn parameters that were typed as whole numbers or lists into float arrays. Returns whether any were."""
+        gradients = [path for path in run.written() if run.held[path] is not None]
+        typed = []
+        for path, place in places(self.state).items():
+            if isinstance(place.holder, dict | list) and _is_typed_in(place.item):
+                is_weight = not isinstance(place.item, int | list) and WEIGHT.fullmatch(str(path[-1]))
+                if is_weight or any(is_gradient_path(gradient, path) for gradient in gradients):
+                    typed.append(place)
+        for place in typed:
+            place.holder[place.key] = self.framework.array(numbers(place.item))
+        return bool(typed)
 
     def _find_gradients(self) -> list[Quantity]:
         """Run once, to see where the gradients turn up. Returns all that might have one."""
+        if places(self.state) or self.original is not None:
+            self._build()
         run = self._first_run()
+        if self._make_floats(run):
+            run = self._first_run()
         if all(map(np.array_equal, self.random_state, np.random.get_state())):
             self.random_state = None  # it draws nothing, and setting the state is slow
-        everything = [*self.leaves.values(), *held(self.owner).values(), *leaves(run.outputs)]
+        everything = [*self.leaves.values(), *held(self.state).values(), *leaves(run.outputs)]
         refuse_complex(everything, "give `gradcheck` a real loss, such as `np.sum(np.real(np.conj(dout) * out))`")
         self.has_many_outputs = layout_of(run.outputs).size > 1
         if self.has_many_outputs and not self.convention.upstream:
@@ -155,15 +219,19 @@ class _Layer:
         self.stored |= match_stored(
             run.held, set(), [quantity for quantity in quantities if quantity not in self.returned]
         )
-        clear(self.owner, set().union(*self.stored.values()))
+        buffers = set().union(*self.stored.values())
+        spare = [item for path, item in run.gradients.items() if path not in self.returned.values()]
+        if not self.convention.is_loss:  # whose one pass writes its caches too
+            spare += [run.held[path] for path in run.written() - buffers]
+        self.has_spare_number = any(is_float(item) and not np.ndim(item) for item in spare)
+        clear(self.state, buffers)
         return quantities + attributes
 
     def _find_stored(self, run: "_Run") -> tuple[list[Quantity], list[Quantity]]:
         """The object's parameters, and those among them for which the backward pass stored nothing."""
-        before = held(self.owner)
-        start = before if self.convention.is_loss else run.held_between
-        written = {path for path, item in run.held.items() if not _is_same(item, start.get(path))}
+        before, written = held(self.state), run.written()
         parameters = self._parameters(before)
+        parameters += self._rewritten(before, written, parameters)
         if self.convention.rate:
             self.stepped = [quantity for quantity in parameters if quantity.path in written]
         others = [quantity for quantity in parameters if quantity not in self.stepped]
@@ -184,8 +252,20 @@ class _Layer:
             if item is not None and not is_a_gradient:
                 found.setdefault(id(item), Quantity(path, item, "attribute"))
         marked = {quantity: np.nextafter(numbers(quantity.value), np.inf) for quantity in found.values()}
-        after = held(self.run({quantity: mark.copy() for quantity, mark in marked.items()}).owner)
+        after = held(self.run({quantity: mark.copy() for quantity, mark in marked.items()}).state)
         return [quantity for quantity, mark in marked.items() if _is_same(mark, after.get(quantity.path))]
+
+    def _rewritten(self, attributes: dict[Path, Any], written: set[Path], others: list[Quantity]) -> list[Quantity]:
+        """The parameters that a forward pass reads and then overwrites, as when it prunes or clips its weights."""
+        known = {id(quantity.value) for quantity in others}
+        rest = [Quantity(path, item, "attribute") for path, item in attributes.items() if id(item) not in known]
+        found = []
+        for quantity in rest:
+            has_gradient = any(is_gradient_path(path, quantity.path) for path in written)
+            is_likely = quantity.is_parameter and (has_gradient or quantity.is_named_as_a_weight)
+            if is_likely and self._affects_output(quantity):
+                found.append(quantity)
+        return found
 
     def _first_run(self) -> "_Run":
         """Several outputs and one upstream argument may mean a tuple, or that only the first output has a gradient."""
@@ -194,7 +274,7 @@ class _Layer:
             convention.bundled = True
             with suppress(BackwardRaised, TypeError, ValueError):
                 trial = self.run({}).at_random()
-                shapes = {np.shape(item) for item in (*self.leaves.values(), *held(self.owner).values())}
+                shapes = {np.shape(item) for item in (*self.leaves.values(), *held(self.state).values())}
                 if all(np.shape(gradient) in shapes for gradient in trial.gradients.values()):
                     return trial
             convention.bundled = False
@@ -207,8 +287,9 @@ class _Run:
     def __init__(self, layer: _Layer, values: dict[Quantity, Array]) -> None:
         self.layer, self.values = layer, values
         swaps = {id(quantity.value): value for quantity, value in values.items() if quantity.origin == "attribute"}
-        self.owner = copy.deepcopy(layer.owner, layer.memo | swaps)
+        self.state = copy.deepcopy(layer.state, layer.memo | swaps)
         new = {quantity.path: value for quantity, value in values.items() if quantity.origin != "attribute"}
+        new |= self.state.arguments
         items = [new[path] if path in new else _copy(leaf) for path, leaf in layer.leaves.items()]
         given = unflatten(layer.given, items)
         inputs = [given.pop(name) for name in layer.names]
@@ -219,21 +300,27 @@ class _Run:
 
     def _bound(self, method: Any) -> Any:
         """The same method of this run's copy of the object."""
-        if self.owner is None or _owner(method) is not self.layer.original:
+        owner = self.state.owner
+        if owner is None or _owner(method) is not self.layer.original:
             return method
-        return method.__func__.__get__(self.owner) if inspect.ismethod(method) else self.owner
+        return method.__func__.__get__(owner) if inspect.ismethod(method) else owner
 
     def at_random(self) -> "_Run":
-        self.held_between = {path: _copy(item) for path, item in held(self.owner).items()}
+        self.held_between = {path: _copy(item) for path, item in held(self.state).items()}
         self.go_back([random_weights(np.shape(output)) for output in leaves(self.outputs)])
         return self
 
+    def written(self) -> set[Path]:
+        """The places in the objects that the backward pass changed."""
+        start = held(self.layer.state) if self.layer.convention.is_loss else self.held_between
+        return {path for path, item in self.held.items() if not _is_same(item, start.get(path))}
+
     def go_back(self, upstream: Sequence[Array]) -> None:
-        layer, stored = self.layer, held(self.owner)
+        layer, stored = self.layer, held(self.state)
         self.before_step = {quantity: numbers(stored[quantity.path]) for quantity in layer.stepped}
         returned = self.step.backward(self._bound(layer.backward), list(map(layer.framework.array, upstream)))
         self.gradients = gradients_in(returned, len(layer.names))
-        self.held = held(self.owner)
+        self.held = held(self.state)
 
     def gradient(self, quantity: Quantity) -> Array:
         layer = self.layer
@@ -244,6 +331,16 @@ class _Run:
             return (self.before_step[quantity] - numbers(self.held[quantity.path])) / rate
         parts = {id(part): part for part in map(self.held.get, layer.stored.get(quantity, ())) if part is not None}
         return sum(map(numbers, parts.values())) if parts else None
+
+
+def _off_initial_values(quantity: Quantity) -> Array:
+    """A step away from ones, zeros or the identity, at which a forgotten `gamma` or transpose changes nothing."""
+    value = numbers(quantity.value)
+    is_identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))
+    is_initial = is_identity or np.all(value == 0) or np.all(value == 1)
+    if is_initial and not quantity.may_be_a_target:
+        return abs(random_weights(value.shape)) / 2  # upwards, as a domain more often ends below
+    return np.zeros_like(value)
 
 
 def _owner(function: Any) -> Any:
@@ -263,10 +360,21 @@ def _is_numbers(item: Any) -> bool:
     return is_integer or is_float(item)
 
 
+def _is_typed_in(item: Any) -> bool:
+    """Whether it is whole numbers, or a list of numbers."""
+    if isinstance(item, list):
+        return bool(item) and leaves(item)[0] is item
+    return _is_numbers(item) and not is_float(item)
+
+
 def _is_same(one: Any, other: Any) -> bool:
     if one is None or other is None:
         return one is other
     return np.array_equal(numbers(one), numbers(other), equal_nan=True)
+
+
+def _spelled(path: Path) -> str:
+    return "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path).removeprefix(".")
 
 
 def _names(quantities: list[Quantity]) -> list[str]:
@@ -276,12 +384,9 @@ def _names(quantities: list[Quantity]) -> list[str]:
         named = [place for place, key in enumerate(path) if isinstance(key, str) and key not in ("data", "value")]
         return path[named[-1] :] if named else path
 
-    def spelled(path: Path) -> str:
-        return "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path).removeprefix(".")
-
     uses = Counter(short(quantity.path) for quantity in quantities)
     names = []
     for quantity in quantities:
         whole = ("self", *quantity.path) if quantity.origin == "attribute" else quantity.path
-        names.append(spelled(short(quantity.path) if uses[short(quantity.path)] == 1 else whole))
+        names.append(_spelled(short(quantity.path) if uses[short(quantity.path)] == 1 else whole))
     return names

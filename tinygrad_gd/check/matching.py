@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..tree import Path, flatten
+from ..tree import Path, flatten, tree_map
 from .problem import is_float, numbers
-from .state import is_gradient_name, is_gradient_path
+from .state import as_dict, is_gradient_name, is_gradient_path
 
 LIKELY, POSSIBLE, UNLIKELY = range(3)
 TARGET = re.compile(r"y_?true|y_?one_?hot|targets?|labels?|truth|actual", re.IGNORECASE)
 WEIGHT = re.compile(r"(w[a-z]{0,2}|b[a-z]?|weights?|bias(es)?|gamma|beta|kernel|filters)_?\d*", re.IGNORECASE)
+SETTING = re.compile(r"gamma|beta|weight|wd")  # names of weights that, for a single number, mostly name a setting
 NO_PARAMETER = re.compile(r"running|moving|mask", re.IGNORECASE)
 MAX_CHOICES = 10_000  # of inputs for the gradients; the earliest inputs come first, and are the likeliest
 
@@ -33,10 +34,26 @@ class Quantity:
         return is_float(self.value) and np.ndim(self.value) > 0 and not NO_PARAMETER.search(str(self.path[-1]))
 
     @property
+    def is_named_as_a_weight(self) -> bool:
+        name = str(self.path[-1])
+        if np.ndim(self.value):
+            return bool(WEIGHT.fullmatch(name))
+        return is_float(self.value) and bool(WEIGHT.fullmatch(name)) and not SETTING.match(name)
+
+    @property
+    def may_be_a_target(self) -> bool:
+        return bool(TARGET.fullmatch(str(self.path[0]))) or self.path[0] in ("y", "Y", "t", "T")
+
+    @property
+    def is_worth_a_note(self) -> bool:
+        """Whether a reader might expect it to have been checked: any float array, or a float that is an input."""
+        is_an_input = self.origin == "input" and len(self.path) == 1
+        return is_float(self.value) and (is_an_input or np.ndim(self.value) > 0)
+
+    @property
     def rank(self) -> int:
         """How likely it is to be given a gradient."""
-        may_be_a_target = TARGET.fullmatch(str(self.path[0])) or self.path[0] in ("y", "Y", "t", "T")
-        if not is_float(self.value) or may_be_a_target:
+        if not is_float(self.value) or self.may_be_a_target:
             return UNLIKELY
         return LIKELY if self.is_parameter and self.origin == "input" else POSSIBLE
 
@@ -49,6 +66,7 @@ def gradients_in(returned: Any, inputs: int) -> dict[Path, Any]:
     """The leaves of what a backward pass returned."""
     if isinstance(returned, list) and len(returned) == inputs > 1:  # even if all are single numbers
         returned = tuple(returned)
+    returned = tree_map(as_dict, returned)
     return {path: leaf if leaf is None else numbers(leaf) for path, leaf in flatten(returned)}
 
 
@@ -113,7 +131,24 @@ def _in_order(paths: list[Path], gradients: dict[Path, Any], quantities: list[Qu
         return fitting, -sum(quantity.rank for quantity in choice)
 
     best = max(islice(combinations(pool, len(paths)), MAX_CHOICES), key=merit)
-    return dict(zip(best, paths, strict=True))
+    in_order = dict(zip(best, paths, strict=True))
+    return _by_shape(in_order, gradients, pool) or in_order
+
+
+def _by_shape(in_order: dict[Quantity, Path], gradients: dict[Path, Any], pool: list[Quantity]) -> dict[Quantity, Path]:
+    """Attributes have no order that a backward pass must keep, so theirs go by shape. Empty if one fits nothing."""
+    if all(_fits(gradients[path], quantity) for quantity, path in in_order.items()):
+        return in_order
+    matched: dict[Quantity, Path] = {}
+    for quantity, path in in_order.items():
+        free = [each for each in pool if each.origin == "attribute" and each not in matched]
+        if quantity.origin != "attribute":
+            free.insert(0, quantity)
+        fitting = [each for each in free if _fits(gradients[path], each)]
+        if not fitting:
+            return {}
+        matched[fitting[0]] = path
+    return matched
 
 
 def match_stored(

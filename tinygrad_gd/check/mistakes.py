@@ -17,7 +17,7 @@ from .problem import spell
 
 NAMED_PARAMETERS = 3  # more would not fit a line that anyone reads
 MAX_AXES = 4  # whose 24 orders can all be tried
-NO_GRADIENT = "no gradient was given, though the output depends on it (an input that is only data goes by keyword)"
+NO_GRADIENT = "no gradient was given, though the output depends on it (if it is a constant, name it in `fixed=`)"
 
 
 class Mistakes:

@@ -4,7 +4,7 @@ import inspect
 import os
 import re
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..engine.errors import IN_A_LIBRARY
@@ -79,6 +79,8 @@ class Convention:
         items = list(result) if is_several or isinstance(result, tuple) else [result]
         if self.is_loss and len(items) < 2:
             raise TypeError("with no `backward`, `forward` must return `(loss, gradient)`")
+        if self.is_loss and isinstance(items[0], Mapping):  # `(grads, cost)`
+            items = [items[-1], *items[:-1]]
         count = max(len(self.upstream), 1)
         if self.bundled:
             count = len(items) - (len(self.wanted) - len(self.upstream) - self.has_context)

@@ -131,10 +131,10 @@ def _hint(factor: float, counts: set[int] | None) -> str:
     if count == 2:
         guesses.append("a dropped 2, as from a square" if factor < 1 else "an extra 2, or a dropped 1/2")
     is_a_count = count > 2 if counts is None else count in counts
-    if is_a_count:
-        too_small, too_large = (
-            f"1/{count}: a mean in place of a sum",
-            f"a sum in place of a mean, or a missing 1/{count}",
+    if is_a_count and factor < 1:
+        guesses.append(f"1/{count}: a mean in place of a sum")
+    elif is_a_count:
+        guesses.append(
+            "a sum in place of a mean" if count == 2 else f"a sum in place of a mean, or a missing 1/{count}"
         )
-        guesses.append(too_small if factor < 1 else too_large)
     return f" ({', or '.join(guesses)}?)" if guesses else ""

@@ -16,6 +16,12 @@ SAME = 1e-4  # two results agree if they are within this share of their size: a 
 PROBED_ENTRIES = 3  # wrong entries whose paths are traced, which must tell the same story
 PROBED_OUTPUTS = 12  # of those that one entry moves; each takes a backward pass
 MAX_EXCHANGED = 8  # inputs, of which every pair takes a backward pass
+KINKS_SOUGHT = 6  # wrong entries along which to look for a kink, since many lines cross none
+KINKS_NEEDED = 2  # that the claim ignores: one may be a place where the gradient happens to be 0 on both sides
+HALVINGS = 16  # leave a stretch so short that a smooth slope hardly changes within it
+FINE_STEP = 1e-7  # times the size of x: far shorter than that stretch
+LEFT_REACH = 0.9  # of the reach to the right, so that no halving lands on x itself, which may well be on a kink
+STEADY = 0.01  # a change under this share of a jump is no jump
 
 
 class Probes:
@@ -161,11 +167,6 @@ def _spread(numbers: Array, count: int) -> list[int]:
     return list(map(int, np.unique(numbers[np.linspace(0, numbers.size - 1, count).astype(int)])))
 
 
-KINKS_SOUGHT = 6  # wrong entries along which to look for one
-HALVINGS = 16  # leave a stretch so short that a smooth slope hardly changes within it
-FINE_STEP = 1e-7  # times the size of x: far shorter than that stretch
-
-
 def ignored_kinks(problem: Claim, errors: Errors) -> str:
     """A mask deep in a network shows in no pattern. But where a ReLU switches the slope jumps, as the claim must."""
     is_precise = np.median(errors.allowed) < SAME * np.median(abs(errors.numerical))
@@ -179,12 +180,9 @@ def ignored_kinks(problem: Claim, errors: Errors) -> str:
             if not abs(claims[1] - claims[0]) < STEADY * jump:
                 return ""
             ignored += 1
-    if ignored < 2:
+    if ignored < KINKS_NEEDED:
         return ""
     return "a missing mask: where the function has a kink, as when a ReLU switches, the gradient does not change"
-
-
-STEADY = 0.01  # a change under this share of a jump is no jump
 
 
 def _claimed(problem: Claim, entry: int, x: Array) -> Array:
@@ -201,14 +199,14 @@ def _find_kink(line: Line, size: float) -> tuple[float, float, float] | None:
     def change(ends: tuple[float, float]) -> float:
         return abs(slope(ends[1]) - slope(ends[0]))
 
-    ends, changes = (-0.9 * size, size), []  # uneven, since x itself may well be on a kink
+    ends, changes = (-LEFT_REACH * size, size), []
     for _ in range(HALVINGS):
         middle = sum(ends) / 2
         ends = max((ends[0], middle), (middle, ends[1]), key=change)
         changes.append(change(ends))
         if not changes[-1] > SAME * max(abs(slope(ends[0])), abs(slope(ends[1]))):
             return None
-    stays = abs(changes[-1] - changes[-3]) < STEADY * changes[-1]
+    stays = abs(changes[-1] - changes[-2]) < STEADY * changes[-1]  # on a smooth slope it would halve
     return (*ends, changes[-1]) if stays else None
 
 

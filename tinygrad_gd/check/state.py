@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import deque
 from collections.abc import Mapping
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -34,6 +35,13 @@ def is_gradient_path(gradient: Path, path: Path) -> bool:
     return all(one == other or is_gradient_name(one, other) for one, other in zip(gradient, path, strict=True))
 
 
+class State(NamedTuple):
+    """The objects in which a layer may keep parameters."""
+
+    owner: Any  # whose methods the passes are, or None
+    arguments: dict[Path, Any]  # those among the inputs, such as a dataclass
+
+
 class Place(NamedTuple):
     holder: Any  # a dict, a list or a tuple
     key: Any
@@ -54,41 +62,79 @@ def _contents(item: Any) -> Any:
     return filled | getattr(item, "__dict__", {}) if filled else getattr(item, "__dict__", None)
 
 
-def places(item: Any, path: Path = (), seen: frozenset[int] = frozenset()) -> dict[Path, Place]:
-    """Where an object keeps things, through its attributes, its containers and any layers inside it."""
-    holder, found = _contents(item), {}
-    if holder is not None and id(item) not in seen and len(path) < MAX_DEPTH:
-        for key in holder if isinstance(holder, Mapping) else range(len(holder)):
-            found[*path, key] = Place(holder, key)
-            found |= places(holder[key], (*path, key), seen | {id(item)})
+def is_record(item: Any) -> bool:
+    """Whether it is an object with floats in it, and no library's array."""
+    return not hasattr(item, "dtype") and any(is_float(place.item) for place in _places(item).values())
+
+
+def as_dict(item: Any) -> Any:
+    """A record's fields by name. Anything else stays as it is."""
+    return dict(_contents(item)) if is_record(item) else item
+
+
+def places(state: State) -> dict[Path, Place]:
+    """Where the objects keep things, through their attributes, their containers and any layers inside them."""
+    found = _places(state.owner)
+    for path, argument in state.arguments.items():
+        found |= _places(argument, path)
     return found
 
 
-def held(owner: Any) -> dict[Path, Any]:
-    """The floats and float arrays in an object, and each None, which may be a gradient that was never filled in."""
-    items = {path: place.item for path, place in places(owner).items()}
+def _places(root: Any, start: Path = ()) -> dict[Path, Place]:
+    """Breadth first, so that an object that is reached in many ways is opened once, under its shortest path."""
+    found, opened = {}, set()
+    queue: deque[tuple[Any, Path, tuple[int, ...], set[int]]] = deque([(root, start, (), set())])
+    while queue:
+        item, path, order, ancestors = queue.popleft()
+        holder = _contents(item)
+        if holder is None or id(item) in opened or id(item) in ancestors or len(path) >= MAX_DEPTH:
+            continue
+        if holder is not item:  # a dict or a list counts under each of its names, which may pair it with a gradient
+            opened.add(id(item))
+        ancestors = ancestors | {id(item)}
+        for position, key in enumerate(holder if isinstance(holder, Mapping) else range(len(holder))):
+            found[*order, position] = (*path, key), Place(holder, key)
+            queue.append((holder[key], (*path, key), (*order, position), ancestors))
+    return dict(found[order] for order in sorted(found))
+
+
+def held(state: State) -> dict[Path, Any]:
+    """The floats and float arrays in the objects, and each None, which may be a gradient that was never filled in."""
+    items = {path: place.item for path, place in places(state).items()}
     return {path: item for path, item in items.items() if item is None or is_float(item)}
 
 
-def clear(owner: Any, paths: set[Path]) -> None:
+def clear(state: State, paths: set[Path]) -> None:
     """Set these gradients to 0, since a backward pass may add to them."""
-    for path, place in places(owner).items():
+    for path, place in places(state).items():
         if path in paths and np.ndim(place.item):
             place.item[...] = 0
         elif path in paths and isinstance(place.item, float):
             place.holder[place.key] = 0.0
 
 
-def copier(owner: Any) -> dict[int, Any]:
+def copier(state: State) -> dict[int, Any]:
     """A memo for `copy.deepcopy`, which cannot copy a module such as `self.xp = np`."""
-    return {id(place.item): place.item for place in places(owner).values() if isinstance(place.item, ModuleType)}
+    return {id(place.item): place.item for place in places(state).values() if isinstance(place.item, ModuleType)}
 
 
-def private_copy(owner: Any, convert: Any) -> Any:
+def private_copy(state: State, convert: Any) -> State:
     """A copy in which all floats have gone through `convert`, so that each is an object of its own."""
-    arrays = {id(item): convert(item) for item in held(owner).values() if np.ndim(item)}
-    twin = copy.deepcopy(owner, copier(owner) | arrays)
+    arrays = {id(item): convert(item) for item in held(state).values() if np.ndim(item)}
+    twin = copy.deepcopy(state, copier(state) | arrays)
+    for item in (twin.owner, *twin.arguments.values(), *(place.item for place in places(twin).values())):
+        _own_class_arrays(item, convert)
     for place in places(twin).values():
         if isinstance(place.item, float | np.floating) and isinstance(place.holder, dict | list):
             place.holder[place.key] = np.float64(place.item)
     return twin
+
+
+def _own_class_arrays(item: Any, convert: Any) -> None:
+    """Give an object its own copy of each float array that is written in the body of its class."""
+    attributes = _contents(item)
+    if isinstance(attributes, dict) and attributes is not item:
+        for kind in type(item).__mro__:
+            for name, value in vars(kind).items():
+                if isinstance(value, np.ndarray) and is_float(value):
+                    attributes.setdefault(name, convert(value).copy())
