@@ -241,3 +241,32 @@ def test_a_compiled_function_still_draws_new_numbers():
 def test_blame_names_the_users_line():
     with pytest.warns(tg.GradientWarning, match="test_stats.py"):
         tg.grad(lambda x: stats.gamma.pdf(x, 1.5))(0.0)
+
+
+@pytest.mark.parametrize("shape", [1, 1.5, 2, 3])
+@pytest.mark.parametrize("name", ["dgamma", "dweibull", "gennorm"])
+def test_the_centre_of_a_symmetric_distribution_has_its_slope(name, shape):
+    ours, density = getattr(stats, name), getattr(scipy.stats, name).pdf(0, shape)
+    assert tg.value_and_grad(lambda loc: ours.cdf(1.0, shape, loc))(1.0) == pytest.approx((0.5, -density))
+    assert tg.grad(lambda loc: ours.logsf(1.0, shape, loc))(1.0) == pytest.approx(2 * density)
+    assert tg.grad(lambda shape: ours.cdf(0.0, shape))(float(shape)) == 0
+    if density:
+        assert tg.grad(lambda q: ours.ppf(q, shape))(0.5) == pytest.approx(1 / density)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda s, p: s.norm(p[0], p[1:]).entropy(),
+        lambda s, p: s.gamma.entropy([2, 3], loc=p[:2], scale=p[2]),
+        lambda s, p: s.multivariate_normal(p, np.diag(p) + p[0] / 9).entropy(),
+        lambda s, p: s.multivariate_normal.entropy(cov=p[0]),
+    ],
+)
+def test_entropies(call):
+    assert_follows(call, LEVELS)
+
+
+def test_an_entropy_is_refused_in_a_shape():
+    with pytest.raises(tg.GradientError, match="in a shape"):
+        stats.gamma.entropy(tg.Value(2.0))

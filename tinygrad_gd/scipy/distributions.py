@@ -11,7 +11,7 @@ from . import multivariate, univariate
 from .drop_in import either
 
 SUMMARIES = {"mean", "median", "var", "std", "moment", "entropy", "interval"}
-"""We have no derivatives of these, and take them over only to say so."""
+"""Of these we differentiate `entropy` alone, and take over the others only to say so."""
 METHODS = {*univariate.OUTSIDE, *univariate.QUANTILES, *SUMMARIES}
 
 
@@ -19,6 +19,8 @@ def _evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
     family = multivariate if name in multivariate.DENSITIES else univariate
 
     def ours(*args: Any, **kwargs: Any) -> Any:
+        if method == "entropy":
+            return family.entropy(name, *args, **kwargs)
         if method in SUMMARIES:
             raise NotImplementedError(", which has no derivative here")
         return family.evaluate(name, method, *args, **kwargs)

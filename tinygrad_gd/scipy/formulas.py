@@ -7,6 +7,8 @@ import numpy as np
 import scipy.special as sc
 
 from ..engine.core import Array
+from ..engine.value import detached
+from .drop_in import Function
 from .pieces import either_formula
 
 # What SciPy takes from Boost
@@ -76,6 +78,41 @@ def _skewnorm_cdf(x: Array, a: Array) -> Array:
     return p
 
 
+# SciPy joins the halves of these symmetric distributions by sign(x) or abs(x), which lose the slope at the centre.
+
+
+def _mirrored(beyond: Function, density_at_0: Function) -> dict[str, Function]:
+    """The hooks of a distribution whose absolute value exceeds `r` with the probability `beyond(r, shape)`."""
+
+    def tangent(x: Array, shape: Array) -> Array:
+        return 0.5 + x * density_at_0(shape)
+
+    def halves(x: Array, shape: Array) -> Array:
+        tail = beyond(abs(x), shape) / 2
+        return np.where(x > 0, 1 - tail, tail)
+
+    def cdf(x: Array, shape: Array) -> Array:
+        has_a_tangent = (x == 0) & np.isfinite(density_at_0(detached(shape)))
+        return either_formula(has_a_tangent, (x, shape), tangent, halves)
+
+    return {"_cdf": cdf, "_sf": lambda x, shape: cdf(-x, shape)}
+
+
+def _double_density_at_0(shape: Array) -> Array:
+    """Of `dgamma` and `dweibull`, which at a shape of 1 are Laplace's distribution."""
+    return np.select([shape > 1, shape == 1], [0.0, 0.5], np.inf)
+
+
+def _gennorm_density_at_0(beta: Array) -> Array:
+    return sc.rgamma(1 + 1 / beta) / 2
+
+
+def _gennorm_ppf(q: Array, beta: Array) -> Array:
+    tangent = lambda q, beta: (q - 0.5) / _gennorm_density_at_0(beta)
+    halves = lambda q, beta: np.sign(q - 0.5) * sc.gammainccinv(1 / beta, 2 * np.minimum(q, 1 - q)) ** (1 / beta)
+    return either_formula(q == 0.5, (q, beta), tangent, halves)
+
+
 HOOKS: dict[str, dict[str, Any]] = {
     "genpareto": {"_logpdf": _genpareto_logpdf, "_logsf": lambda x, c: -_excess(x, c)},
     "genextreme": {
@@ -88,6 +125,10 @@ HOOKS: dict[str, dict[str, Any]] = {
     "cauchy": {"_logpdf": lambda x: -math.log(math.pi) - 2 * np.log(np.hypot(1, x))},
     "logistic": {"_logpdf": lambda x: sc.log_expit(x) + sc.log_expit(-x)},
     "genlogistic": {"_logpdf": lambda x, c: np.log(c) + c * sc.log_expit(x) + sc.log_expit(-x)},
+    "dgamma": _mirrored(lambda r, a: sc.gammaincc(a, r), _double_density_at_0),
+    "dweibull": _mirrored(lambda r, c: np.exp(-(r**c)), _double_density_at_0),
+    "gennorm": _mirrored(lambda r, beta: sc.gammaincc(1 / beta, r**beta), _gennorm_density_at_0)
+    | {"_ppf": _gennorm_ppf},
     "skewnorm": {
         "_pdf": lambda x, a: math.sqrt(2 / math.pi) * np.exp(-x * x / 2) * sc.ndtr(a * x),
         "_logpdf": lambda x, a: math.log(2 / math.pi) / 2 - x * x / 2 + sc.log_ndtr(a * x),

@@ -50,6 +50,11 @@ def _normal(x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool =
     return -(size * math.log(2 * math.pi) + distance) / 2 - half_log_det
 
 
+def _normal_entropy(mean: Array = None, cov: Array = 1, allow_singular: bool = False) -> Array:
+    size, half_log_det, _ = _mahalanobis(0, mean, cov, allow_singular)
+    return size * math.log(2 * math.pi * math.e) / 2 + half_log_det
+
+
 def _student(x: Array, loc: Array = None, shape: Array = 1, df: Array = 1, allow_singular: bool = False) -> Array:
     df = as_value(df)
     if df == np.inf:
@@ -92,3 +97,9 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
         raise NotImplementedError(", which SciPy estimates by sampling")
     logarithm = DENSITIES[name](*args, **kwargs)
     return logarithm if method.startswith("log") else np.exp(logarithm)
+
+
+def entropy(name: str, /, *args: Any, **kwargs: Any) -> Array:
+    if DENSITIES[name] is not _normal:
+        raise NotImplementedError(", which has no derivative here")
+    return _normal_entropy(*args, **kwargs)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.stats
 
 from ..engine.core import Array
-from ..engine.value import as_value, detached, node_of
+from ..engine.value import as_value, detached, node_of, read
 from .drop_in import Function
 from .formulas import NO_SLOPE
 from .hooks import hooks_of
@@ -50,6 +50,17 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
         return np.where(is_valid & ~np.isnan(z), np.where(is_above, above, below), np.nan)
 
     return where_it_holds(is_valid & is_inside, inside, [z, scale, *shapes], outside)
+
+
+def entropy(name: str, /, *args: Any, **kwargs: Any) -> Array:
+    """Only by `loc` and `scale`. In a shape, SciPy switches between formulas, or integrates."""
+    family = getattr(scipy.stats, name)
+    shapes, loc, scale = family._parse_args(*args, **kwargs)
+    if any(node_of(as_value(shape)) for shape in shapes):
+        raise NotImplementedError(", which has no derivative in a shape here")
+    standard = family.entropy(*[read(as_value(shape)) for shape in shapes])
+    scale = np.broadcast_arrays(as_value(scale), as_value(loc))[0]
+    return standard + np.log(np.where(scale > 0, scale, np.nan))
 
 
 def _is_discrete(family: Any) -> bool:
