@@ -244,3 +244,15 @@ def test_a_slice_from_before_the_first_write_follows_it_or_is_refused():
     assert x.grad == 1
     with pytest.raises(tg.GradientError):
         numpy.asarray(other)
+
+
+def test_a_write_through_more_slices_than_python_has_frames():
+    def loss(w):
+        whole = part = w * numpy.ones(1202)
+        for _ in range(1200):
+            part = part[:-1]
+        part[0] = w**2
+        part[1] = w**3
+        return whole.sum() + part.sum()
+
+    assert tg.grad(loss)(2.0) == 1200 + 2 * (4 + 12)

@@ -5,7 +5,8 @@ Either way, the Values whose numbers are now out of date turn into a `Deferred`,
 """
 
 import copyreg
-from itertools import chain
+from collections.abc import Iterator
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,10 @@ def assign(target: Value, index: Any, new: Any) -> None:
         if _guard_of(view).is_behind():
             defer(view)
     if not (_may_keep_a_ledger(root) and _wrote_in_ledger(root, target, index, new)):
-        target._become(METHODS[Value.__setitem__](_settled(target), index, new))
+        changed = METHODS[Value.__setitem__](_settled(target), index, new)
+        for guard in map(_guard_of, views):
+            changed = METHODS[Value.__setitem__](_settled(guard.source), guard.index, changed)
+        root._become(changed)
     for view in views:
         defer(view)
 
@@ -148,12 +152,15 @@ def _parts(index: Any) -> tuple[Any, ...]:
 # Views
 
 
+def _ancestors(value: Value) -> Iterator[Value]:
+    """The array that `value` was indexed from, and so on up to the root."""
+    while (guard := _guard_of(value)) and guard.source is not None:
+        value = guard.source
+        yield value
+
+
 def _lineage(value: Value) -> list[Value]:
-    """`value`, the array that it was indexed from, and so on up to the root."""
-    found = [value]
-    while (guard := _guard_of(found[-1])) and guard.source is not None:
-        found.append(guard.source)
-    return found
+    return [value, *_ancestors(value)]
 
 
 def _root(value: Value) -> Value:
@@ -162,11 +169,14 @@ def _root(value: Value) -> Value:
 
 def _places(value: Value) -> Array:
     """Where each element of `value` is in its flattened root."""
-    guard = _guard_of(value)
-    if guard.places is None:
-        is_root = guard.source is None
-        guard.places = np.arange(value.size).reshape(value.shape) if is_root else _places(guard.source)[guard.index]
-    return guard.places
+    if _guard_of(value).places is None:
+        for each in reversed(_lineage(value)):
+            guard = _guard_of(each)
+            if guard.source is None and guard.places is None:
+                guard.places = np.arange(each.size).reshape(each.shape)
+            elif guard.places is None:
+                guard.places = _guard_of(guard.source).places[guard.index]
+    return _guard_of(value).places
 
 
 def _is_a_view(places: Array, root: Value) -> bool:
@@ -215,7 +225,13 @@ def _viewed(view: Value) -> Any:
     ledger = _ledger_of(root)
     if ledger and not _is_computed(view, ()) and _is_small(_places(view), root):
         return ledger.read(_places(view))
-    return METHODS[Value.__getitem__](_settled(guard.source), guard.index)
+    for source in reversed(list(takewhile(_is_deferred, _ancestors(view)))):  # oldest first, so that none recurses
+        _settled(source)
+    return METHODS[Value.__getitem__](guard.source, guard.index)
+
+
+def _is_deferred(value: Value) -> bool:
+    return type(value) is Deferred
 
 
 Value._assign, Value._defer = assign, defer
