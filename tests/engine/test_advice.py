@@ -9,6 +9,7 @@ from math import asin as inverse_sine
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse.linalg
 import scipy.special
 import scipy.stats
 
@@ -30,6 +31,9 @@ REFUSED = [
     (lambda p: math.lgamma(p[0]), "`scipy.special.gammaln` in place of `math.lgamma`"),
     (lambda p: float(p[0]), "the Value itself in place of `float(v)`"),
     (lambda p: np.float64(p[0]), "the Value itself in place of `float64(v)`"),
+    (lambda p: np.int64(p), "`v.astype(int)`"),
+    (lambda p: scipy.sparse.eye_array(2).tocsr().multiply(p), "`A @ (d * w)` for `A.multiply(d) @ w`"),
+    (lambda p: scipy.sparse.linalg.spsolve(scipy.sparse.eye_array(2).tocsr(), p), "`np.linalg` on `A.toarray()`"),
     (lambda p: np.r_[0, p], OUR_NUMPY),
     (lambda p: np.asarray(p), OUR_NUMPY),
     (lambda p: np.full(2, p[0], float), OUR_NUMPY),

@@ -18,6 +18,7 @@ _BY_LIBRARY = {
     "scipy.signal": "`np.convolve` or a loop in place of `scipy.signal`",
     "scipy.spatial": "NumPy in place of `scipy.spatial`: all distances are `np.linalg.norm(a[:, None] - b, axis=-1)`",
     "scipy.fft": "`np.fft` in place of `scipy.fft`",
+    "scipy.sparse.linalg": "`np.linalg` on `A.toarray()` in place of `scipy.sparse.linalg`",
     "scipy.sparse": FOR_SPARSE,
     "pandas": "`tg.constant(frame) @ w` in place of `frame @ w`, and operators in place of pandas' methods",
     "numpy.ma": "plain arrays in place of a masked array, as `array.compressed()` gives",
@@ -54,7 +55,9 @@ def advice(caller: Caller, is_tracing: bool) -> str:
         return words
     if module in ("math", "cmath") and (ours := _in_place_of_math(name)):
         return f"`{ours}` in place of `{module}.{name}`"
-    if function in (float, complex) or _is_a_number_type(function):
+    if _is_a_subclass(function, np.integer):
+        return f"`v.astype(int)`, which has no gradient, in place of `{name}(v)`"
+    if function in (float, complex) or _is_a_subclass(function, np.number):
         return f"the Value itself in place of `{name}(v)`, or `v.item()` to drop the gradient on purpose"
     if name in _BY_CALL:
         return _BY_CALL[name]
@@ -70,7 +73,9 @@ def advice(caller: Caller, is_tracing: bool) -> str:
 
 
 def _for_a_library(module: str, name: str, caller: Caller) -> str:
-    package, part, *_ = *module.split("."), ""
+    package, part, subpart, *_ = *module.split("."), "", ""
+    if words := _BY_LIBRARY.get(f"{package}.{part}.{subpart}"):
+        return words
     if package != "scipy" or f"scipy.{part}" in _BY_LIBRARY:
         return _BY_LIBRARY.get(f"{package}.{part}") or _BY_LIBRARY.get(package, "")
     is_mended = name in IN_OUR_SCIPY.get(part, "").split()
@@ -85,8 +90,8 @@ def _in_place_of_math(name: str) -> str:
     return _FROM_MATH.get(name) or (f"np.{name}" if hasattr(np, name) else "")
 
 
-def _is_a_number_type(function: Any) -> bool:
-    return isinstance(function, type) and issubclass(function, np.number)
+def _is_a_subclass(function: Any, base: type) -> bool:
+    return isinstance(function, type) and issubclass(function, base)
 
 
 def for_filling(caller: Caller, is_tracing: bool) -> str:
