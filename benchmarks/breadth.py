@@ -76,7 +76,9 @@ def inverse_eigenvalues(size: int) -> Workload:
 def _sparse_product(xp: Any, A: Any) -> Callable[[Any], Any]:
     """`A @ w`, as each library takes it. autograd needs a rule of the user's."""
     if xp is np:
-        return lambda w: A @ w
+        import tinygrad_gd as tg
+
+        return tg.constant(A).__matmul__  # converted once, as all the data is
     if xp.__name__ == "torch":
         return xp.sparse_csr_tensor(A.indptr, A.indices, A.data, A.shape, check_invariants=False).__matmul__
     from autograd.extend import defvjp, primitive

@@ -319,7 +319,7 @@ def test_constants_work_with_any_numpy_function():
         (lambda w: np.sum((w - np.array([1, nan])) ** 2), 1, r"`subtract` gave nan"),
         (lambda x: np.where(x > 0, np.sqrt(x), 0) + np.arccos(x + 1), 0, "`arccos`"),
         (lambda x: np.log(x), -1, "the loss is NaN.*`log`"),
-        (lambda x: np.linalg.slogdet(x)[1], np.ones((2, 2)), "`slogdet`.*singular"),
+        (lambda x: np.linalg.slogdet(x)[1], np.ones((2, 2)), "slogdet`.*singular"),
     ],
 )
 def test_blame(f, x, words):

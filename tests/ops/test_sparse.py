@@ -165,3 +165,16 @@ def test_validation_data_has_its_own_matrix():
 def test_a_function_of_batches_is_told_to_stack_them():
     with pytest.raises(TypeError, match="vstack"):
         tg.fit(logit, np.zeros(4), lambda: [{"X": scipy.sparse.csr_array(X), "y": Y}], epochs=1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_constant_is_copied_once(kind):
+    original = kind(DENSE.copy())
+    A = tg.constant(original)
+    original *= 2
+    assert_allclose(tg.grad(lambda w: np.sum(A @ w))(W), DENSE.sum(0))
+    assert np.shares_memory(tg.constant(A).data, A.data)
+    with pytest.raises(ValueError, match="read-only"):
+        A.data[0] = 1
+    with pytest.raises(TypeError, match="expected numbers"):
+        tg.Value(A)

@@ -4,6 +4,7 @@ They take no part in NumPy's dispatch. `A @ v` first calls `np.asanyarray(v)`, a
 returns a single object.
 """
 
+import copy
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -20,14 +21,35 @@ BESIDE_SPARSE: dict[np.ufunc, Callable[[Any, Any], Any]] = {}
 _ANSWERS = {"_matmul_dispatch": (), "dot": (1,)}
 """SciPy's methods that ask, and the shape of an array of objects that makes each go on to `v.__rmatmul__`."""
 
+_ARRAYS_IN = {"csr": ("data", "indices", "indptr"), "csc": ("data", "indices", "indptr"), "coo": ("data", "row", "col")}
+"""The formats that are kept, and the arrays that hold them. Any other becomes CSR."""
+
 FOR_SPARSE = (
     "products such as `A @ w`, `w @ A` and `A.T @ w`, with any factor outside them: `s * (A @ w)` for `(s * A) @ w`, "
-    "and `A @ (d * w)` for `A.multiply(d) @ w`. For a small matrix there is also `.toarray()`"
+    "`A @ (d * w)` for `A.multiply(d) @ w` or `A @ diags(d) @ w`, and `d * (A @ w)` for `A.multiply(d[:, None]) @ w`. "
+    "For a small matrix there is also `A.toarray() * d`"
 )
 
 
 def is_sparse(data: object) -> bool:
     return is_instance(data, "scipy.sparse", "sparray", "spmatrix")
+
+
+def snapshot(matrix: Any) -> Any:
+    """A copy that no one can change. That of a snapshot, or of its transpose, costs nothing."""
+    if matrix.format not in _ARRAYS_IN:
+        matrix = matrix.tocsr()
+    twin = copy.copy(matrix)
+    for name in _ARRAYS_IN[matrix.format]:
+        setattr(twin, name, _immutable(getattr(matrix, name)))
+    return twin
+
+
+def _immutable(array: Array) -> Array:
+    owner = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return array if type(owner) is bytes else np.frombuffer(array.tobytes(), array.dtype)
 
 
 def answer_to_sparse(caller: FrameType) -> Array:

@@ -20,7 +20,7 @@ from .memory import HOLDERS, Forgotten, forget, hold, is_large
 from .methods import ArrayMethods, takes_over
 from .mode import MODE, ORDINARY, note_stop
 from .safety import Guard, Leaf, SharedMemory, make_leaf, refuse_write_through
-from .sparse import answer_to_sparse, beside_sparse, is_sparse
+from .sparse import answer_to_sparse, beside_sparse, is_sparse, snapshot
 from .spellings import refuse_any
 from .traits import SMALL, Pattern
 
@@ -103,7 +103,7 @@ class Value(ArrayMethods):
     def __init__(self, data: Any, name: str | None = None, **unknown: Never) -> None:
         if unknown:
             refuse_any(unknown, "Value")
-        source = constant(data)
+        source = _dense_constant(data)
         array = source._array if is_inexact(source) else owned_copy(source._read())
         super().__init__(array, make_leaf(array))
         self._guard = None
@@ -174,7 +174,7 @@ class Value(ArrayMethods):
             )
         if tape := _mode().tape:
             tape.spoil("it calls `backward()`")
-        Variable.backward(self, checked_seed(self, None if seed is None else constant(seed)))
+        Variable.backward(self, checked_seed(self, None if seed is None else _dense_constant(seed)))
 
     def _walk(self, nodes: History, totals: dict[Node, Array]) -> Iterable[tuple[Node, Array]]:
         return gradients_to_keep(nodes, totals[self._node], self._array)
@@ -194,7 +194,7 @@ class Value(ArrayMethods):
         if grad is not None:
             if self._node is None:
                 raise GradientError("a constant has no gradient: make it with `tg.Value(...)` instead")
-            grad = np.float64(grad) if type(grad) in (int, float) else constant(grad)._array
+            grad = np.float64(grad) if type(grad) in (int, float) else _dense_constant(grad)._array
             if grad.shape and grad.shape != self.shape:
                 raise ValueError(f"a gradient of shape {grad.shape} does not fit a Value of shape {self.shape}")
             grad = finished(grad, self._node)
@@ -242,7 +242,7 @@ class Value(ArrayMethods):
         if is_a_view or (self._node and self._node.op.traits.pattern is Pattern.GATHER):  # as in `w[0].data -= step`
             raise refuse_write_through()
         if data is not self._array:
-            new = constant(data)._array
+            new = _dense_constant(data)._array
             if new.shape != self.shape:
                 raise ValueError(f"cannot replace data of shape {self.shape} with shape {new.shape}: make a new Value")
             self._set_array(new.astype(self.dtype, copy=False) if self._node else new)
@@ -371,7 +371,16 @@ def wrap(array: Array, node: Node | None = None) -> Value:
 
 
 def constant(data: Any) -> Value:
-    """Data with no gradient. It is copied once, here, where a plain array is copied by each operation that needs it."""
+    """Data with no gradient. It is copied once, here, where a plain array is copied by each operation that needs it.
+
+    One of SciPy's sparse matrices stays one, but can no longer be changed.
+    """
+    if type(data) not in _USUAL and is_sparse(data):
+        return snapshot(data)  # type: ignore[no-any-return]
+    return _dense_constant(data)
+
+
+def _dense_constant(data: Any) -> Value:
     if type(data) in (float, np.float64):
         return wrap(np.float64(data))
     if holds_values(data):

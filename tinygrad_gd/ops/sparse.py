@@ -14,31 +14,12 @@ from ..engine.caller import caller_now
 from ..engine.convert import is_instance
 from ..engine.core import Array, Node
 from ..engine.sparse import BESIDE_SPARSE, is_sparse, refusal
+from ..engine.sparse import snapshot as snapshot
 from ..engine.traits import Use
 from ..engine.value import as_value, node_of, read, wrap
 from .define import Function, Operation, operation
 
 Sparse = Any
-
-_ARRAYS_IN = {"csr": ("data", "indices", "indptr"), "csc": ("data", "indices", "indptr"), "coo": ("data", "row", "col")}
-"""The formats that are kept, and the arrays that hold them. Any other becomes CSR."""
-
-
-def snapshot(matrix: Sparse) -> Sparse:
-    """A copy that no one can change. That of a snapshot, or of its transpose, costs nothing."""
-    if matrix.format not in _ARRAYS_IN:
-        matrix = matrix.tocsr()
-    twin = copy.copy(matrix)
-    for name in _ARRAYS_IN[matrix.format]:
-        setattr(twin, name, _immutable(getattr(matrix, name)))
-    return twin
-
-
-def _immutable(array: Array) -> Array:
-    owner = array
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    return array if type(owner) is bytes else np.frombuffer(array.tobytes(), array.dtype)
 
 
 def _times(entries: Array, x: Array, pattern: Sparse, transposed: bool) -> Array:

@@ -37,16 +37,21 @@ def _det_phase_rule(g: Array, out: Array, a: Array) -> Array:
     return _log_det_rule(np.imag(g * out) * 1j, np.where(out == 0, np.nan, 0), a)
 
 
-def _sign_of_det(a: Array) -> Array:
-    return np.linalg.slogdet(a)[0]
-
-
 _OF_LOG_DET: dict[str, Any] = {"reads": "out x", "batch": as_first_axis, "hint": _SINGULAR_HINT}
 _log_det = operation(
     "slogdet", lambda a: np.linalg.slogdet(a)[1], _log_det_rule, notation="log(abs(det({0})))", **_OF_LOG_DET
 )
-_det_phase = operation("det_phase", _sign_of_det, _det_phase_rule, notation="sign(det({0}))", **_OF_LOG_DET)
-_det_sign = operation("det_sign", _sign_of_det)
+_det_phase = operation(
+    "det_phase", lambda a: np.linalg.slogdet(a)[0], _det_phase_rule, notation="sign(det({0}))", **_OF_LOG_DET
+)
+_sign_and_log_det = operation(
+    "real_slogdet",
+    lambda a: np.stack(np.linalg.slogdet(a), -1),
+    lambda g, out, a: _log_det_rule(g[..., 1], out[..., 1], a),
+    notation="slogdet({0})", **_OF_LOG_DET,
+)  # fmt: skip
+"""Of a real matrix, whose sign has no slope. One factorisation serves both."""
+_det_sign = operation("det_sign", lambda both: both[..., 0].copy())
 
 
 WELL_CONDITIONED = 1e6
@@ -122,7 +127,10 @@ class SlogdetResult(NamedTuple):
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Array) -> SlogdetResult:
-    return SlogdetResult(_det_phase(a) if is_complex(a) else _det_sign(a), _log_det(a))
+    if is_complex(a):
+        return SlogdetResult(_det_phase(a), _log_det(a))
+    both = _sign_and_log_det(a)
+    return SlogdetResult(_det_sign(both), both[..., 1].copy())
 
 
 @implements(np.linalg.solve)
