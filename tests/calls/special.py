@@ -17,7 +17,7 @@ takes(
     special(
         """expit log_expit psi gammaln gamma logit erf erfc ndtr loggamma rgamma log1p expm1 exp2 exp10 cbrt cosm1
         exprel expi exp1 entr erfi erfinv erfcinv erfcx wofz dawsn ndtri log_ndtr ndtri_exp j0 j1 y0 y1 i0 i1
-        k0 k1 i0e i1e k0e k1e ellipk ellipe _ufuncs._riemann_zeta"""
+        gammasgn k0 k1 i0e i1e k0e k1e ellipk ellipe _ufuncs._riemann_zeta"""
     ),
     "_x", "* dtype", _x=D.wide, unsupported=given_any("dtype"),
 )  # fmt: skip

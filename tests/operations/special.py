@@ -30,7 +30,14 @@ for name in OF_THREE.split():
     row(f"sp.{name}(x, y, z)", (), (), (2,))
 for name in OF_AN_ORDER.split():
     row(f"sp.{name}(2, x)", (3,))
-for source in ["ndtri_exp(-x)", "rgamma(-3 * x)", "zeta(x + 1)", "hyp1f1(0.5, 2, x)", "hyp2f1(0.5, 2, 3, x)"]:
+for source in [
+    "ndtri_exp(-x)",
+    "rgamma(-3 * x)",
+    "gammasgn(x) * x",
+    "zeta(x + 1)",
+    "hyp1f1(0.5, 2, x)",
+    "hyp2f1(0.5, 2, 3, x)",
+]:
     row(f"sp.{source}", (3,))
 for name in ["wofz", "erf", "erfc", "erfi", "erfcx", "ndtr", "log1p", "expm1", "exp1", "expi"]:
     row(f"abs(sp.{name}(x + 1j * y))", (2,), ())

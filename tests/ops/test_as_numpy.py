@@ -14,6 +14,7 @@ from calls.draw import SIGNATURES
 from calls.making import WITH_LIKE
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib import NumpyVersion
 
 import tinygrad_gd as tg
 from tinygrad_gd.engine.dispatch import SCIPY_SPECIAL, SUPPORTED
@@ -36,6 +37,19 @@ ANY_ZERO = set(
     linalg.svd linalg.eigvals""".split()  # noqa: SIM905
 )
 """The sign of a zero from these depends on the order in which NumPy happens to visit the elements."""
+
+MENDED_SINCE = {"power": np, "nanquantile": np, "special.chdtrc": scipy}
+"""In a corner of each, an old version of this library does otherwise than a new one, which we follow."""
+IS_OLD = {np: NumpyVersion(np.__version__) < "2.4.0", scipy: NumpyVersion(scipy.__version__) < "1.17.0"}
+ERRORS_CHANGED = dict.fromkeys(["select", "roll"], "2.4.0")
+ERRORS_CHANGED |= dict.fromkeys(["take_along_axis", "linalg.pinv"], "2.6.0")
+ERRORS_CHANGED |= dict.fromkeys(["fft.rfftn", "fft.irfftn", "fft.rfft2", "fft.irfft2"], "2.6.0")
+"""Before this version NumPy refuses some arguments that it now takes, or with another error. We follow the newest."""
+
+
+def as_a_case(name):
+    may_differ = name in MENDED_SINCE and IS_OLD[MENDED_SINCE[name]]
+    return pytest.param(name, marks=pytest.mark.xfail(may_differ, reason="an old version's corner", strict=False))
 
 
 class Call:
@@ -144,6 +158,8 @@ def check(call):
     if not call.leading:  # all its operands came out as lists or numbers
         return
     want = outcome(call, copy.deepcopy(call.arrays))
+    if isinstance(want, Exception) and NumpyVersion(np.__version__) < ERRORS_CHANGED.get(call.name, "2.0.0"):
+        return
     got = outcome(call, call.values())
     if isinstance(got, tg.GradientError) and call.may_be_refused():
         return
@@ -153,7 +169,7 @@ def check(call):
         raise AssertionError(f"{call}\nNumPy: {want!r}\nours: {got!r}") from miss
 
 
-@pytest.mark.parametrize("name", SIGNATURES)
+@pytest.mark.parametrize("name", [*map(as_a_case, SIGNATURES)])
 @settings(max_examples=EXAMPLES)
 @given(random=st.randoms(use_true_random=True))
 def test_same_as_numpy(name, random):
@@ -230,7 +246,7 @@ def check_compiled(call):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("name", SIGNATURES)
+@pytest.mark.parametrize("name", [*map(as_a_case, SIGNATURES)])
 @settings(max_examples=EXAMPLES // 2)
 @given(random=st.randoms(use_true_random=True))
 def test_slopes_and_replay(name, random):

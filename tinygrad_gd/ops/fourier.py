@@ -108,6 +108,8 @@ def _lengths_and_axes(a: Array, s: Any, axes: Any, takes_half: bool) -> list[tup
     """The `n` and `axis` of each transform, the last first. A length of -1 stands for that of the input."""
     if axes is None:
         axes = range(-(a.ndim if s is None else len(s)), 0)
+    if takes_half and not len(axes):
+        raise ValueError("an inverse real transform needs at least one axis")
     if s is None:
         s = [a.shape[axis] for axis in axes]
         if takes_half:
@@ -124,7 +126,7 @@ def _along_several(last: Function, others: Function, usual_axes: Any) -> Functio
     def function(a: Array, s: Any = None, axes: Any = usual_axes, norm: Any = None) -> Array:
         lengths_and_axes = _lengths_and_axes(a, s, axes, takes_half=last is irfft)
         steps = [(others, *each) for each in lengths_and_axes]
-        if last is not others:
+        if steps and last is not others:
             steps[0] = (last, *lengths_and_axes[0])
         if last is irfft:  # which gives real numbers, and so must come at the end
             steps.reverse()

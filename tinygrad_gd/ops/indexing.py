@@ -266,7 +266,7 @@ def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise"
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
-    arr = ravel(arr) if axis is None else arr
+    arr, indices = ravel(arr) if axis is None else arr, arraylike(indices)
     if np.ndim(indices) != arr.ndim:
         raise ValueError(f"the indices must have {arr.ndim} dimensions, as the array has, not {np.ndim(indices)}")
     index = list(np.indices(arr.shape, sparse=True))

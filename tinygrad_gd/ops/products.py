@@ -125,7 +125,13 @@ def inner(a: Array, b: Array) -> Array:
 
 
 def _outer(ufunc: np.ufunc) -> Function:
-    return lambda a, b: ufunc(as_value(a)[(..., *[None] * arraylike(b).ndim)], arraylike(b))
+    def outer(a: Array, b: Array) -> Array:
+        has_a_number = not {type(a), type(b)}.isdisjoint((int, float, complex))
+        if has_a_number and np.add.outer(np.float32(0), 0.0).dtype == np.float32:  # NumPy keeps it weak from 2.6 on
+            return ufunc(a, b)
+        return ufunc(as_value(a)[(..., *[None] * arraylike(b).ndim)], arraylike(b))
+
+    return outer
 
 
 for _ufunc in (np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum, np.hypot, np.logaddexp,

@@ -106,10 +106,10 @@ def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ..
     if rcond is not None and rtol is not ...:
         raise ValueError("give `rcond` or `rtol`, but not both")
     if rtol is not ...:
-        rcond = _noise(a) if rtol is None else rtol
+        rcond = _noise(floating(a)) if rtol is None else rtol
     check_matrices(a, square=hermitian and a.size > 0)
     if not a.size:
-        return a.mT.copy()
+        return a.mT.astype(np.linalg.pinv(np.empty((0, 0), a.dtype)).dtype)
     a = floating(a)
     return _pseudo_inverse(hermitian_from_lower(a) if hermitian else a, USUAL_RCOND if rcond is None else rcond)
 

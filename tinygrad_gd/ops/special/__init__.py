@@ -11,7 +11,7 @@ __all__ = ["load_rules", "log_softmax", "logsumexp", "softmax", "softplus"]
 
 UFUNCS = {
     "bessel": "j0 j1 jv jve y0 y1 yn yv yve i0 i0e i1 i1e iv ive k0 k0e k1 k1e kn kv kve",
-    "gamma": "gamma gammaln loggamma rgamma psi beta betaln poch binom",
+    "gamma": "gamma gammaln gammasgn loggamma rgamma psi beta betaln poch binom",
     "incomplete": """gammainc gammaincc gammaincinv gammainccinv chdtr chdtrc chdtri pdtr pdtrc
         betainc betaincc betaincinv betainccinv fdtr fdtrc fdtri stdtr stdtrit""",
     "logarithms": """expit log_expit logit log1p expm1 exp2 exp10 cbrt cosm1 powm1 exprel expi exp1

@@ -21,6 +21,7 @@ polygamma: Operation = elementwise(
 digamma = special("psi", lambda g, out, x: g * polygamma(x, order=1), reads="x", notation="digamma({0})")
 gammaln = special("gammaln", lambda g, out, x: g * digamma(x), reads="x")
 gamma = special("gamma", lambda g, out, x: g * out * digamma(x), reads="out x")
+special("gammasgn", lambda g, out, x: None, reads="")
 special("loggamma", lambda g, out, x: g * digamma(x), reads="x")
 
 
