@@ -281,3 +281,16 @@ def test_a_simple_eigenvalue_beside_a_defective_one():
 
 def test_a_tiny_singular_value_is_no_tip_to_a_logarithm():
     assert_allclose(tg.grad(lambda a: np.log(svdvals(a)).sum())(np.diag([1, 1e-20])), np.diag([1, 1e20]))
+
+
+@pytest.mark.parametrize("gap", [1e-14, 1e-13, 1e-11, 1e-9])
+def test_vectors_from_two_factorisations_of_one_matrix_keep_their_digits(gap):
+    turn, weights, change = np.random.default_rng(0).normal(size=(3, 3, 3))
+    basis = np.linalg.qr(turn)[0]
+
+    def loss(t):
+        a = (basis * [1, 1 + gap, 2]) @ basis.T + t * (change + change.T)
+        (values, left), right = np.linalg.eigh(a), np.linalg.eigh(a)[1]
+        return np.sum(weights * ((left * np.exp(values)) @ right.T))
+
+    assert tg.grad(loss)(0.0) == pytest.approx((loss(1e-5) - loss(-1e-5)) / 2e-5, rel=1e-6)

@@ -26,6 +26,11 @@ NEAR = 1e-8
 """A gap this small, relatively, that divides a difference as small leaves fewer than half the digits."""
 NEAR_FOR_HESSIANS = 1e-6
 """A second derivative divides by the gap twice, and from here on would have fewer than four digits."""
+TWINS = 1e-10
+"""Values that agree this closely have vectors with fewer than six digits, so they count as equal.
+
+The terms whose difference cancels the gap may come by two factorisations of one matrix, where neither rule sees both.
+"""
 KINK = 1e-4
 """Equal values whose gradients differ by this share of the largest are told apart by the loss, which has a kink there.
 
@@ -83,7 +88,8 @@ def over_gaps(turns: Array, values: Array, error: Array, used: Array, size: Arra
     near = NEAR_FOR_HESSIANS if node_of(values) else NEAR
     is_near = width <= near * largest(values)[..., None]
     if np.count_nonzero(is_near) > values.size and not IS_MOVED.get():  # each value is near itself
-        is_lost = is_lost | (is_near & (abs(detached(turns)) < near * largest(size, (-2, -1))))
+        cancels = is_near & (abs(detached(turns)) < near * largest(size, (-2, -1)))
+        is_lost = is_lost | cancels | (width <= TWINS * abs(detached(values))[..., None])
     return divided(turns, gaps, is_lost, used_pairs(used))
 
 
