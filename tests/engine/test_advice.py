@@ -34,6 +34,7 @@ REFUSED = [
     (lambda p: np.int64(p), "`v.astype(int)`"),
     (lambda p: scipy.sparse.eye_array(2).tocsr().multiply(p), "`A @ (d * w)` for `A.multiply(d) @ w`"),
     (lambda p: scipy.sparse.linalg.spsolve(scipy.sparse.eye_array(2).tocsr(), p), "`np.linalg` on `A.toarray()`"),
+    (lambda p: scipy.sparse.diags_array(p), "`A @ (d * w)` for `A.multiply(d) @ w` or `A @ diags(d) @ w`"),
     (lambda p: np.r_[0, p], OUR_NUMPY),
     (lambda p: np.asarray(p), OUR_NUMPY),
     (lambda p: np.full(2, p[0], float), OUR_NUMPY),

@@ -28,7 +28,7 @@ NO_TAILS = NO_DENSITY | set(
     skellam zipf hypergeom nhypergeom""".split()  # noqa: SIM905
 )
 """These two may be refused. So may any quantile but those of the `COMMON` distributions."""
-COMMON = {"norm", "t", "gamma", "beta", "lognorm", "expon", "weibull_min", "genextreme", "genpareto", "chi2"}
+COMMON = {"cauchy", "norm", "t", "gamma", "beta", "lognorm", "expon", "weibull_min", "genextreme", "genpareto", "chi2"}
 
 
 def assert_follows(call, point):

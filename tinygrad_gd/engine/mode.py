@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from .advice import advice
 from .caller import caller_in
@@ -67,10 +67,26 @@ class Tracing:
         if isinstance(error.__cause__, GradientError):  # behind "setting an array element with a sequence"
             raise error.__cause__.with_traceback(traceback) from None
         if self.made_objects and re.search(_ABOUT_OBJECTS, str(error)):
-            caller = caller_in(traceback)
-            refusal = GradientError(f"this cannot work on an array of objects. Use {advice(caller, True)}")
-            refusal.site = caller.site()
-            raise refusal.with_traceback(traceback) from error
+            _refuse("this cannot work on an array of objects", error, traceback)
+        if _was_building_a_sparse_matrix(traceback):
+            _refuse("the entries of a sparse matrix cannot depend on a parameter", error, traceback)
+
+
+def _refuse(cause: str, error: BaseException, traceback: Any) -> NoReturn:
+    caller = caller_in(traceback)
+    refusal = GradientError(f"{cause}. Use {advice(caller, True)}")
+    refusal.site = caller.site()
+    raise refusal.with_traceback(traceback) from error
+
+
+def _was_building_a_sparse_matrix(traceback: Any) -> bool:
+    """`diags(v)` never converts `v`: it takes each element for a diagonal, and then finds too many."""
+    while traceback.tb_next:
+        traceback = traceback.tb_next
+    frame = traceback.tb_frame
+    if frame.f_globals.get("__name__") != "scipy.sparse._construct":
+        return False
+    return any(getattr(each, "_node", None) for each in frame.f_locals.get("diagonals", ()))
 
 
 TRACING: ContextVar[Tracing | None] = ContextVar("tracing", default=None)

@@ -31,6 +31,8 @@ BOOST = {
     "_binom_pmf": lambda k, n, p: _beta_pdf(p, k + 1.0, n - k + 1.0) / (n + 1.0),
     "_binom_cdf": lambda k, n, p: sc.betaincc(k + 1.0, n - k, p),
     "_binom_sf": lambda k, n, p: sc.betainc(k + 1.0, n - k, p),
+    "_cauchy_ppf": lambda q, loc, scale: loc - scale / np.tan(np.pi * q),
+    "_cauchy_isf": lambda q, loc, scale: loc + scale / np.tan(np.pi * q),
     "_nbinom_pmf": lambda k, n, p: _beta_pdf(p, n + 1.0, k + 1.0) * n / ((n + k) * (n + k + 1.0)),
     "_nbinom_cdf": lambda k, n, p: sc.betainc(n, k + 1.0, p),
     "_nbinom_sf": lambda k, n, p: sc.betaincc(n, k + 1.0, p),
