@@ -17,7 +17,6 @@ PROBED_ENTRIES = 3  # wrong entries whose paths are traced, which must tell the 
 PROBED_OUTPUTS = 12  # of those that one entry moves; each takes a backward pass
 MAX_EXCHANGED = 8  # inputs, of which every pair takes a backward pass
 KINKS_SOUGHT = 6  # wrong entries along which to look for a kink, since many lines cross none
-KINKS_NEEDED = 2  # that the claim ignores: one may be a place where the gradient happens to be 0 on both sides
 HALVINGS = 16  # leave a stretch so short that a smooth slope hardly changes within it
 FINE_STEP = 1e-7  # times the size of x: far shorter than that stretch
 LEFT_REACH = 0.9  # of the reach to the right, so that no halving lands on x itself, which may well be on a kink
@@ -172,15 +171,15 @@ def ignored_kinks(problem: Claim, errors: Errors) -> str:
     is_precise = np.median(errors.allowed) < SAME * np.median(abs(errors.numerical))
     if not is_precise or not problem.is_a_function():
         return ""
-    ignored = 0
+    is_ignored = False
     for entry in _spread(errors.entry[errors.wrong], KINKS_SOUGHT):
         if kink := _find_kink(problem.line(entry), max(abs(problem.x[entry]), 1)):
             before, after, jump = kink
             claims = [problem.line(entry, partial(_claimed, problem, entry))(place)[0] for place in (before, after)]
             if not abs(claims[1] - claims[0]) < STEADY * jump:
                 return ""
-            ignored += 1
-    if ignored < KINKS_NEEDED:
+            is_ignored = True
+    if not is_ignored:
         return ""
     return "a missing mask: where the function has a kink, as when a ReLU switches, the gradient does not change"
 

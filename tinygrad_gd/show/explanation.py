@@ -23,6 +23,7 @@ from .text import Room, counted, in_lines, summary
 from .walk import Walk
 
 MAX_TERMS = 6
+"""Of a sum of contributions that are written out. More would not fit a line."""
 MAX_PASSES = 5
 """Of forward mode, each a column of its table. Beside matrices there is room for one."""
 WHOLE = Room(rows=10, columns=8, digits=4)

@@ -21,7 +21,9 @@ Term = ast.expr
 """A formula is a Python syntax tree, so `ast.unparse` knows where the brackets go."""
 
 MAX_OPERATIONS = 20
+"""A longer rule teaches nothing as a formula, so it is only named."""
 MAX_OPERANDS = 6
+"""A call with more, as a long `stack` is, lists its first few and counts the rest."""
 SUPERSCRIPTS = {"2": "²", "3": "³"}
 TRIGONOMETRIC = re.compile(r"(sin|cos|tan)h?\(")
 """By custom, the power of such a function is written on its name."""

@@ -16,6 +16,7 @@ from ..engine.memory import Forgotten
 from ..tree import leaf_names
 
 MAX_NAME = 80
+"""A longer name is cut, so that it fits a line of an explanation."""
 MAX_LISTED = 4
 """An array of this many elements can stand within a line of text."""
 STUB = 3
