@@ -87,7 +87,8 @@ def _places(root: Any, start: Path = ()) -> dict[Path, Place]:
     while queue:
         item, path, order, ancestors = queue.popleft()
         holder = _contents(item)
-        if holder is None or id(item) in opened or id(item) in ancestors or len(path) >= MAX_DEPTH:
+        is_known = id(item) in opened or id(item) in ancestors
+        if holder is None or is_known or len(path) >= MAX_DEPTH:
             continue
         if holder is not item:  # a dict or a list counts under each of its names, which may pair it with a gradient
             opened.add(id(item))
