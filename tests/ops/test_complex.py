@@ -121,7 +121,7 @@ def test_a_python_number_keeps_single_precision():
 @pytest.mark.parametrize("function, unit", [(np.arcsin, 1), (np.arccos, 1), (np.arccosh, 1), (np.arcsinh, 1j)])
 @pytest.mark.parametrize("x", [2.0, -2.0])
 def test_along_a_branch_cut(function, unit, x):
-    f = lambda x: (function(x * complex(unit)) * (1 + 2j)).real
+    f = lambda x: (function(x * np.complex128(unit)) * (1 + 2j)).real  # Python 3.14 would give -2 - 0j
     assert tg.grad(f)(x) == pytest.approx(difference(lambda t: f(x + t)))
 
 

@@ -60,6 +60,11 @@ def _lazyselect(condlist: Any, choicelist: Any, arrays: Any, default: Array = 0)
     return result
 
 
+def _by_elements(*args: Any, **options: Any) -> Array:
+    """SciPy would hand a Value to `np.nditer`, which in NumPy 2.0 crashes when the Value refuses."""
+    raise TypeError("this works on plain numbers, one by one")
+
+
 _AMENDMENTS: dict[str, dict[str, Any]] = {
     "np": {"asarray": _as_array, "broadcast_arrays": lambda *arrays: np.broadcast_arrays(*map(as_value, arrays))},
     "xpx": {"apply_where": _apply_where},
@@ -69,6 +74,7 @@ _AMENDMENTS: dict[str, dict[str, Any]] = {
 _REPLACEMENTS = {
     "sc": special, "special": special, "logsumexp": special.logsumexp,
     "_lazywhere": _lazywhere, "_lazyselect": _lazyselect, "_log_gauss_mass": log_normal_mass,
+    "kolmogn": _by_elements, "kolmognp": _by_elements, "kolmogni": _by_elements,
 }  # fmt: skip
 
 
