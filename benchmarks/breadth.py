@@ -1,5 +1,6 @@
 """Linear algebra, FFTs and sparse data: loss plus gradient with no compiling, beside PyTorch and autograd."""
 
+import operator
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -78,7 +79,7 @@ def _sparse_product(xp: Any, A: Any) -> Callable[[Any], Any]:
     if xp is np:
         import tinygrad_gd as tg
 
-        return tg.constant(A).__matmul__  # converted once, as all the data is
+        return partial(operator.matmul, tg.constant(A))  # converted once, as all the data is
     if xp.__name__ == "torch":
         return xp.sparse_csr_tensor(A.indptr, A.indices, A.data, A.shape, check_invariants=False).__matmul__
     from autograd.extend import defvjp, primitive
