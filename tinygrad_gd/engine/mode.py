@@ -49,6 +49,7 @@ _STOPS: ContextVar[list[str] | None] = ContextVar("stops", default=None)
 _RAISED_BY_LIBRARIES = (TypeError, ValueError, NotImplementedError, SystemError)
 _ABOUT_OBJECTS = r"dtype\('O'\)|loop of ufunc|object arrays?|type '?object|the input types"
 """How NumPy and SciPy complain of an array of objects."""
+_SPARSE_ENTRIES = "the entries of a sparse matrix cannot depend on a parameter"
 
 
 class Tracing:
@@ -62,6 +63,8 @@ class Tracing:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         TRACING.reset(self.token)
+        if isinstance(error, AttributeError) and _is_ours_inside_sparse(traceback):
+            _refuse(_SPARSE_ENTRIES, error, traceback)
         if error is None or isinstance(error, GradientError) or not isinstance(error, _RAISED_BY_LIBRARIES):
             return
         if isinstance(error.__cause__, GradientError):  # behind "setting an array element with a sequence"
@@ -69,7 +72,7 @@ class Tracing:
         if self.made_objects and re.search(_ABOUT_OBJECTS, str(error)):
             _refuse("this cannot work on an array of objects", error, traceback)
         if _was_building_a_sparse_matrix(traceback):
-            _refuse("the entries of a sparse matrix cannot depend on a parameter", error, traceback)
+            _refuse(_SPARSE_ENTRIES, error, traceback)
 
 
 def _refuse(cause: str, error: BaseException, traceback: Any) -> NoReturn:
@@ -79,11 +82,21 @@ def _refuse(cause: str, error: BaseException, traceback: Any) -> NoReturn:
     raise refusal.with_traceback(traceback) from error
 
 
-def _was_building_a_sparse_matrix(traceback: Any) -> bool:
-    """`diags(v)` never converts `v`: it takes each element for a diagonal, and then finds too many."""
+def _innermost(traceback: Any) -> Any:
     while traceback.tb_next:
         traceback = traceback.tb_next
-    frame = traceback.tb_frame
+    return traceback.tb_frame
+
+
+def _is_ours_inside_sparse(traceback: Any) -> bool:
+    """In SciPy 1.13, `A.multiply(v)` asks `v` for an attribute that only arrays have."""
+    is_ours = _innermost(traceback).f_globals.get("__package__") == __package__
+    return is_ours and caller_in(traceback).library.startswith("scipy.sparse")
+
+
+def _was_building_a_sparse_matrix(traceback: Any) -> bool:
+    """`diags(v)` never converts `v`: it takes each element for a diagonal, and then finds too many."""
+    frame = _innermost(traceback)
     if frame.f_globals.get("__name__") != "scipy.sparse._construct":
         return False
     return any(getattr(each, "_node", None) for each in frame.f_locals.get("diagonals", ()))
