@@ -44,6 +44,7 @@ Value, with or without `where=`. `array`, `zeros` and the others that make an ar
 
 def entries():
     """Each public function as (section, name)."""
+    tg.ops.load_all()
     for function, ours in SUPPORTED.items():
         owner = getattr(function, "__self__", None)
         if function.__name__ in NUMPY_FFT:  # which is here only once it has been used

@@ -4,6 +4,9 @@ from importlib.util import find_spec
 import pytest
 from hypothesis import settings
 
+from tinygrad_gd import ops
+
+ops.load_all()  # so that the tests that go over all operations see them
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

@@ -138,7 +138,24 @@ def test_a_primitive_broadcasts_nests_and_is_sealed():
 def test_a_short_job_imports_nothing_heavy():
     code = "import sys, tinygrad_gd as tg; tg.minimize(lambda x: (x + 8)**2, -3, lr=0.01); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"scipy", "pandas", "numba", "matplotlib", "graphviz", "tqdm", "dask", "numpy.random"} & set(loaded)
+    assert not {"scipy", "pandas", "llvmlite", "matplotlib", "graphviz", "tqdm", "dask", "numpy.random"} & set(loaded)
+
+
+@pytest.mark.parametrize("use", ["np.linalg.det(v)", "np.fft.fft(v)", "np.add.at(v * 1, [0], v[0])", "np.median(v)"])
+def test_rarer_operations_load_on_first_use_and_replace_none(use):
+    code = f"""
+import sys, numpy as np, tinygrad_gd as tg
+from tinygrad_gd.engine import dispatch
+v = tg.Value(np.eye(2))
+np.sum(np.exp(v @ v)[0]).backward()
+assert "tinygrad_gd.ops.linalg" not in sys.modules
+before = [dict(table) for table in (dispatch.SUPPORTED, dispatch.PARTIAL, dispatch.UNARY, dispatch.METHODS)]
+{use}
+assert "tinygrad_gd.ops.linalg" in sys.modules
+assert before[0].items() < dispatch.SUPPORTED.items()
+assert before[1:] == [dispatch.PARTIAL, dispatch.UNARY, dispatch.METHODS]
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_matrix_that_cannot_fit_is_refused_at_once():

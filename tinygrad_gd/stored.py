@@ -15,9 +15,9 @@ from .engine.memory import Forgotten
 from .engine.operations import OPS
 from .engine.safety import Leaf, make_leaf
 from .engine.value import Value, restore, state_of
+from .ops import load_all
 from .ops.indexing import Slot
 from .ops.primitive import custom_op, users_functions
-from .ops.special import load_rules
 from .optimize import SGD, Adam, Result, RMSProp
 from .optimize.history import History
 from .optimize.optimizers import Optimizer
@@ -77,7 +77,7 @@ def load_op(name: str, *functions: Any) -> Op:
     if functions:
         return custom_op(name, functions[0], functions[1:])
     if name not in OPS:
-        load_rules()
+        load_all()
     return OPS[name]
 
 

@@ -3,11 +3,9 @@
 import scipy.special as sp
 
 from tinygrad_gd.engine.dispatch import SCIPY_PRIVATE, implementation
-from tinygrad_gd.ops.special import load_rules
 
 from .table import UNARY, row
 
-load_rules()  # so that the tests that go over all operations see these
 for name in SCIPY_PRIVATE:
     implementation(getattr(sp._ufuncs, name))
 

@@ -37,6 +37,9 @@ UNARY: dict[np.ufunc, Op] = {}
 METHODS: dict[Any, Function] = {}
 """For the methods of a Value that NumPy has no function for, such as `relu`, by the method."""
 
+LOADERS: list[Callable[[], None]] = []
+"""Each adds more to these tables. They are called when a function is not found."""
+
 _BY_NAME = [("scipy.special", SCIPY_SPECIAL), ("scipy.special._ufuncs", SCIPY_PRIVATE), ("numpy.fft", NUMPY_FFT)]
 _NUMPYS_TOO = {"dtype", "device"}
 
@@ -46,17 +49,24 @@ class PlainTarget(Exception):
 
 
 def implementation(function: Any) -> Function | None:
+    if not _is_known(function):
+        for load in LOADERS:
+            load()
+    return SUPPORTED[function] if _is_known(function) else None
+
+
+def _is_known(function: Any) -> bool:
     if function not in SUPPORTED:
         name = function.__name__
         for module, by_name in _BY_NAME:
             if name in by_name and function is getattr(sys.modules.get(module), name, None):
                 SUPPORTED[function] = by_name[name]
-    return SUPPORTED.get(function)
+    return function in SUPPORTED
 
 
 def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run our version of `function`. Without one, the function itself will do, provided that nothing is tracked."""
-    ours, keywords, into_plain = implementation(function), "", False
+    ours, keywords, into_plain = SUPPORTED.get(function) or implementation(function), "", False
     if ours:
         if kwargs:
             kwargs = {name: item for name, item in kwargs.items() if item is not None or name not in ("out", "dtype")}

@@ -10,7 +10,7 @@ from .advice import advice
 from .caller import caller_now
 from .convert import has_own_meaning
 from .core import Array, Variable
-from .dispatch import METHODS, SUPPORTED, dispatch
+from .dispatch import METHODS, SUPPORTED, dispatch, implementation
 from .errors import GradientError
 from .mode import MODE, TRACING, is_tracing, note_stop
 from .safety import Guard
@@ -35,7 +35,8 @@ def _method(function: Any) -> Any:
     """A method that does what a NumPy function does."""
 
     def method(self: "ArrayMethods", *args: Any, **kwargs: Any) -> Any:
-        return dispatch(function, (self, *args), kwargs) if args or kwargs else SUPPORTED[function](self)
+        ours = None if args or kwargs else SUPPORTED.get(function)
+        return ours(self) if ours else dispatch(function, (self, *args), kwargs)
 
     return method
 
@@ -115,9 +116,8 @@ class ArrayMethods(Variable):
             if isinstance(target, ArrayMethods) and not others and kwargs.keys() <= {"out", "where"}:
                 return target._receive(ufunc, inputs, mask)
             return dispatch(ufunc, inputs, kwargs)
-        if (
-            method == "at" and ufunc.at not in SUPPORTED and isinstance(inputs[0], ArrayMethods)
-        ):  # graphs share its memory
+        writes_to_a_value = method == "at" and isinstance(inputs[0], ArrayMethods)
+        if writes_to_a_value and not implementation(ufunc.at):  # graphs share its memory
             raise GradientError(f"`{ufunc.__name__}.at` is not supported: use `np.add.at`, or `a[i] = ...`")
         return dispatch(getattr(ufunc, method), inputs, kwargs)
 
