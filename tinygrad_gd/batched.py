@@ -15,21 +15,31 @@ from .engine.core import Array, Node, make_node
 from .engine.memory import Forgotten
 from .engine.mode import MODE
 from .engine.pullback import Pullback, with_constants
+from .engine.traits import SMALL, Pattern
 from .ops.batching import batched_pull
 
-MAX_ELEMENTS = 2**19
-"""Of one batch of gradients, so that it stays in the cache."""
+MAX_ELEMENTS = 2**21
+"""Of one batch of gradients. A larger one takes much memory, and is no quicker."""
 MIN_WIDTH = 8
 """Fewer passes than this are quicker one by one: the batch's axis is the one that NumPy's inner loops run along."""
+
+
+def _width(back: Pullback) -> int:
+    """How many passes go at once. On large arrays that pays only where a product then reads its matrix once for all."""
+    largest = max([1, *(math.prod(node.shape) for node in back.nodes)])
+    width = MAX_ELEMENTS // largest
+    if back.nested or not back.nodes:
+        return 1
+    if largest <= SMALL:
+        return width
+    has_products = any(node.op.traits.pattern is Pattern.CONTRACT for node in back.nodes)
+    return width if has_products and min(width, back.output.size) >= MIN_WIDTH else 1
 
 
 def unit_passes(back: Pullback) -> list[Array]:
     """For each input, its gradient from every element of the output: shape `input.shape + (output.size,)`."""
     size, shape, dtype = back.output.size, back.output.shape, back.output.dtype
-    width = MAX_ELEMENTS // max([1, *(math.prod(node.shape) for node in back.nodes)])
-    if width < MIN_WIDTH or back.nested or not back.nodes:
-        width = 1
-    batches = []
+    width, batches = _width(back), []
     for first in range(0, size, width):
         count = min(width, size - first)
         seeds = np.eye(size, count, -first, dtype).reshape(*shape, count)

@@ -13,6 +13,9 @@ from .points import Point, point_at
 
 PAIRS = 12
 """How many steps L-BFGS remembers."""
+UNEVEN = 10
+"""A diagonal whose elements differ by less than this factor mostly shows chance. It would then break the symmetries of
+the loss, and lead the steps off along flat directions that the gradient never points in."""
 BOLDNESS = 1e6
 """BFGS soon learns that its steps are too long, but hardly that they are too short: so it starts far too bold."""
 
@@ -60,10 +63,20 @@ class Secants:
         steps, changes = np.zeros((2, PAIRS, diagonal.size))
         return cls(diagonal, steps, changes, np.zeros(PAIRS), np.zeros((PAIRS, PAIRS)), 0)
 
+    def _guess(self) -> Array:
+        """The diagonal, or one number for all if it is about even. That is the usual choice (Liu and Nocedal, 1989)."""
+        if not self.count:
+            return self.diagonal
+        row, diagonal = (self.count - 1) % PAIRS, self.diagonal
+        change = self.changes[row]
+        if diagonal.size > FEW and diagonal.max() < UNEVEN * diagonal.min():
+            return self.bends[row] / change.dot(change)
+        return diagonal
+
     def inverse_times(self, vector: Array) -> Array:
         """The two loops of the usual recursion, each as a product of matrices."""
         shares = self.inverse.dot(self.steps.dot(vector))
-        rest = self.diagonal * (vector - shares.dot(self.changes))
+        rest = self._guess() * (vector - shares.dot(self.changes))
         return rest + (self.bends * shares - self.changes.dot(rest)).dot(self.inverse).dot(self.steps)
 
     def learn(self, step: Array, change: Array, bend: float) -> None:
