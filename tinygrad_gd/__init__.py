@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import migration, stored  # noqa: F401 (they teach `pickle` about our objects)
-from .compiler import jit
 from .engine.errors import BroadcastWarning, GradientError, GradientWarning
 from .engine.mode import no_grad
 from .engine.value import Value, constant
@@ -27,13 +26,16 @@ __all__ = [
 
 if TYPE_CHECKING:
     from .check import assert_gradients, check_layer, gradcheck, numerical_diff, numerical_gradient, tangent_line
+    from .compiler.jit import jit
     from .show import draw, explain, plot_gradients, plot_paths, plot_results, plot_step_error, plot_tangent
 else:
 
     def __getattr__(name: str) -> Any:
-        """Checking and showing load on first use, which keeps a short script's start close to NumPy's own."""
+        """Compiling, checking and showing load on first use, which keeps the start close to NumPy's own."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name == "jit":
+            return import_module(".compiler.jit", __name__).jit
         check = import_module(".check", __name__)
         return getattr(check if name in check.__all__ else import_module(".show", __name__), name)
 

@@ -1,31 +1,20 @@
 """When to record a function: once it is safe, and the time already spent pays for it."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from time import perf_counter
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from .agreement import Differs
+from .backends import check_backend
 from .program import NotRecordable
 from .watch import Watch
 
-Backend = Literal["auto", "eager", "numpy", "native"]
 Mode = Literal["eager", "replay", "retrace"]
-BACKENDS = get_args(Backend)
 
 MAX_RECORDINGS = 8
 """Each call tries the recordings in turn, so only the latest few are kept."""
 RECORDING_CALLS, RECORDING_SECONDS = 8, 0.001
 """About what a recording costs: this many plain calls, and at least this long."""
-
-
-def check_backend(backend: str) -> None:
-    if backend == "numba":
-        raise ValueError('there is no backend="numba": write backend="native", which needs the `fast` extra (llvmlite)')
-    if backend not in BACKENDS:
-        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
-    if backend == "native" and not find_spec("llvmlite"):
-        raise ImportError('backend="native" needs the `fast` extra: `pip install ".[fast]"` in the project folder')
 
 
 def _never() -> bool:

@@ -11,9 +11,10 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 from ..engine.mode import MODE
 from ..engine.value import node_of
 from ..tree import leaves
+from .backends import Backend
 from .compiled import Compiled
 from .entry import recorded_entry
-from .gate import MAX_RECORDINGS, Backend, Gate, Mode
+from .gate import MAX_RECORDINGS, Gate, Mode
 from .watch import Wrapper
 
 P = ParamSpec("P")

@@ -5,7 +5,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from ..compiler.gate import Backend, check_backend
+from ..compiler.backends import Backend, check_backend
 from .data import Chunks, named_columns, source
 from .job import Job, about_validation
 from .loop import Progress, Watchers

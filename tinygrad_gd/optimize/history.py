@@ -29,8 +29,8 @@ class PathLog:
     def add(self, entries: Arrays) -> None:
         first = -self.seen % self.stride
         if first < len(entries[0]):
-            self.pieces.append(tuple([column[first :: self.stride].copy() for column in entries]))
-        self.seen, self.last = self.seen + len(entries[0]), tuple([column[-1:] for column in entries])
+            self.pieces.append(tuple([np.array(column[first :: self.stride]) for column in entries]))
+        self.seen, self.last = self.seen + len(entries[0]), tuple([np.asarray(column[-1:]) for column in entries])
         while self.seen > self.room * self.stride:
             self.pieces, self.stride = [tuple(column[::2].copy() for column in self._joined())], 2 * self.stride
 

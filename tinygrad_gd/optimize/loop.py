@@ -114,6 +114,12 @@ class Watchers(NamedTuple):
     patience: int = 0
 
 
+def _place_of_the_lowest(losses: Array) -> int:
+    """Among the finite ones."""
+    place = int(losses.argmin())
+    return place if np.isfinite(losses[place]) else int(np.where(np.isfinite(losses), losses, np.inf).argmin())
+
+
 def _bar_due(progress: bool | None) -> float:
     if progress is not None:
         return 0 if progress else np.inf
@@ -146,10 +152,10 @@ class Run:
         if count := len(losses):
             seen = saved.log.seen
             mark: Callable[[int], Mark] = lambda k: Mark(float(losses[k]), tuple([x[k] for x in points]), seen + k)
-            saved.log.add((np.arange(saved.iterations - count + 1, saved.iterations + 1), losses, *points))
+            saved.log.add((range(saved.iterations - count + 1, saved.iterations + 1), losses, *points))
             saved.last = mark(count - 1)
             saved.newest = saved.last.x
-            lowest = saved.last if count == 1 else mark(int(np.where(np.isfinite(losses), losses, np.inf).argmin()))
+            lowest = saved.last if count == 1 else mark(_place_of_the_lowest(losses))
             if -np.inf < lowest.loss < saved.best.loss:
                 saved.best = lowest
         self._show()

@@ -7,13 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ..compiler import jit
-from ..compiler.gate import Backend
-from ..compiler.scan import Outcome, Scan, StepFunction
+from ..compiler.backends import Backend
 from ..engine.core import Array
 from ..engine.memory import check_fits
 from ..engine.mode import using
@@ -26,10 +24,13 @@ from .differences import NOISE_SPACING, Differences
 from .noise import dip, noise_at, rounding_in
 from .objective import Backpropagation, Objective
 from .parts import PartFunction, Reduction, adds_up, combined, on_part, penalty
-from .recordings import SHORT_RUN, Recordings
+from .recordings import SHORT_RUN, Recordings, compiled
 from .rules import Arrays
 from .squares import Squares, squares_in
 from .survey import Survey
+
+if TYPE_CHECKING:
+    from ..compiler.scan import Outcome, StepFunction
 
 T = TypeVar("T")
 
@@ -160,7 +161,7 @@ class Problem:
         if self._is_worth_recording(name):
             if key not in self.compiled:
                 backend = "auto" if self.backend == "native" and name not in self.repeated else self.backend
-                self.compiled[key] = jit(function, backend, _reads=self.objective.function)
+                self.compiled[key] = compiled(function, backend, self.objective)
             function = self.compiled[key]
         elif self.recordings and not self.objective.zero_weights_win:
             function = self.recordings.function(name) or function
@@ -173,8 +174,10 @@ class Problem:
             return self.survey is not None and self.survey.elements * self.parameters.size <= RECORDED_NUMBERS
         return True
 
-    def scan(self, step: StepFunction, compile_it: bool = True) -> Callable[..., Outcome]:
+    def scan(self, step: "StepFunction", compile_it: bool = True) -> Callable[..., "Outcome"]:
         """A `Scan` of `step`, which calls the loss, logs it first, and stops if it is NaN."""
+        from ..compiler.scan import Scan  # on first use, which keeps `import tinygrad_gd` light
+
         backend, objective = self.backend if compile_it else "eager", self.objective
         scans = [Scan(step, backend, objective.function, self.taken) for _ in range(2)]
         last_loss = lambda outcome: outcome[1][0][-1]

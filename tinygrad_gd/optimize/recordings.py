@@ -9,12 +9,18 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from ..compiler import jit
 from .data import Columns
 from .objective import Backpropagation, Objective
 
 SHORT_RUN = 20
 """Calls that are made eagerly. Most searches need fewer, and would be over before a recording had paid for itself."""
+
+
+def compiled(function: Callable[..., Any], backend: str, objective: Objective) -> Callable[..., Any]:
+    """`function`, which is pure if the loss is, under `jit`. Most runs never get here, or load the compiler."""
+    from ..compiler.jit import jit
+
+    return jit(function, backend, _reads=objective.function)
 
 
 class Recordings:
@@ -32,8 +38,7 @@ class Recordings:
         """The method of `Backpropagation` that has this name, if it has been asked for often enough to compile it."""
         self.calls[name] += 1
         if self.calls[name] > SHORT_RUN and name not in self.compiled:
-            loss = self.derivatives.objective.function
-            self.compiled[name] = jit(getattr(self.derivatives, name), "numpy", _reads=loss)
+            self.compiled[name] = compiled(getattr(self.derivatives, name), "numpy", self.derivatives.objective)
         return self.compiled.get(name)
 
 
