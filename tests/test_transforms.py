@@ -85,6 +85,20 @@ def test_hessian_and_its_product():
     assert scipy.optimize.minimize(tg.value_and_grad(f), x, jac=True).x == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    "rows, columns, product, widths",
+    [(100, 3, False, [3]), (20_000, 10, False, []), (20_000, 3, True, []), (100_000, 30, True, [20, 10])],
+)
+def test_on_large_arrays_passes_go_together_only_for_a_product(monkeypatch, rows, columns, product, widths):
+    seen, at_once, X = [], tg.batched._at_once, np.cos(np.arange(rows * columns)).reshape(rows, columns)
+    monkeypatch.setattr(
+        tg.batched, "_at_once", lambda back, seeds: seen.append(seeds.shape[-1]) or at_once(back, seeds)
+    )
+    scores = lambda w: X @ w if product else sum(w[k] * X[:, k] for k in range(columns))
+    np.testing.assert_allclose(tg.hessian(lambda w: np.sum(scores(w) ** 2) / 2)(np.ones(columns)), X.T @ X, atol=1e-6)
+    assert seen == widths
+
+
 def test_results_are_the_callers_own():
     x = np.ones(3)
     for result in (tg.grad(np.sum)(x), tg.vjp(lambda y: y, x, x), tg.jvp(lambda y: y, x, x)):

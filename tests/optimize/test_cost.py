@@ -256,3 +256,17 @@ def test_refits_see_a_change_in_what_the_loss_reads():
 def test_a_hessian_is_recorded_only_if_that_takes_little_memory(rows, made, recordings):
     tg.minimize(log_loss, np.zeros(12), logit(rows, 12), method="newton", max_iters=1, backend="numpy")
     assert len(recordings) == made  # those of the value and the gradient, and perhaps of the Hessian
+
+
+def test_the_steps_keep_the_symmetry_of_a_softmax():
+    rng = np.random.default_rng(0)
+    X, chosen = rng.normal(size=(500, 10)), np.eye(8)[rng.integers(8, size=500)]
+    result = tg.minimize(lambda W: tg.cross_entropy(X @ W, chosen) + 1e-4 * np.sum(W**2), np.zeros((10, 8)))
+    assert result.success and result.iterations < 25
+    assert np.abs(result.x.sum(1)).max() < 1e-12
+
+
+def test_the_steps_learn_uneven_scales():
+    stiffness = np.logspace(0, 4, 200)
+    result = tg.minimize(lambda x: np.sum(stiffness * (x - 1) ** 2 + (x - 1) ** 4), np.zeros(200))
+    assert result.success and result.iterations < 400

@@ -9,9 +9,8 @@ import numpy as np
 from ..engine.errors import GradientWarning, warn
 from .differences import Differences
 from .loop import Checkpoint, Ending, Method, Run, Watchers, iterate
-from .methods.descent import BatchDescent, Descent
+from .methods.attempts import Attempts
 from .methods.steppers import cheapest
-from .methods.stochastic import StochasticDescent
 from .objective import quietly
 from .parameters import FEW
 from .problem import Problem
@@ -162,15 +161,16 @@ class Job(NamedTuple):
         }
 
     def _method(self, name: str, lr: Rate | None) -> Method:
-        """The larger methods load on first use, which keeps a short script's start close to NumPy's own."""
+        """All but the default load on first use, which keeps a short script's start close to NumPy's own."""
         if lr is None and self.batch_size:
             from .methods.preconditioned_adam import PreconditionedAdam
 
             return PreconditionedAdam(self.batch_size, self.seed)
         if lr is None:
-            from .methods.attempts import Attempts
-
             return Attempts(name, self.tol)
+        from .methods.descent import BatchDescent, Descent
+        from .methods.stochastic import StochasticDescent
+
         if self.batch_size:
             return StochasticDescent(RULES[name], lr, self.batch_size, self.seed)
         return BatchDescent(RULES[name], lr) if self.by_epochs else Descent(RULES[name], lr, self.tol)
