@@ -99,18 +99,20 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
             return type(item)(map(plain, item))
         if not isinstance(item, Variable):
             return item
-        mend = _mend(into_plain) if item._node else ""
+        mend = _mend(into_plain, type(function) is np.ufunc and "dtype" in kwargs) if item._node else ""
         return item._plain(action, mend)  # type: ignore[attr-defined]
 
     return function(*plain(args), **{name: plain(item) for name, item in kwargs.items()})
 
 
-def _mend(into_plain: bool) -> str:
+def _mend(into_plain: bool, casts: bool) -> str:
     caller = caller_now()
     if caller.library.partition(".")[0] != "tinygrad_gd":  # the user did not make this call, but a library
         return advice(caller, is_tracing())
     if into_plain:
         return for_filling(caller, is_tracing())
+    if casts:
+        return "`v.astype(dtype)` on the operands in place of `dtype=`"
     return "the functions listed in docs/operations.md, `tg.primitive` to add your own, or `v.data` to drop it"
 
 

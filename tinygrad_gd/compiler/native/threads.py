@@ -1,12 +1,13 @@
 """Running the shares of a kernel at the same time.
 
 Ctrl-C can end a call at any point, and must leave nothing locked. So threads meet only in `SimpleQueue`s, whose methods
-cannot be interrupted halfway, and each call has a queue of its own for their answers.
+cannot be interrupted halfway, and each call has queues of its own.
 """
 
 import os
+from contextlib import suppress
 from functools import cache
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 
@@ -26,27 +27,35 @@ def count() -> int:
     return min(cores, MOST_THREADS)
 
 
-def _serve(jobs: SimpleQueue[Any]) -> None:
+def _take_shares(kernel: Native, arrays: tuple[Any, ...], waiting: SimpleQueue[int], done: SimpleQueue[int]) -> None:
+    with suppress(Empty):
+        while True:
+            share = waiting.get_nowait()
+            kernel(arrays, share)
+            done.put(share)
+
+
+def _serve(calls: SimpleQueue[Any]) -> None:
     while True:
-        kernel, arrays, share, answers = jobs.get()
-        kernel(arrays, share)
-        del kernel, arrays  # which would be kept alive until the next job
-        answers.put(share)
+        _take_shares(*calls.get())
 
 
 @cache
-def _jobs(process: int) -> SimpleQueue[Any]:
+def _calls_for_help(process: int) -> SimpleQueue[Any]:
     """One queue for each process: a fork does not inherit threads."""
-    jobs: SimpleQueue[Any] = SimpleQueue()
+    calls: SimpleQueue[Any] = SimpleQueue()
     for _ in range(count() - 1):
-        Thread(target=_serve, args=(jobs,), name="tinygrad_gd", daemon=True).start()
-    return jobs
+        Thread(target=_serve, args=(calls,), name="tinygrad_gd", daemon=True).start()
+    return calls
 
 
 def run_shares(kernel: Native, arrays: tuple[Any, ...], shares: int) -> None:
-    jobs, answers = _jobs(os.getpid()), SimpleQueue[int]()
-    for share in range(1, shares):
-        jobs.put((kernel, arrays, share, answers))
-    kernel(arrays, 0)
-    for _ in range(1, shares):
-        answers.get()
+    """The caller takes shares too, and so never waits for a thread that is busy with another call."""
+    calls, waiting, done = _calls_for_help(os.getpid()), SimpleQueue[int](), SimpleQueue[int]()
+    for share in range(shares):
+        waiting.put(share)
+    for _ in range(shares - 1):
+        calls.put((kernel, arrays, waiting, done))
+    _take_shares(kernel, arrays, waiting, done)
+    for _ in range(shares):
+        done.get()
