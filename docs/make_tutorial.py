@@ -70,6 +70,7 @@ def outputs(code, known, with_pictures):
 def executed(known, with_pictures=True):
     """The notebook with fresh outputs. Its variables are left in `known`."""
     plt.switch_backend("agg")
+    plt.close("all")
     notebook = json.loads(NOTEBOOK.read_text("utf-8"))
     for count, cell in enumerate([cell for cell in notebook["cells"] if cell["cell_type"] == "code"], 1):
         cell.update(execution_count=count, outputs=list(outputs("".join(cell["source"]), known, with_pictures)))

@@ -116,8 +116,8 @@ def recursion(steps):
 
 def test_a_long_program_is_cut_up_and_not_optimised(made):
     short, long = made(recursion(10), ()), made(recursion(5000), ())
-    assert short.is_optimised and short.assembly.count("define") == 1
-    assert not long.is_optimised and long.assembly.count("define") >= 20
+    assert short.is_optimised and short.assembly.count("define i64") == 1
+    assert not long.is_optimised and long.assembly.count("define i64") >= 20
 
 
 def test_only_a_few_tiny_arrays_go_on_the_stack(made):
@@ -126,8 +126,8 @@ def test_only_a_few_tiny_arrays_go_on_the_stack(made):
             x = x[::-1] + x
         return x
 
-    assert made(f, (16,)).assembly.count("alloca i8") == 64
-    assert "alloca i8" not in made(f, (17,)).assembly
+    assert made(f, (16,)).assembly.count("alloca [") == 64
+    assert "alloca [" not in made(f, (17,)).assembly
 
 
 def peak(call):

@@ -363,3 +363,13 @@ def test_a_loss_with_one_element(shape, lr):
 def test_a_hessian_that_cannot_fit_is_refused_with_its_size():
     with pytest.raises(MemoryError, match="3,000,000 x 3,000,000"):
         tg.minimize(lambda x: np.sum((x - 1) ** 2), np.zeros(3_000_000), method="newton")
+
+
+def test_a_long_history_is_thinned_evenly_however_its_entries_arrive(monkeypatch):
+    monkeypatch.setattr("tinygrad_gd.optimize.history.MAX_ENTRIES", 10)
+    log, done = tg.optimize.history.PathLog(1), 0
+    for count in [1, 1, 3, 7, 1, 20, 2, 1, 40, 5]:
+        log.add((range(done, done + count), np.arange(done, done + count) / 2))
+        done += count
+    iterations, losses = log.entries()
+    assert list(iterations) == list(2 * losses) == [0, 16, 32, 48, 64, 80]

@@ -110,8 +110,8 @@ def test_the_steps_add_up_to_the_gradient(f):
 
 
 def takes_floats(op):
-    """An input with no rule, as the exponent of `ldexp`, is a whole number."""
-    return op.rules and all(op.rules)
+    """An input with no rule, as the exponent of `ldexp`, is a whole number. `wofz` gives complex numbers."""
+    return op.rules and all(op.rules) and op.name != "wofz"
 
 
 @pytest.mark.parametrize("y", [0.4, 0.7, 1.3])
@@ -121,8 +121,11 @@ def takes_floats(op):
 def test_each_formula_gives_its_slope(name, y):
     special = pytest.importorskip("scipy.special")
     function = PUBLIC[name]
-    point = {"x": 1.7 if name == "arccosh" else 0.7, "y": y}
+    point = {"x": {"arccosh": 1.7, "ndtri_exp": -0.7}.get(name, 0.7), "y": y, "z": 0.6}
+    if name.endswith(("inv", "tri", "trit")) and len(OPS[name].rules) > 1:  # whose last input is a probability
+        point["y"] = min(y, 0.9)
     known = {
+        **{name: op.forward for name, op in OPS.items()},  # the slope of a special function may be one of our own
         **vars(special),
         **{f"scipy_{name}": function for name, function in vars(special).items()},
         **vars(np),
@@ -131,10 +134,13 @@ def test_each_formula_gives_its_slope(name, y):
         "polygamma": lambda x, order: special.polygamma(order, x),
     }
     nearby = {key: number + 0.01 for key, number in point.items()}  # where a formula holds, but a number does not
-    f = lambda x, y: function(*(x, y)[: len(OPS[name].rules)])
+    f = lambda x, y, z: function(*(x, y, z)[: len(OPS[name].rules)])
     steps, gradients = tg.explain(f, point).steps, tg.grad(lambda p: f(**p))(nearby)
     assert len(steps) == len(OPS[name].rules)
     for step in steps:
+        if step.formula == f"the rule of {name}":  # which has no short formula
+            assert step.slope == pytest.approx(tg.grad(lambda p: f(**p))(point)[step.input])
+            continue
         assert eval(step.formula, known, point) == pytest.approx(step.slope, rel=1e-5)
         assert eval(step.formula, known, nearby) == pytest.approx(gradients[step.input], rel=1e-5)
 

@@ -21,9 +21,9 @@ _NAMED = {
         object pow range reversed set slice sorted str sum super tuple zip""",
     "functools": "partial reduce",
     "operator": "abs add eq floordiv ge getitem gt itemgetter le lt matmul mod mul ne neg pos pow sub truediv",
-    "numpy": """arange array asanyarray asarray ascontiguousarray broadcast_shapes c_ diag_indices dtype empty errstate
-        eye finfo fromiter full identity iinfo indices matrix mgrid ndarray ndenumerate ndindex ogrid ones r_ s_ tri
-        tril_indices triu_indices vectorize zeros""",
+    "numpy": """arange array asanyarray asarray ascontiguousarray asfortranarray broadcast_shapes c_ diag_indices dtype
+        empty errstate eye finfo fromiter full identity iinfo indices matrix mgrid ndarray ndenumerate ndindex ogrid
+        ones r_ s_ tri tril_indices triu_indices vectorize zeros""",
     "tinygrad_gd.numpy": "c_ r_ vectorize",
     "numpy.fft": "fftfreq rfftfreq",
     "numpy.polynomial.polynomial": "polyval",

@@ -201,7 +201,8 @@ class Recording:
         if op is add.op and var.dtype.kind == "b" and not var.shape:  # Python's True + True is 2, and NumPy's True
             raise NotRecordable("it adds truth values")
         simpler = self._simplified(var, like)
-        if simpler and (simpler.shape, simpler.dtype) == (var.shape, var.dtype):
+        # The order in memory counts too, since it is the order in which a later sum adds up.
+        if simpler and (simpler.shape, simpler.dtype, simpler.order) == (var.shape, var.dtype, var.order):
             return simpler
         operands = frozenset(args) if op.traits.commutes else var.args
         first = self.made.setdefault((op, operands, _as_key(params) if params else None), var)

@@ -157,6 +157,8 @@ class Watch:
         self.holders.append((partial(tables.check_attribute, label), set()))
 
     def _collection(self, items: Any, label: str) -> None:
+        if not items:  # as the keywords of most partial functions are
+            return self._test("not {}", items)
         self._test("{}({}, {})", same_items, items, tuple(items))
         self._parts(items, label)
 

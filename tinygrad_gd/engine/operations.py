@@ -27,6 +27,8 @@ def define(name: str, forward: Rule, *rules: Rule | None, each: Rule | None = No
         traits["native"] = Native(traits["native"])
     if traits.get("elementwise"):
         traits.setdefault("pattern", Pattern.MAP)
+        if traits.get("identity"):
+            traits.setdefault("native", Native("{0}", "{0}", "{0}", exact=True))
     op = Op(name, forward, *rules, each=each)
     op.traits = Traits(**traits)
     if not op.traits.custom:

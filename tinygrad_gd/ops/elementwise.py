@@ -494,7 +494,7 @@ def _whole_from_whole(use: Use) -> str:
 _copy = elementwise("copy", lambda x: x.copy(), lambda g, out, x: g, reads="", identity=True)
 _to_float = elementwise(
     "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g,
-    reads="", identity=True, native=_exactly("{0}"),
+    reads="", identity=True,
 )  # fmt: skip
 _to_whole = elementwise(
     "truncate", lambda x, dtype: x.astype(dtype), native=Native(integers=_whole_from_whole, booleans="{0}", exact=True)

@@ -16,6 +16,12 @@ MAX_DRAWN = 2
 """The path of this many parameters can be drawn, so their steps within an epoch are worth keeping."""
 
 
+def _compact(rows: Array) -> Array:
+    """An array of these rows that keeps no others alive."""
+    rows = np.asarray(rows)
+    return rows if rows.base is None or rows.base.size == rows.size else rows.copy()
+
+
 class PathLog:
     """Keeps every `stride`-th entry, and doubles the stride when it is full. An entry is (iterations, loss, *x)."""
 
@@ -27,12 +33,22 @@ class PathLog:
         self.steps: list[Arrays] = []
 
     def add(self, entries: Arrays) -> None:
-        first = -self.seen % self.stride
-        if first < len(entries[0]):
-            self.pieces.append(tuple([np.array(column[first :: self.stride]) for column in entries]))
+        self._keep(entries, -self.seen % self.stride, self.stride)
         self.seen, self.last = self.seen + len(entries[0]), tuple([np.asarray(column[-1:]) for column in entries])
         while self.seen > self.room * self.stride:
-            self.pieces, self.stride = [tuple(column[::2].copy() for column in self._joined())], 2 * self.stride
+            self._thin_out()
+
+    def _keep(self, entries: Arrays, first: int, stride: int) -> None:
+        if first < len(entries[0]):
+            self.pieces.append(tuple([_compact(column[first::stride]) for column in entries]))
+
+    def _thin_out(self) -> None:
+        """Piece by piece, since joining them would copy all that is dropped too."""
+        pieces, self.pieces, count = self.pieces, [], 0
+        for piece in pieces:
+            self._keep(piece, count % 2, 2)
+            count += len(piece[0])
+        self.stride *= 2
 
     def add_steps(self, done: int, points: Sequence[Array]) -> None:
         """The points after each step from number `done` + 1 on. Thinning would hide their noise, so the first stay."""

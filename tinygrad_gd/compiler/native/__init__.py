@@ -7,7 +7,7 @@ threads                 running the shares of a large phase
 placement               where each buffer lives
 tiles, loops, kernel    a phase in LLVM's language, with vectors
 assembly, elementary    writing that language, and `exp` and its kin in it
-machine                 from that language to a function that Python can call
+machine, calling        from that language to a function that Python can call
 writer, whole_loop      a program, and a `Scan`, put together from all this
 listing                 a kernel as text for people
 """

@@ -63,7 +63,7 @@ class Assembly:
     def on_stack(self, dtype: DType, size: int) -> "Pointer":
         """Memory that the optimiser turns into registers where it can."""
         name = f"%r{next(self.numbers)}"
-        self.entry.append(f"{name} = alloca i8, i32 {size * dtype.itemsize}, align 16")
+        self.entry.append(f"{name} = alloca [{size} x {type_name(BYTE if dtype == BOOL else dtype)}]")
         return Pointer(self, name, dtype)
 
     def leave(self, result: "Register") -> None:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from .assembly import Assembly, Pointer, Register
+from .calling import array_at
 from .formulas import BOOL, INT64
 from .loops import Elements, Loops, Position, Storage, smaller, value_of
-from .machine import array_at
 from .phases import CACHE_LINE, Phase
 from .placement import Placement, is_literal, share_length
 from .statements import OK, Buffer, Nest

@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 
-from .machine import Native
+from .calling import Native
 
 MOST_THREADS = 8
 """Fused loops are bound by memory, which more threads than this do not read any faster."""

@@ -10,10 +10,11 @@ from ...engine.traits import Pattern
 from ...ops.indexing import Slot
 from ..program import Program, Var
 from .assembly import Pointer, Register, select
+from .calling import array_at
 from .formulas import INT64, NATIVE_TYPES
 from .kernel import Kernel
 from .lowering import Lowering, can_lower, is_view
-from .machine import array_at, compiled
+from .machine import compiled
 from .phases import CACHE_LINE, Phase, prepared
 from .placement import TINY, Placement
 from .schedule import schedule

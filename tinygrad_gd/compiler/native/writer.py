@@ -9,10 +9,11 @@ import numpy as np
 
 from ..numpy_writer import NumpyWriter
 from ..program import Program, Var, root
+from .calling import Native
 from .kernel import Kernel
 from .listing import Listing
 from .lowering import Lowering, can_lower, is_view
-from .machine import Native, compiled
+from .machine import compiled
 from .phases import CACHE_LINE, Phase, prepared
 from .placement import Placement
 from .schedule import schedule
