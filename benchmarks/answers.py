@@ -183,29 +183,37 @@ def arrivals(run: Callable[[Any], Timing], entrants: list[Peer], ours: Timing) -
     return found
 
 
-def report(title: str, results: dict[str, tuple[Timing, dict[Peer, Timing]]], calls: tuple[str, ...]) -> None:
-    rows: dict[str, list[Any]] = {name: [] for name in (*results, "geometric mean; worst")}
-    for call in calls:
-        ratios = []
-        for name, (ours, others) in results.items():
-            theirs, peer = min((getattr(timing, call), peer) for peer, timing in others.items())
-            ratios.append(theirs / getattr(ours, call))
-            rows[name] += [duration(getattr(ours, call)), f"{duration(theirs)} ({peer})", f"{ratios[-1]:.2f}×"]
-        rows["geometric mean; worst"] += ["", "", f"{statistics.geometric_mean(ratios):.2f}×; {min(ratios):.2f}×"]
-    header = [each for call in calls for each in (f"Ours, {call} call", "Fastest peer", "Our speed")]
-    table(title, ["Problem", *header], [[name, *cells] for name, cells in rows.items()])
+Results = dict[str, tuple[Timing, dict[Peer, Timing]]]
 
 
-def single_fits(title: str, group: str, makers: dict[str, Any]) -> None:
+def fastest(others: dict[Peer, Timing], call: str) -> tuple[float, Peer]:
+    return min((getattr(timing, call), peer) for peer, timing in others.items())
+
+
+def summary(results: Results, call: str) -> str:
+    ratios = [fastest(others, call)[0] / getattr(ours, call) for ours, others in results.values()]
+    return f"{statistics.geometric_mean(ratios):.2f}×; {min(ratios):.2f}×"
+
+
+def report(title: str, results: Results) -> None:
+    rows = []
+    for name, (ours, others) in results.items():
+        (first, peer), (later, _) = fastest(others, "first"), fastest(others, "later")
+        speeds = f"{first / ours.first:.2f}×", f"{later / ours.later:.2f}×"
+        rows.append([name, duration(ours.first), duration(first), peer, *speeds])
+    table(title, ["Problem", "Ours", "Fastest peer", "Which", "First call", "A later call"], rows)
+
+
+def single_fits(group: str) -> Results:
     results = {}
-    for name, make in makers.items():
+    for name, make in (GROUPS[group] | HELD_BACK[group]).items():
         run = partial(isolated, partial(solved, name=name))
-        ours = run(OURS)
-        results[name] = ours, arrivals(run, peers(make(np, np.random.default_rng(0)), group), ours)
-    report(title, results, ("first", "later"))
+        ours, label = run(OURS), f"{name} \\*" if name in HELD_BACK[group] else name
+        results[label] = ours, arrivals(run, peers(make(np, np.random.default_rng(0)), group), ours)
+    return results
 
 
-def bootstrap() -> None:
+def bootstrap() -> Results:
     results = {}
     for name, make in REFITTED.items():
         run = partial(isolated, partial(refitted, name=name))
@@ -213,16 +221,16 @@ def bootstrap() -> None:
         others = arrivals(run, peers(make(np, np.random.default_rng(0)), "small"), ours)  # type: ignore[operator]
         results[f"{name}, by `data=`"] = ours, others
         results[f"{name}, by closure"] = isolated(refitted, OURS, name, True), others
-    report(f"{REFITS} bootstrap refits", results, ("first",))
+    return results
 
 
 def main(groups: Any = (*GROUPS, "bootstrap")) -> None:
+    rows = []
     for group in groups:
-        if group == "bootstrap":
-            bootstrap()
-            continue
-        single_fits(f"Time to the answer: {group}", group, GROUPS[group])
-        single_fits(f"Time to the answer: {group}, held back", group, HELD_BACK[group])
+        results = bootstrap() if group == "bootstrap" else single_fits(group)
+        report(group.capitalize(), results)
+        rows.append([group, len(results), summary(results, "first"), summary(results, "later")])
+    table("Geometric mean; worst", ["Work", "Problems", "First call", "A later call"], rows)
 
 
 if __name__ == "__main__":

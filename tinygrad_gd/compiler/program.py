@@ -84,9 +84,13 @@ class Program(NamedTuple):
 
     def copied(self) -> list[bool]:
         """For each output, whether the caller must be given a copy, since it is not an array of its own."""
-        pairs = enumerate(self.outputs)
-        is_own = [var.op and root(var) is var and var not in self.outputs[:place] for place, var in pairs]
-        return [bool(var.shape) and not own and not self.private for var, own in zip(self.outputs, is_own, strict=True)]
+        copies, given = [], set()
+        for var in self.outputs:
+            is_own = var.op is not None and root(var) is var
+            is_shared = var in given or not is_own
+            copies.append(bool(var.shape) and is_shared and not self.private)
+            given.add(var)
+        return copies
 
 
 def record(

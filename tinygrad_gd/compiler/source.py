@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import count
 from types import CodeType
 from typing import Any
 
@@ -38,9 +39,10 @@ class Source:
     def name(self, wish: str, numbered: bool = False) -> str:
         """An identifier that is not in use yet, as near to `wish` as may be."""
         stem = _stem(wish)
-        number = self.uses.get(stem, int(numbered))
-        while (name := f"{stem}{number or ''}") in self.taken or name in _RESERVED:
-            number += 1
+        for number in count(self.uses.get(stem, int(numbered))):
+            name = f"{stem}{number}" if number else stem
+            if name not in self.taken and name not in _RESERVED:
+                break
         self.uses[stem] = number + 1
         self.taken.add(name)
         return name

@@ -142,12 +142,12 @@ FUNCTIONS: dict[str, Callable[..., Register]] = {
     "<": operator.lt, "<=": operator.le, "==": operator.eq, "!=": operator.ne, ">": operator.gt, ">=": operator.ge,
     "select": select, "expit": expit, "logaddexp": logaddexp, "remainder": remainder,
     "arctan2": partial(from_c, "atan2"),
-    **{name: partial(intrinsic, name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
-    **{name: partial(from_c, name.replace("arc", "a")) for name in _IN_C.split()},
-    **{ours.__name__: _on_vectors(ours.__name__, ours) for ours in (exp, tanh, log, log1p)},
     "sin": _on_vectors("sin", partial(_sine, "sin", 0)),
     "cos": _on_vectors("cos", partial(_sine, "cos", 1)),
 }  # fmt: skip
+FUNCTIONS |= {ours.__name__: _on_vectors(ours.__name__, ours) for ours in (exp, tanh, log, log1p)}
+FUNCTIONS |= {name: partial(intrinsic, name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")}
+FUNCTIONS |= {name: partial(from_c, name.replace("arc", "a")) for name in _IN_C.split()}
 
 
 def evaluate(formula: Formula, operands: Sequence[Register]) -> Any:

@@ -9,7 +9,7 @@ from copy import copy
 from typing import NamedTuple
 
 from . import machine
-from .statements import Nest, Statement
+from .statements import Access, Nest, Statement
 
 LIGHT = 8
 """A nest of up to this many quick statements would spend its time waiting for totals, unless its tiles are wide."""
@@ -41,9 +41,13 @@ class Tiling(NamedTuple):
         return found
 
 
+def _accesses(nest: Nest) -> list[Access]:
+    return [access for each in nest for access in (each.target, *each.reads)]
+
+
 def tiling(nest: Nest, block: int) -> Tiling:
     """`block` is the number of rows that it is given at a time, or 0 for all of them."""
-    widest = max(access.buffer.dtype.itemsize for each in nest for access in (each.target, *each.reads))
+    widest = max(access.buffer.dtype.itemsize for access in _accesses(nest))
     lanes = machine.processor().vector_bytes // max(widest, 4)
     plan = _of_product(nest[0], lanes) if nest[0].is_product else _of_loops(nest, lanes)
     first, *others = plan.steps
@@ -81,7 +85,7 @@ def _of_loops(given: Nest, lanes: int) -> Tiling:
 
 def _merged(nest: Nest) -> Nest:
     """With the last two axes as one, for as long as every array runs on from each row into the next."""
-    while len(nest[0].dims) > 1 and all(access.adjoin() for each in nest for access in (each.target, *each.reads)):
+    while len(nest[0].dims) > 1 and all(access.adjoin() for access in _accesses(nest)):
         nest = list(map(copy, nest))
         for each in nest:
             each.target = each.target.merged()
