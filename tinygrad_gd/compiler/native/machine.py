@@ -12,7 +12,7 @@ from .assembly import Assembly
 from .calling import PYTHON_API, Native, address_in_python, builtin, check_layout_of_objects, wrapper
 
 MOST_OPTIMISED = 12_000
-"""LLVM takes some 20 µs over an instruction that it optimises, and 4 µs otherwise. More than this many are not."""
+"""LLVM takes some 50 µs over an instruction that it optimises, and 10 µs otherwise. More than this many are not."""
 
 _COMPILING = threading.Lock()
 if hasattr(os, "register_at_fork"):  # a child that was forked in the middle of LLVM's work could never use it
