@@ -196,12 +196,14 @@ def summary(results: Results, call: str) -> str:
 
 
 def report(title: str, results: Results) -> None:
-    rows = []
+    """A bootstrap is timed once, as a whole, and so has one ratio."""
+    is_repeated = any(ours.first != ours.later for ours, _ in results.values())
+    rows, calls = [], ["First call", "A later call"] if is_repeated else ["Ratio"]
     for name, (ours, others) in results.items():
         (first, peer), (later, _) = fastest(others, "first"), fastest(others, "later")
         speeds = f"{first / ours.first:.2f}×", f"{later / ours.later:.2f}×"
-        rows.append([name, duration(ours.first), duration(first), peer, *speeds])
-    table(title, ["Problem", "Ours", "Fastest peer", "Which", "First call", "A later call"], rows)
+        rows.append([name, duration(ours.first), duration(first), peer, *speeds[: len(calls)]])
+    table(title, ["Problem", "Ours", "Fastest peer", "Which", *calls], rows)
 
 
 def single_fits(group: str) -> Results:

@@ -1,4 +1,4 @@
-"""Time to the answer, with default settings, beside SciPy's BFGS and L-BFGS-B with autograd's gradients."""
+"""The gradient that is left at the answer, and many bounds, beside SciPy with default settings."""
 
 import time
 from typing import Any
@@ -74,7 +74,7 @@ def main() -> None:
         (ours, our_slope), (theirs, their_slope) = (isolated(solve, each, name) for each in ("ours", "scipy"))
         rows.append([name, duration(ours), duration(theirs), f"{our_slope:.0e}", f"{their_slope:.0e}"])
     header = ["Problem", "tinygrad_gd", "SciPy with autograd", "Gradient left, ours", "Gradient left, SciPy's"]
-    table("Time to the answer", header, rows)
+    table("Digits at the answer", header, rows)
     contenders = ("tinygrad_gd", "SciPy's L-BFGS-B", "SciPy's L-BFGS-B with autograd")
     found = {name: isolated(solve_bounded, name) for name in contenders}
     rows = [[name, duration(seconds), zeros] for name, (seconds, zeros) in found.items()]

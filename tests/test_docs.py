@@ -8,6 +8,7 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tinygrad_gd as tg
@@ -51,15 +52,14 @@ def test_the_api_page_has_an_example_for_each_name():
     assert [name for name in tg.__all__ if not re.search(rf"\btg\.{name}\b", code)] == []
 
 
+@pytest.mark.skipif(not hasattr(np, "matvec"), reason="the list has functions that came with NumPy 2.2")
 def test_the_list_of_operations_is_current():
     page = runpy.run_path(str(ROOT / "docs/make_operations.py"))["page"]()
     assert (ROOT / "docs/operations.md").read_text(encoding="utf-8") == page
 
 
 def test_docstrings():
-    optional = ("__main__", "native", "fused", "loop")
-    names = [
-        each.name for each in pkgutil.walk_packages(tg.__path__, "tinygrad_gd.") if not each.name.endswith(optional)
-    ]
+    modules = [each.name for each in pkgutil.walk_packages(tg.__path__, "tinygrad_gd.")]
+    names = [name for name in modules if not re.search("__main__|native", name)]  # which would run, or need llvmlite
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) and not any(result.failed for result in results)

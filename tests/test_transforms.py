@@ -87,7 +87,7 @@ def test_hessian_and_its_product():
 
 @pytest.mark.parametrize(
     "rows, columns, product, widths",
-    [(100, 3, False, [3]), (20_000, 10, False, []), (20_000, 3, True, []), (100_000, 30, True, [20, 10])],
+    [(8000, 80, True, [65, 15]), (20_000, 10, False, []), (20_000, 3, True, []), (100_000, 30, True, [20, 10])],
 )
 def test_on_large_arrays_passes_go_together_only_for_a_product(monkeypatch, rows, columns, product, widths):
     seen, at_once, X = [], tg.batched._at_once, np.cos(np.arange(rows * columns)).reshape(rows, columns)

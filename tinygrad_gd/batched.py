@@ -18,8 +18,10 @@ from .engine.pullback import Pullback, with_constants
 from .engine.traits import SMALL, Pattern
 from .ops.batching import batched_pull
 
-MAX_ELEMENTS = 2**21
-"""Of one batch of gradients. A larger one takes much memory, and is no quicker."""
+MAX_ELEMENTS = 2**19
+"""Of one batch of gradients, so that it stays in the cache."""
+MAX_FOR_PRODUCTS = 2**21
+"""Large arrays do not fit the cache anyway. A still larger batch would take much memory, and be no quicker."""
 MIN_WIDTH = 8
 """Fewer passes than this are quicker one by one: the batch's axis is the one that NumPy's inner loops run along."""
 
@@ -27,11 +29,11 @@ MIN_WIDTH = 8
 def _width(back: Pullback) -> int:
     """How many passes go at once. On large arrays that pays only where a product then reads its matrix once for all."""
     largest = max([1, *(math.prod(node.shape) for node in back.nodes)])
-    width = MAX_ELEMENTS // largest
     if back.nested or not back.nodes:
         return 1
     if largest <= SMALL:
-        return width
+        return MAX_ELEMENTS // largest
+    width = MAX_FOR_PRODUCTS // largest
     has_products = any(node.op.traits.pattern is Pattern.CONTRACT for node in back.nodes)
     return width if has_products and min(width, back.output.size) >= MIN_WIDTH else 1
 

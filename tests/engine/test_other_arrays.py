@@ -119,6 +119,12 @@ def test_each_operation_on_pandas_objects(name):
     assert axes[0] == axes[1]
 
 
+@pytest.mark.parametrize("function", [np.argmax, np.argmin, np.argsort])
+def test_positions_in_a_table_and_a_column(function):
+    for data in (frame, dated):
+        np.testing.assert_array_equal(function(tg.Value(data)), function(data))
+
+
 def test_a_key_that_means_nothing_to_pandas_goes_by_position():
     table, column = tg.constant(frame), tg.constant(dated)
     assert (list(table[:, 1].data), column[0], column[:, None].shape) == ([2, 4, 9], 1, (4, 1))

@@ -28,9 +28,11 @@ _RUNNING = {np.cumsum: 0, np.cumprod: 1}
 """With what each may put in place of NaN."""
 _OVER_ALL_AXES = {np.amax: "max", np.amin: "min", np.any: "any", np.all: "all"}
 _OVER_ALL_AXES |= {function: function.__name__ for function in _SKIPPING_NAN}
-_OTHER_METHODS = (*_RUNNING, np.round, np.transpose, np.argmax, np.argmin, np.argsort)
+_OTHER_METHODS = (*_RUNNING, np.round, np.transpose)
 _CALL_A_METHOD = _OVER_ALL_AXES | {np.around: "round"} | {function: function.__name__ for function in _OTHER_METHODS}
 """The NumPy functions that hand a pandas object to its own method."""
+_GIVE_POSITIONS = (np.argmax, np.argmin, np.argsort)
+"""A Series has methods for these, and a DataFrame has none. They have no gradient, so NumPy can sort that out."""
 _LEFT_TO_PANDAS = (np.take, np.repeat, np.squeeze, np.flip, np.split, np.array_split)
 """Those that keep its labels in some other way. All the rest, but for `UFUNCS_INSIDE`, see only its numbers."""
 
@@ -199,6 +201,8 @@ class Labelled(Value):
                 return function(
                     self._plain(f"`np.{function.__name__}` of a pandas object", _INSTEAD), *args[1:], **kwargs
                 )
+            if function in _GIVE_POSITIONS and self is args[0]:
+                return function(self._labels.around(self._read().copy()), *args[1:], **kwargs)
             if function in _CALL_A_METHOD and self is args[0]:
                 return self._as_numpy_calls_it(function, *args[1:], **kwargs)
         return function(*unlabelled(args), **{name: unlabelled(item) for name, item in kwargs.items()})
