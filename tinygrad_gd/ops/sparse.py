@@ -13,8 +13,7 @@ import numpy as np
 from ..engine.caller import caller_now
 from ..engine.convert import is_instance
 from ..engine.core import Array, Node
-from ..engine.sparse import BESIDE_SPARSE, is_sparse, refusal
-from ..engine.sparse import snapshot as snapshot
+from ..engine.sparse import BESIDE_SPARSE, is_sparse, refusal, snapshot
 from ..engine.traits import Use
 from ..engine.value import as_value, node_of, read, wrap
 from .define import Function, Operation, operation

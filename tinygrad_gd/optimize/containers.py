@@ -15,8 +15,7 @@ from ..engine.convert import is_instance, is_pandas
 from ..engine.core import Array
 from ..engine.labels import Labels, numbered
 from ..engine.mode import MODE
-from ..engine.sparse import is_sparse
-from ..ops.sparse import snapshot
+from ..engine.sparse import is_sparse, snapshot
 
 
 def is_dask_table(item: Any) -> bool:

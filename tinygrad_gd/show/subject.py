@@ -12,9 +12,8 @@ from ..engine.core import INPUT, Array, Node
 from ..engine.errors import GradientError
 from ..engine.labelled import label_like
 from ..engine.mode import using
-from ..engine.sparse import is_sparse
+from ..engine.sparse import is_sparse, snapshot
 from ..engine.value import Value, as_value, constant, data_of, detached, node_of
-from ..ops.sparse import snapshot
 from ..tree import call_with, leaves, unflatten
 from .text import parameter_names
 
