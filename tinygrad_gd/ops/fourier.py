@@ -5,6 +5,7 @@ NumPy loads its own module when that is first used, and we wait until then too.
 """
 
 import operator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,13 @@ def _first(x: Array, count: int, axis: int) -> Array:
     return x[(..., slice(count), *[slice(None)] * (-1 - axis))]
 
 
-def _copies(half: Array, n: int, axis: int) -> Array:
-    """How often each frequency of the `half` spectrum of `n` real numbers is in the whole: most have a mirror image."""
-    copies = np.full(half.shape[axis], 2, np.finfo(half.dtype).dtype)
+@lru_cache(16)
+def _copies(length: int, n: int, axis: int, dtype: Any, power: int) -> Array:
+    """How often each of the first frequencies of `n` real numbers is in their spectrum, to a `power`.
+
+    Most have a mirror image. The `dtype` is that of what they multiply, which NumPy does several times sooner then.
+    """
+    copies = np.full(length, 2.0**power, dtype)
     copies[0] = 1
     if n % 2 == 0:
         copies[n // 2 :] = 1
@@ -47,13 +52,14 @@ def _ifft_rule(g: Array, out: Array, x: Array, n: int, axis: int, norm: Any) -> 
 
 
 def _rfft_rule(g: Array, out: Array, x: Array, n: int, axis: int, norm: Any) -> Array:
-    once_each = np.conjugate(g) * (1 / _copies(g, n, axis))  # since `irfft` adds the mirror images
+    once_each = np.conjugate(g) * _copies(g.shape[axis], n, axis, g.dtype, -1)  # since `irfft` adds the mirror images
     return _first(_irfft(once_each, n=n, axis=axis, norm=_OPPOSITE[norm]), x.shape[axis], axis)
 
 
 def _irfft_rule(g: Array, out: Array, x: Array, n: int, axis: int, norm: Any) -> Array:
     half = _first(_rfft(g, n=n, axis=axis, norm=_OPPOSITE[norm]), x.shape[axis], axis)
-    return (np.conjugate(half) if x.dtype.kind == "c" else half.real) * _copies(half, n, axis)
+    half = np.conjugate(half) if x.dtype.kind == "c" else half.real
+    return half * _copies(half.shape[axis], n, axis, half.dtype, 1)
 
 
 def _transform(name: str, rule: Function) -> Operation:

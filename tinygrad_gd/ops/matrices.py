@@ -3,6 +3,7 @@
 SciPy is imported only when one of them runs.
 """
 
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -12,8 +13,10 @@ from ..engine.core import Array
 from ..engine.value import detached
 from .batching import as_first_axis, one_by_one
 from .define import Function, Operation, operation
+from .linalg.bases import lower_triangle
 
 
+@cache
 def _scipys(name: str) -> Any:
     return getattr(import_module("scipy.linalg"), name)
 
@@ -43,7 +46,18 @@ def _or_nan(function: Function) -> Function:
 def _triangular_solution(a: Array, b: Array, lower: bool) -> Array:
     if a.ndim > 2:
         return np.linalg.solve(np.tril(a) if lower else np.triu(a), b)
-    return _by_columns(lambda columns: _scipys("solve_triangular")(a, columns, lower=lower, check_finite=False), b)
+    return _by_columns(partial(_substitution, a, lower), b)
+
+
+def _substitution(a: Array, lower: bool, b: Array) -> Array:
+    """LAPACK itself, for on a small system SciPy's checks take longer than the work. It wants `a` column by column."""
+    solve, turned = _scipys("get_lapack_funcs")("trtrs", (a, b)), not a.flags.f_contiguous
+    if not b.size:
+        return np.empty(b.shape, solve.dtype)
+    x, zero_at = solve(a.T if turned else a, b, lower=lower != turned, trans=turned)
+    if zero_at:
+        raise np.linalg.LinAlgError(f"the triangular matrix is singular: element {zero_at - 1} of its diagonal is 0")
+    return x
 
 
 def _triangular_by_right(g: Array, out: Array, a: Array, b: Array, lower: bool) -> Array:
@@ -52,7 +66,7 @@ def _triangular_by_right(g: Array, out: Array, a: Array, b: Array, lower: bool) 
 
 def _triangular_by_matrix(g: Array, out: Array, a: Array, b: Array, lower: bool) -> Array:
     whole = -solve_triangular(a.mT, g, lower=not lower) @ out.mT
-    return np.tril(whole) if lower else np.triu(whole)
+    return lower_triangle(whole) if lower else lower_triangle(whole.mT).mT
 
 
 solve_triangular: Operation = operation(

@@ -7,6 +7,8 @@ A change of the matrix turns each vector towards each other one, by an amount th
 eigenvalues. Where there is no gap the rule gives NaN, and `engine/limits.py` finds out whether a gradient exists.
 """
 
+import math
+import operator
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +21,7 @@ from ...engine.limits import IS_MOVED
 from ...engine.traits import SMALL
 from ...engine.value import detached, node_of
 from ..batching import as_first_axis
+from ..define import Function
 
 ROUNDINGS = 16
 """Eigenvalues or singular values that are within this many roundings of the largest one are equal."""
@@ -141,22 +144,36 @@ def onto_the_lower_half(a: Array) -> Array:
 
 def lower_half(a: Array) -> Array:
     """1 below the diagonal, and 1/2 on it."""
-    make = _remembered_half if a.shape[-1] ** 2 <= SMALL else _half
-    return make(a.shape[-1], a.dtype)
+    return _pattern(_half, a)
 
 
-def _half(size: int, dtype: Any) -> Array:
-    half = np.tri(size, dtype=np.finfo(dtype).dtype)
+def lower_triangle(a: Array) -> Array:
+    """`np.tril`, sooner."""
+    return np.where(_pattern(_is_lower, a), a, a.dtype.type(0))
+
+
+def _half(shape: tuple[int, int], dtype: Any) -> Array:
+    half = np.tri(*shape, dtype=np.finfo(dtype).dtype)
     np.fill_diagonal(half, 0.5)
     return half
 
 
-_remembered_half = lru_cache(16)(_half)  # making a small one takes longer than using it
+def _is_lower(shape: tuple[int, int], dtype: Any) -> Array:
+    return np.tri(*shape, dtype=bool)
+
+
+def _pattern(make: Function, a: Array) -> Array:
+    """Making a small one takes longer than using it, so those are remembered."""
+    shape = a.shape[-2:]
+    return _remembered(make, shape, a.dtype) if math.prod(shape) <= SMALL else make(shape, a.dtype)
+
+
+_remembered = lru_cache(32)(operator.call)
 
 
 def hermitian_from_lower(a: Array) -> Array:
     """The matrix that LAPACK sees when it is told that `a` is Hermitian."""
-    half = np.tril(a) * lower_half(a)
+    half = lower_triangle(a) * lower_half(a)
     return half + adjoint(half)
 
 

@@ -1,7 +1,6 @@
-"""Linear systems, inverses, determinants and the Cholesky factor."""
+"""Linear systems, inverses and determinants."""
 
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +10,10 @@ from ...engine.core import Array
 from ...engine.dispatch import SUPPORTED
 from ...engine.value import as_value
 from ..batching import as_first_axis
-from ..define import Function, implements, operation
-from .bases import adjoint, check_matrices, lower_half, onto_the_lower_half
+from ..define import implements, operation
 
 _SINGULAR_HINT = "The matrix may be singular or not positive definite: adding a small multiple of `np.eye(n)` helps."
-_MAY_BE_SINGULAR: dict[str, Any] = {"hint": _SINGULAR_HINT, "raises": True, "batch": as_first_axis}
+MAY_BE_SINGULAR: dict[str, Any] = {"hint": _SINGULAR_HINT, "raises": True, "batch": as_first_axis}
 
 solution = operation(
     "solve",
@@ -23,13 +21,13 @@ solution = operation(
     lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
     lambda g, out, a, b: np.linalg.solve(a.mT, g),
     linear_in=1,
-    reads=("out x", "x"), **_MAY_BE_SINGULAR,
+    reads=("out x", "x"), **MAY_BE_SINGULAR,
 )  # fmt: skip
-_inv = operation("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, reads="out", **_MAY_BE_SINGULAR)
+inverse = operation("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, reads="out", **MAY_BE_SINGULAR)
 
 
 def _log_det_rule(g: Array, out: Array, a: Array) -> Array:
-    return g[..., None, None] * _inv(np.where(np.isfinite(out)[..., None, None], a, np.nan)).mT
+    return g[..., None, None] * inverse(np.where(np.isfinite(out)[..., None, None], a, np.nan)).mT
 
 
 def _det_phase_rule(g: Array, out: Array, a: Array) -> Array:
@@ -71,7 +69,7 @@ def _can_invert(a: Array) -> Any:
 
 def _det_rule(g: Array, out: Array, a: Array) -> Array:
     if _invertible(a):
-        return (g * out)[..., None, None] * _inv(a).mT
+        return (g * out)[..., None, None] * inverse(a).mT
     places = np.arange(a.shape[-1])
     others = np.array([np.delete(places, place) for place in places])
     minors = [_det(a[..., rows[None, :, None], others[:, None, :]]) for rows in others]
@@ -82,42 +80,8 @@ _invertible = operation("can_invert", _can_invert)
 _det = operation("det", np.linalg.det, _det_rule, reads="out x", batch=as_first_axis)
 
 
-BLOCK = 64
-"""Up to this size a triangle is inverted. NumPy has no solver for triangles, and its general one is far slower."""
-
-
-def _back_substitution(upper: Array) -> Function:
-    """The function that solves `upper @ x = b`. It goes by halves, so nearly all its work is in matrix products."""
-    if upper.shape[-1] <= BLOCK:
-        return partial(np.matmul, _inv(upper))
-    half = upper.shape[-1] // 2
-    solve_first, solve_last = _back_substitution(upper[..., :half, :half]), _back_substitution(upper[..., half:, half:])
-
-    def solve_both(b: Array) -> Array:
-        last = solve_last(b[..., half:, :])
-        return np.concatenate([solve_first(b[..., :half, :] - upper[..., :half, half:] @ last), last], -2)
-
-    return solve_both
-
-
-def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
-    """After Murray (2016)."""
-    solved = _back_substitution(out.mT)
-    half = lower_half(out)
-    inner = solved((out.mT @ np.where(half > 0, g, 0)) * half)
-    return onto_the_lower_half(solved(adjoint(inner)))  # NumPy reads the lower triangle alone
-
-
-_cholesky = operation("cholesky", np.linalg.cholesky, _cholesky_rule, reads="out", **_MAY_BE_SINGULAR)
-
-SUPPORTED[np.linalg.inv] = lambda a: _inv(a)
+SUPPORTED[np.linalg.inv] = lambda a: inverse(a)
 SUPPORTED[np.linalg.det] = lambda a: _det(a)
-
-
-@implements(np.linalg.cholesky)
-def cholesky(a: Array, *, upper: bool = False) -> Array:
-    check_matrices(a)
-    return _cholesky(a.mT).mT if upper else _cholesky(np.tril(a))
 
 
 class SlogdetResult(NamedTuple):
@@ -155,4 +119,4 @@ def tensorsolve(a: Array, b: Array, axes: Any = None) -> Array:
 def tensorinv(a: Array, ind: int = 2) -> Array:
     if ind <= 0:
         raise ValueError(f"`ind` counts the axes that are summed over, and must be positive, not {ind}")
-    return _inv(a.reshape(math.prod(a.shape[ind:]), -1)).reshape(*a.shape[ind:], *a.shape[:ind])
+    return inverse(a.reshape(math.prod(a.shape[ind:]), -1)).reshape(*a.shape[ind:], *a.shape[:ind])
