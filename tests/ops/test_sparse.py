@@ -91,7 +91,28 @@ def test_a_compiled_function_sees_a_change():
             assert_allclose(closed(W), factor * DENSE.sum(0))
             assert_allclose(given(W, A), factor * DENSE.sum(0))
         A.data *= 2
-    assert closed.mode == "replay"
+    assert closed.mode == given.mode == "replay"
+    assert_allclose(given(W, scipy.sparse.csr_array(DENSE)), DENSE.sum(0))
+
+
+@pytest.mark.parametrize("make", [scipy.sparse.csc_matrix, scipy.sparse.coo_array, scipy.sparse.dia_array])
+@pytest.mark.parametrize("prepare", [lambda A: A, tg.constant])
+def test_a_sparse_argument_is_compiled(make, prepare):
+    slope = tg.jit(tg.grad(lambda w, A: np.sum((A @ w) ** 2)), "numpy")
+    A = prepare(make(DENSE))
+    for w in (W, 2 * W, 3 * W):
+        assert_allclose(slope(w, A), 2 * DENSE.T @ DENSE @ w)
+    assert slope.mode == "replay"
+
+
+def test_a_function_that_changes_its_sparse_argument_does_so_once_a_call():
+    def halving(w, A):
+        A.data /= 2
+        return (A @ w).sum()
+
+    slope, A = tg.jit(tg.grad(halving), "numpy"), scipy.sparse.csr_array(DENSE)
+    for factor in (2, 4, 8, 16):
+        assert_allclose(slope(W, A), DENSE.sum(0) / factor)
 
 
 def test_an_empty_row_and_a_masked_nan_have_no_slope():

@@ -2,15 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.sparse import is_sparse
 from ..engine.value import Value, constant_array, node_of, read
 from .classes import is_bare_named_tuple
 from .program import NotRecordable
 from .source import Source
-from .watch import same_items
+from .watch import Watch, same_items
 
 MAX_INPUTS = 1_000
 """Testing and passing more arguments than this would cost what compiling saves."""
@@ -55,7 +57,7 @@ class Arguments:
         self.checks: list[str] = []
         self.inputs: list[Input] = []
         self.count = 0
-        self.containers: list[tuple[Any, tuple[Any, ...]]] = []  # those that the function is given, as they were
+        self.unchanged: list[Callable[[], bool]] = []  # a test for each thing that the function is given to change
         names = _parameter_names(f, len(args))
         self._refuse_if(f"len(args) != {len(args)}")
         self.fill_args = [self._unpack(arg, f"args[{place}]", names[place]) for place, arg in enumerate(args)]
@@ -64,7 +66,7 @@ class Arguments:
     def call_with(self, inputs: Sequence[Any]) -> Any:
         """Call the function with these in place of its inputs."""
         result = self.f(*[fill(inputs) for fill in self.fill_args], **self.fill_kwargs(inputs))
-        if not all(same_items(_contents(container), items) for container, items in self.containers):
+        if not all(test() for test in self.unchanged):
             raise NotRecordable("it changes its arguments")
         return result
 
@@ -87,6 +89,8 @@ class Arguments:
         if kind is np.ndarray and item.dtype.kind in "fiubc":
             self._refuse_if(f"{local}.shape != {item.shape} or {local}.dtype != {hold(item.dtype)}")
             return self._input(local, name, item)
+        if is_sparse(item):
+            return self._sparse(item, local)
         if kind in _FLOATS:
             return self._input(local, name, item)
         if kind is float and self.floats_vary:
@@ -113,6 +117,13 @@ class Arguments:
             self._refuse_if(f"{local}.shape != {data.shape} or {local}.dtype != {hold(data.dtype)}")
         return self._input(local, name, value)
 
+    def _sparse(self, matrix: Any, local: str) -> Fill:
+        """It is part of the recording, as one that the function closes over is. The recording works on a copy."""
+        hold, twin = self.source.hold, deepcopy(matrix)
+        self._refuse_if(f"{local} is not {hold(matrix)} or not {hold(Watch(matrix).unchanged)}()")
+        self.unchanged.append(Watch(twin).unchanged)
+        return lambda inputs: twin
+
     def _dict(self, items: dict[Any, Any], local: str) -> Fill:
         hold, kinds = self.source.hold, tuple(map(type, items))
         if not SETTINGS.issuperset(kinds):
@@ -133,5 +144,6 @@ class Arguments:
         return lambda inputs: self._noted(make([fill(inputs) for fill in fills]))
 
     def _noted(self, container: Any) -> Any:
-        self.containers.append((container, _contents(container)))
+        items = _contents(container)
+        self.unchanged.append(lambda: same_items(_contents(container), items))
         return container

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..engine.core import Op
 from ..engine.labelled import Labelled, labels_of
-from ..engine.sparse import is_sparse
+from ..engine.sparse import is_immutable, is_sparse
 from ..engine.value import Value, constant_array, is_lent, node_of
 from ..ops.primitive import users_functions
 from ..transforms import Derivative
@@ -116,9 +116,11 @@ class Watch:
     def _plain_array(self, array: Any, label: str) -> None:
         if array.dtype.hasobject:
             raise _unknown(label)
+        self._test("{0}.shape == {1} and {0}.dtype is {2}", array, array.shape, array.dtype)
+        if is_immutable(array):  # as those of a constant sparse matrix are
+            return
         if array.nbytes > MAX_BYTES:
             raise NotRecordable(f"`{label}` is too large to compare on every call: make it a `tg.constant`")
-        self._test("{0}.shape == {1} and {0}.dtype is {2}", array, array.shape, array.dtype)
         whole = array if array.flags.c_contiguous else array.T
         if whole.flags.c_contiguous and array.dtype.kind in "fiub":  # a bytearray compares with it in one fast pass
             self._test("{} == {}", bytearray(whole.tobytes()), whole)

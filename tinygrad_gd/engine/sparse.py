@@ -45,11 +45,15 @@ def snapshot(matrix: Any) -> Any:
     return twin
 
 
-def _immutable(array: Array) -> Array:
+def is_immutable(array: Array) -> bool:
     owner = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    return array if type(owner) is bytes else np.frombuffer(array.tobytes(), array.dtype)
+    return type(owner) is bytes
+
+
+def _immutable(array: Array) -> Array:
+    return array if is_immutable(array) else np.frombuffer(array.tobytes(), array.dtype)
 
 
 def answer_to_sparse(caller: FrameType) -> Array:
