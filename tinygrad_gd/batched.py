@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from .engine import underflow
 from .engine.accumulation import gradients, spread
 from .engine.careful import all_finite
 from .engine.core import Array, Node, make_node
@@ -57,9 +58,10 @@ def _one_by_one(back: Pullback, seeds: Array) -> list[Array]:
     return [np.stack(found, -1) for found in zip(*passes, strict=True)]
 
 
-@np.errstate(all="ignore")
+@underflow.counted
 def _at_once(back: Pullback, seeds: Array) -> list[Array] | None:
-    """None if a result is not finite: only single passes know about dropped elements and blame."""
+    """None if a result is not finite, or has underflowed: only single passes know what to do then."""
+    underflows = underflow.events
     count, twins = seeds.shape[-1], dict[Node, Node]()
     for node in reversed(back.nodes):  # the same graph, with the shapes of the batched gradients
         parents = tuple(map(twins.get, node.parents))
@@ -74,5 +76,7 @@ def _at_once(back: Pullback, seeds: Array) -> list[Array] | None:
     passing = gradients(list(reversed(twins.values())), seeds, pull_all)
     found = {wanted[twin]: g for twin, g in passing if twin in wanted}
     if not all(map(all_finite, found.values())):
+        return None
+    if underflow.events != underflows and underflow.may_matter(found, back.nodes):
         return None
     return [spread(found.get(node, np.float64(0)), (*node.shape, count)) for node in back.inputs]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine import underflow
 from ..engine.core import Array, Op
 from ..engine.mode import using
 from ..engine.operations import define
@@ -115,7 +116,7 @@ def record(
 
 
 def _refuse_to_hide_errors() -> None:
-    if not _HARMLESS.issuperset(np.geterr().values()):
+    if not _HARMLESS.issuperset(np.geterr().values()) and np.geterrcall() is not underflow.count:
         raise NotRecordable("NumPy is set to act on floating-point errors, which compiled code does not look for")
 
 

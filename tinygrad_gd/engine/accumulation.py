@@ -8,7 +8,7 @@
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache, partial
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -97,8 +97,13 @@ def _for_arrays(step: Pull, totals: Any) -> Pull:
     return fitted
 
 
-def gradients(nodes: History, seed: Array, step: Pull = pull) -> Iterator[tuple[Node, Array]]:
-    """The core's backward pass from the first of `nodes`, on any graph. `step` may watch `pull`, or take more care."""
+def gradients(
+    nodes: History, seed: Array, step: Pull = pull, wanted: Container[Node] | None = None
+) -> Iterator[tuple[Node, Array]]:
+    """The core's backward pass from the first of `nodes`, on any graph. `step` may watch `pull`, or take more care.
+
+    Nodes that are not `wanted` may be left out.
+    """
     output = nodes[0]
     if _REAL_NUMBERS.issuperset(map(type, map(_out, nodes))):
         return backward_pass(nodes, {output: seed}, step)
@@ -108,7 +113,7 @@ def gradients(nodes: History, seed: Array, step: Pull = pull) -> Iterator[tuple[
         return backward_pass(nodes, totals, _for_arrays(step, totals))
     totals[output] = conjugate(seed)
     passing = backward_pass(nodes, totals, _for_arrays(partial(_real_or_complex, step), totals))
-    return ((node, conjugate(g)) for node, g in passing)
+    return ((node, conjugate(g)) for node, g in passing if wanted is None or node in wanted)
 
 
 def _real_or_complex(step: Pull, node: Node, position: int, g: Array) -> Array:

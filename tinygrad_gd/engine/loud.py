@@ -1,7 +1,9 @@
 """Right or loud: run the backward pass bare, with more care if that is not finite, then as a limit, and else warn."""
 
 from collections.abc import Iterator
+from functools import partial
 
+from . import underflow
 from .accumulation import finished, gradients
 from .blame import blame
 from .careful import CarefulPull, Mask, all_finite
@@ -41,26 +43,40 @@ def complain(message: str) -> None:
     warn(message, GradientWarning)
 
 
+def _can_be_asked_for(node: Node) -> bool:
+    return not node.parents or node.out.size <= node.op.traits.small or node in HOLDERS
+
+
+def _with_care(nodes: History, seed: Array) -> Gradients:
+    careful = CarefulPull(nodes[0], live_seed(seed), fixed_elements(nodes))
+    return {node: g for node, g in gradients(nodes, seed, careful) if _can_be_asked_for(node)}
+
+
 def gradients_to_keep(nodes: History, seed: Array, loss: Array) -> Iterator[tuple[Node, Array]]:
     """The gradients that someone can ask for. Those of the inputs add up, so they wait until they are known."""
-    careful = None
+    careful, underflows = None, underflow.events
     while True:
         inputs = {}
         for found in gradients(nodes, seed, careful or pull):
             node = found[0]
             if not node.parents:
                 inputs[node] = found[1]
-            elif not node.shape or node.out.size <= node.op.traits.small or node in HOLDERS:
+            elif not node.shape or _can_be_asked_for(node):
                 yield found
         if careful or is_sound(inputs, loss):
             break
         careful = CarefulPull(nodes[0], live_seed(seed), fixed_elements(nodes))
+    mended = {}
     if careful and not all(map(all_finite, inputs.values())):
-        for node, g in as_limits(nodes, seed, live_seed(seed), inputs).items():
-            if node.parents:
-                yield node, g
-            else:
-                inputs[node] = g
+        mended = as_limits(nodes, seed, live_seed(seed), inputs)
+    elif underflow.events != underflows and underflow.may_matter(inputs, nodes):
+        run = partial(_with_care, nodes)
+        mended = underflow.recovered(run(seed), seed, run)
+    for node, g in mended.items():
+        if node.parents:
+            yield node, g
+        else:
+            inputs[node] = g
     if careful:
         be_loud(inputs, loss, nodes, seed)
     for node, g in inputs.items():

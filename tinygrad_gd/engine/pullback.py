@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import float64, ndarray
 
+from . import underflow
 from .accumulation import finished, gradients
 from .apply import apply
 from .careful import CarefulPull, Mask, View, all_finite
@@ -20,8 +21,9 @@ from .labelled import label_like
 from .limits import Gradients, as_limits
 from .loud import be_loud, complain, is_sound, live_seed
 from .memory import Forgotten, revised
-from .mode import MODE, QUIET
+from .mode import MODE, QUIET, Tape
 from .operations import define
+from .traits import Native
 from .value import FLOAT64, Value, as_value, checked_seed, data_of, frozen, node_of, on_purpose, wrap
 
 _ZERO = np.float64(0)
@@ -78,30 +80,37 @@ class Pullback:
                     leading.add(node)
             self.nodes = [node for node in self.nodes if node in leading]
 
-    @np.errstate(all="ignore")
+    @underflow.counted
     def __call__(self, seed: Any = None, loud: bool = True) -> list[Array]:
         """Bare first, with care if that is not sound, and with a warning if it still is not."""
         seed, found = checked_seed(self.output, seed), {}
         if self.nodes:
             tape = MODE.get().tape
-            loss = self.output if tape else self.output._array
+            loss = self.output._array
             view = with_constants if tape or type(seed) is Value else None
             if self.nested:
                 view = _with_values
+            underflows = underflow.events
             found = self._run(seed, self._first_step(seed, view) if view else pull)
+            if tape and not loss.shape:
+                _guard_the_loss(wrap(loss), tape)
             if not is_sound(found, loss):
                 found = self._run(seed, self._careful_step(seed, view, self._fixed))
                 if not self.nested and not node_of(seed) and not all(map(all_finite, found.values())):
                     found |= as_limits(self.nodes, data_of(seed), live_seed(seed), found)
                 if loud:
                     be_loud(found, loss, self.nodes, seed)
+            if underflow.events != underflows and underflow.may_matter(found, self.nodes):
+                found = underflow.recovered(
+                    found, seed, lambda seed: self._run(seed, self._careful_step(seed, view, self._fixed))
+                )
         return [finished(found.get(node, _ZERO), node) for node in self.inputs]
 
     def _run(self, seed: Array, step: Pull) -> Gradients:
         wanted = set(self.inputs)
         if self.has_older_values:
             step = partial(_within, set(self.nodes), step)
-        return {node: g for node, g in gradients(self.nodes, seed, step) if node in wanted}
+        return {node: g for node, g in gradients(self.nodes, seed, step, wanted) if node in wanted}
 
     def _first_step(self, seed: Array, view: View) -> Pull:
         if self.nested:  # a gradient that will be differentiated must show what it dropped, even where it is finite
@@ -117,6 +126,20 @@ class Pullback:
         if not self.constants_are_data:
             return {}
         return fixed_elements(self.nodes, _ON_VALUES if MODE.get().tape else None)
+
+
+def _guard_the_loss(loss: Value, tape: Tape) -> None:
+    """Compiled code hands back a loss that is NaN. It hears of no underflow, so it does the same with a tiny one."""
+    least = 10.0 ** round(np.log10(np.finfo(loss.dtype).tiny) / 2)  # the size of a `1 / y` whose `1 / y**2` underflows
+    if not apply(_IN_RANGE, (loss, least)):
+        tape.spoil("its loss is NaN, or so small that the gradient may underflow")
+
+
+_IN_RANGE = define(
+    "in_range", lambda x, least: (abs(x) >= least) | (x == 0),
+    elementwise=True, code="(abs({0}) >= {1} or {0} == 0)",
+    native=Native(booleans="(abs({0}) >= {1}) | ({0} == 0.0)", compares=True),
+)  # fmt: skip
 
 
 def _within(nodes: set[Node], step: Pull, node: Node, position: int, g: Array) -> Array:
