@@ -138,5 +138,5 @@ def test_every_operation_has_a_row(monkeypatch):
     assert x.relu().shape == x.shape
 
     used |= {ufunc for ufunc, op in UNARY.items() if op in used}  # which a Value runs directly
-    internal = {OPS["input"], OPS["at_tie"], OPS["in_range"], OPS["all_finite"], OPS["slope_at_tip"]}
+    internal = {OPS["input"], OPS["at_tie"], OPS["in_range"], OPS["limit"], OPS["all_finite"], OPS["slope_at_tip"]}
     assert [getattr(key, "name", key) for key in {*SUPPORTED, *OPS.values()} - used - internal] == []

@@ -261,9 +261,46 @@ def test_a_small_kink_is_not_lost_in_the_rounding_of_small_steps():
         tg.grad(lambda a: weighed(of_matrix(lambda w: w + 1e-5 * abs(w - 1), a)))(POINTS["a pair"])
 
 
-def test_a_second_derivative_beside_a_tiny_gap_is_loud():
+@pytest.mark.parametrize("a", [np.eye(4), POINTS["two pairs"], POINTS["complex"], with_values(1, 1 + 1e-7, 2, 3)])
+@pytest.mark.parametrize("name", ["an inverse", "svd", "eig"])
+def test_a_function_of_the_matrix_has_its_second_and_forward_derivatives(name, a):
+    loss, twin = OF_VECTORS[name]
+    assert_allclose(tg.hvp(loss, a, WEIGHTS), tg.hvp(twin, a, WEIGHTS), atol=1e-6)
+    assert_allclose(tg.jvp(loss, a, WEIGHTS), tg.jvp(twin, a, WEIGHTS), atol=1e-7)
+
+
+RING = np.roll(np.eye(8), 1, 0) + np.roll(np.eye(8), -1, 0)
+LEVELS = np.sort(2 * np.cos(np.arange(8) * np.pi / 4))
+
+
+def test_levels_that_a_symmetry_keeps_equal():
+    levels = lambda p: eigvalsh(p[0] ** 2 * RING + p[1] * np.eye(8))
+    twin = lambda p: p[0] ** 2 * LEVELS + p[1]
+    misfit = lambda f: lambda p: np.sum((f(p) - np.arange(8)) ** 2)
+    p = np.array([0.7, 1.3])
+    assert_allclose(tg.jacobian(levels)(p), tg.jacobian(twin)(p), atol=1e-8)
+    assert_allclose(tg.hessian(misfit(levels))(p), tg.hessian(misfit(twin))(p), atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 1e-6])
+def test_levels_that_part_at_second_order_are_loud(size):
     with pytest.warns(tg.GradientWarning):
-        tg.hvp(OF_VECTORS["an inverse"][0], with_values(1, 1 + 1e-7, 2, 3), WEIGHTS)
+        tg.hessian(lambda p: eigvalsh(POINTS["a pair"] + size * p**2 * hermitian(WEIGHTS))[0])(0.0)
+
+
+@pytest.mark.parametrize("values", [eigvalsh, lambda a: eigh(a)[0], lambda a: svdvals(a)[::-1]])
+def test_a_value_of_its_own_has_an_exact_hessian_beside_equal_ones(values, monkeypatch):
+    monkeypatch.setattr("tinygrad_gd.engine.pullback.as_limits", None)
+    change = TURN.T @ hermitian(WEIGHTS) @ TURN
+    curvature = tg.hessian(lambda p: values(with_values(1, 1, 1, 3) + p * hermitian(WEIGHTS))[-1])(0.0)
+    assert_allclose(curvature, np.sum(change[3, :3] ** 2), rtol=1e-13)  # second-order perturbation theory
+
+
+@pytest.mark.parametrize("coupling", [0.7, 1, 2.3])
+def test_a_limit_of_zero_whose_size_shrinks_with_the_step(coupling):
+    two_spins = np.array([[1, 0, 0, 0], [0, -1, 2, 0], [0, 2, -1, 0], [0, 0, 0, 1]])
+    triplet = lambda p: eigvalsh(p[0] * two_spins + p[1] * np.eye(4))[-1]
+    assert_allclose(tg.hessian(triplet)(np.array([coupling, 0.3])), 0, atol=1e-10)
 
 
 @pytest.mark.parametrize("place", range(4))

@@ -6,7 +6,8 @@ for that depends on all that comes after it. So we move each factorised matrix a
 again, and extrapolate the gradient back to no move (Richardson, 1911). If every approach agrees, that is the gradient.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from .complex_numbers import is_complex
 from .core import Array, History, Node, history
 from .memory import replay, revised
 from .mode import MODE
+from .operations import define
 
 Gradients = dict[Node, Array]
 
@@ -33,7 +35,26 @@ FALL = 100
 """A smaller step must shrink a smooth loss's disagreement by this much. A kink's stays, until rounding drowns it."""
 
 IS_MOVED = ContextVar("is_moved", default=False)
-"""Tells a rule to divide by any gap that it can: the digits that this costs are measured here."""
+"""Tells a rule to take any gap as it is: the digits that this costs are measured here."""
+
+
+@contextmanager
+def as_if_moved() -> Iterator[None]:
+    token = IS_MOVED.set(True)
+    try:
+        yield
+    finally:
+        IS_MOVED.reset(token)
+
+
+LIMIT = define(
+    "limit",
+    lambda formula, limit: formula if IS_MOVED.get() else limit,
+    lambda g, out, formula, limit: g if IS_MOVED.get() else g * np.nan,
+    lambda g, out, formula, limit: None,
+    notation="{0}", hint="Two eigenvalues or singular values may be equal, and the gradient not smooth there.",
+)  # fmt: skip
+"""A gradient that will itself be differentiated. Its `formula` holds only nearby, so its slope is a limit too."""
 
 
 class Approach(NamedTuple):
@@ -57,8 +78,7 @@ class Neighbourhood:
 
     def at(self, direction: int, distance: float) -> Gradients:
         twins, moved = {}, dict[Node, Array]()
-        for node in reversed(self.nodes):
-            args, out = self.known[node]
+        for node, (args, out) in self.known.items():  # forward mode's factorisations are older than its pass
             args = tuple(map(moved.get, node.parents, args))
             if node.op.traits.degenerates:
                 args = (_moved(args[0], direction, distance), *args[1:])
@@ -71,7 +91,8 @@ class Neighbourhood:
         def step(node: Node, position: int, g: Array) -> Array:
             return careful(node, position, g) if node.parents[position] in self.among else None
 
-        found = {node: spread(g, node.shape) for node, g in gradients(self.nodes, self.seed, step) if node not in moved}
+        passing = gradients(self.nodes, self.seed, step)
+        found = {node: spread(g, node.shape) for node, g in passing if node not in moved or node in self.checked}
         return found | {output: twins[output].out}
 
     def sizes(self, one: Gradients, other: Gradients | None = None) -> Array:
@@ -90,7 +111,7 @@ class Neighbourhood:
         return self.sizes(approach.limits, again.limits)
 
     def limits(self) -> Gradients:
-        output, before = self.nodes[0], np.inf
+        output, before, scale = self.nodes[0], np.inf, 0.0
         if not all_finite(self.known[output][1]):
             return {}
         for step in self.eps ** np.array(STEPS):
@@ -98,7 +119,7 @@ class Neighbourhood:
             found = first.limits | {output: self.known[output][1]}  # the others must lead to the output as it is
             for direction, side in OTHER_APPROACHES:
                 other = self.approach(direction, side * step)
-                apart, allowed = self.sizes(found, other.limits), self.eps**0.5 * first.size
+                apart, allowed = self.sizes(found, other.limits), self.eps**0.5 * np.maximum(first.size, scale)
                 if any(apart > allowed) and apart.max() * FALL < before:
                     allowed += NOISE_MARGIN * (self.noise(first) + self.noise(other))
                 if not all(apart <= allowed):
@@ -106,6 +127,10 @@ class Neighbourhood:
             else:
                 return {node: g for node, g in found.items() if node is not output}
             before = np.fmin(before, apart.max())
+            if all(
+                apart <= self.eps**0.25 * first.size
+            ):  # close enough to trust its size, which may shrink with the step
+                scale = np.maximum(first.size, scale)
         return {}
 
 
@@ -119,16 +144,15 @@ def _moved(a: Array, direction: int, distance: float) -> Array:
 
 def as_limits(nodes: History, seed: Array, live: Mask, inputs: Collection[Node]) -> Gradients:
     """The gradients before the factorisations, if those of the `inputs` have limits. Otherwise none."""
-    factorisations = [node for node in nodes if node.op.traits.degenerates]
-    if not factorisations:
+    singular = [node for node in nodes if node.op.traits.degenerates or node.op is LIMIT]
+    if not singular:
         return {}
     if tape := MODE.get().tape:
         tape.spoil("its gradient here is a limit")
-    eps = max(float(np.finfo(node.out.dtype).eps) for node in factorisations)
-    token = IS_MOVED.set(True)
+    eps = max(float(np.finfo(node.out.dtype).eps) for node in singular)
+    neighbourhood = Neighbourhood(nodes, seed, live, inputs, eps)
     try:
-        return Neighbourhood(nodes, seed, live, inputs, eps).limits()
+        with as_if_moved():
+            return neighbourhood.limits()
     except np.linalg.LinAlgError:  # a later operation does not take the moved numbers
         return {}
-    finally:
-        IS_MOVED.reset(token)

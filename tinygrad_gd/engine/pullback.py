@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float64, ndarray
 
 from . import underflow
-from .accumulation import finished, gradients
+from .accumulation import finished, gradients, spread
 from .apply import apply
 from .careful import CarefulPull, Mask, View, all_finite
 from .complex_numbers import is_inexact
@@ -18,7 +18,7 @@ from .core import INPUT, NO_PARAMS, Array, History, Node, Pull, history, make_no
 from .errors import site
 from .fixed import fixed_elements
 from .labelled import label_like
-from .limits import Gradients, as_limits
+from .limits import LIMIT, Gradients, as_if_moved, as_limits
 from .loud import be_loud, complain, is_sound, live_seed
 from .memory import Forgotten, revised
 from .mode import MODE, QUIET, Tape
@@ -95,15 +95,13 @@ class Pullback:
             if tape and not loss.shape:
                 _guard_the_loss(wrap(loss), tape)
             if not is_sound(found, loss):
-                found = self._run(seed, self._careful_step(seed, view, self._fixed))
-                if not self.nested and not node_of(seed) and not all(map(all_finite, found.values())):
-                    found |= as_limits(self.nodes, data_of(seed), live_seed(seed), found)
+                found = self._run_with_care(view, seed)
+                if not all(map(all_finite, found.values())):
+                    found |= self._limits(seed, found)
                 if loud:
                     be_loud(found, loss, self.nodes, seed)
             if underflow.events != underflows and underflow.may_matter(found, self.nodes):
-                found = underflow.recovered(
-                    found, seed, lambda seed: self._run(seed, self._careful_step(seed, view, self._fixed))
-                )
+                found = underflow.recovered(found, seed, partial(self._run_with_care, view))
         return [finished(found.get(node, _ZERO), node) for node in self.inputs]
 
     def _run(self, seed: Array, step: Pull) -> Gradients:
@@ -111,6 +109,17 @@ class Pullback:
         if self.has_older_values:
             step = partial(_within, set(self.nodes), step)
         return {node: g for node, g in gradients(self.nodes, seed, step, wanted) if node in wanted}
+
+    def _run_with_care(self, view: View | None, seed: Array) -> Gradients:
+        return self._run(seed, self._careful_step(seed, view, self._fixed))
+
+    def _limits(self, seed: Array, inputs: Gradients) -> Gradients:
+        limits = as_limits(self.nodes, data_of(seed), live_seed(seed), inputs)
+        if not limits or not (self.nested or node_of(seed)):
+            return limits
+        with as_if_moved():
+            formulas = self._run_with_care(_with_values, seed)  # even forward mode must see the factors move
+        return {node: apply(LIMIT, (spread(g, node.shape), limits[node])) for node, g in formulas.items()}
 
     def _first_step(self, seed: Array, view: View) -> Pull:
         if self.nested:  # a gradient that will be differentiated must show what it dropped, even where it is finite

@@ -70,6 +70,11 @@ def used_columns(live: Array, vectors: Array) -> Array:
     return np.ones(vectors.shape[-1], bool) if live is None else live.any(-2)
 
 
+def only_live(vectors: Array, live: Array) -> Array:
+    """Without the vectors of the values that the loss leaves out, so that a second pass need not ask how those turn."""
+    return vectors if live is None else np.where(live[..., None, :], vectors, 0)
+
+
 def used_pairs(used: Array) -> Array:
     """Turning two different vectors towards each other matters if either is `used`."""
     return (used[..., None, :] | used[..., :, None]) & ~np.eye(used.shape[-1], dtype=bool)
@@ -86,11 +91,13 @@ def over_gaps(turns: Array, values: Array, error: Array, used: Array, size: Arra
     `error` is that of the gaps, and `size` that of the terms whose differences the `turns` are.
     """
     gaps = gaps_between(values)
+    if IS_MOVED.get():
+        return divided(turns, gaps, False, used_pairs(used))
     width = abs(detached(gaps))
     is_lost = width <= error
     near = NEAR_FOR_HESSIANS if node_of(values) else NEAR
     is_near = width <= near * largest(values)[..., None]
-    if np.count_nonzero(is_near) > values.size and not IS_MOVED.get():  # each value is near itself
+    if np.count_nonzero(is_near) > values.size:  # each value is near itself
         cancels = is_near & (abs(detached(turns)) < near * largest(size, (-2, -1)))
         is_lost = is_lost | cancels | (width <= TWINS * abs(detached(values))[..., None])
     return divided(turns, gaps, is_lost, used_pairs(used))
@@ -99,7 +106,7 @@ def over_gaps(turns: Array, values: Array, error: Array, used: Array, size: Arra
 def without_kinks(g: Array, values: Array, error: Array) -> Array:
     """The gradient at the `values`, but NaN where the loss tells equal ones apart."""
     is_equal = abs(gaps_between(detached(values))) <= error
-    if np.count_nonzero(is_equal) == values.size:  # each is equal to itself alone
+    if IS_MOVED.get() or np.count_nonzero(is_equal) == values.size:  # each is equal to itself alone
         return g
     differs = abs(gaps_between(detached(g))) > KINK * largest(g)[..., None]
     return g * np.where((is_equal & differs).any(-1), np.nan, 1)

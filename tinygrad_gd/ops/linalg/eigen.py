@@ -17,6 +17,7 @@ from .bases import (
     largest,
     matters,
     negligible,
+    only_live,
     onto_the_lower_half,
     over_gaps,
     rounding,
@@ -59,6 +60,8 @@ def _onto_the_triangle(g: Array, UPLO: str) -> Array:
 
 def _eigh_rule(g: Pair, out: Pair, a: Array, UPLO: str = "L", live: Pair = (None, None)) -> Array:
     (by_values, by_vectors), values, vectors = g, np.real(out[0]), conjugate(out[1])
+    if live[1] is not None and not live[1].any():
+        vectors = only_live(vectors, live[0])
     if is_complex(a):
         rows = np.arange(a.shape[-1])[:, None]
         by_vectors = _before_turning(by_vectors, vectors, rows == (rows.min() if UPLO == "L" else rows.max()))
@@ -68,10 +71,10 @@ def _eigh_rule(g: Pair, out: Pair, a: Array, UPLO: str = "L", live: Pair = (None
     return _onto_the_triangle(vectors @ inner @ adjoint(vectors), UPLO)
 
 
-def _eigvalsh_rule(g: Array, out: Array, a: Array, factors: Array, UPLO: str) -> Array:
+def _eigvalsh_rule(g: Array, out: Array, a: Array, factors: Array, UPLO: str, live: Array = None) -> Array:
     if not out.size:
         return None
-    vectors = conjugate(factors[out.size :].reshape(a.shape))
+    vectors = only_live(conjugate(factors[out.size :].reshape(a.shape)), live)
     g = without_kinks(g, out, rounding(out)[..., None])
     return _onto_the_triangle((vectors * g[..., None, :]) @ adjoint(vectors), UPLO)
 
@@ -82,8 +85,8 @@ def _values_among(a: Array, factors: Array, UPLO: str) -> Array:
 
 _eigh = Several("eigh", np.linalg.eigh, _eigh_rule, shapes=_shapes, hint=_HINT, **FACTORISATION)
 _eigvalsh = operation(
-    "eigvalsh", _values_among, _eigvalsh_rule, lambda g, out, a, factors, UPLO: None,
-    reads=("out y", ""), batch=as_first_axis, hint=_HINT, notation="eigvalsh({0})",
+    "eigvalsh", _values_among, _eigvalsh_rule, lambda g, out, a, factors, **settings: None,
+    reads=("out y", ""), batch=as_first_axis, degenerates=True, hint=_HINT, notation="eigvalsh({0})",
 )  # fmt: skip
 """Its rule needs the vectors too, so it is given the `factors` of `eigh`, and one decomposition serves both."""
 _values_alone = operation("eigenvalues", np.linalg.eigvalsh, raises=True, notation="eigvalsh({0})")

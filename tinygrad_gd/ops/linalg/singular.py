@@ -14,6 +14,7 @@ from .bases import (
     adjoint,
     divided,
     largest,
+    only_live,
     over_gaps,
     refuse_if_it_matters,
     rounding,
@@ -98,6 +99,7 @@ def _svd_rule(g: Triple, out: Triple, a: Array, full_matrices: bool, live: Tripl
 
 def _singular_values_rule(g: Array, out: Array, a: Array, live: Array = None) -> Array:
     left, _, right = _svd(a, full_matrices=False)
+    left, right = only_live(left, live), only_live(right.mT, live).mT
     return conjugate((left * _by_values(g, out)[..., None, :]) @ right)
 
 
