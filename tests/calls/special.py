@@ -17,10 +17,11 @@ takes(
     special(
         """expit log_expit psi gammaln gamma logit erf erfc ndtr loggamma rgamma log1p expm1 exp2 exp10 cbrt cosm1
         exprel expi exp1 entr erfi erfinv erfcinv erfcx wofz dawsn ndtri log_ndtr ndtri_exp j0 j1 y0 y1 i0 i1
-        gammasgn k0 k1 i0e i1e k0e k1e ellipk ellipe _ufuncs._riemann_zeta"""
+        gammasgn k0 k1 i0e i1e k0e k1e ellipk ellipe _ufuncs._riemann_zeta spence wrightomega"""
     ),
     "_x", "* dtype", _x=D.wide, unsupported=given_any("dtype"),
 )  # fmt: skip
+takes(special("sici fresnel airy"), "_x", _x=D.operand)
 takes("special.xlogy special.xlog1py", "_x _y", operands=2, _x=D.wide, _y=D.wide)
 takes(
     special(
@@ -35,6 +36,13 @@ takes(
 )  # fmt: skip
 
 ORDERS = {"_v": D.number, "_w": D.number, "_u": D.number, "_x": D.operand, "unsupported": has_an_order}
-takes(special("jv yv iv kv jve yve ive kve yn kn pdtr pdtrc hyp0f1"), "_v _x", operands=2, **ORDERS)
-takes("special.hyp1f1", "_v _w _x", operands=3, **ORDERS)
-takes("special.hyp2f1", "_v _w _u _x", operands=4, **ORDERS)
+takes(
+    special(
+        """jv yv iv kv jve yve ive kve yn kn pdtr pdtrc hyp0f1 hankel1 hankel2 expn eval_legendre eval_chebyt
+        eval_chebyu eval_hermite eval_hermitenorm eval_laguerre"""
+    ),
+    "_v _x", operands=2, **ORDERS,
+)  # fmt: skip
+takes(special("hyp1f1 hyperu eval_gegenbauer eval_genlaguerre"), "_v _w _x", operands=3, **ORDERS)
+takes(special("hyp2f1 eval_jacobi"), "_v _w _u _x", operands=4, **ORDERS)
+takes("special.chndtr", "_x _v _w", operands=3, **ORDERS)

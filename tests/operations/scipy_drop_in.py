@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tinygrad_gd.scipy import linalg, special
+from tinygrad_gd.scipy import linalg, special, stats
 
 from .table import positive, row
 
@@ -12,6 +12,7 @@ for source in [
     "multigammaln(x + y + 1, 3)", "factorial(x * y)", "comb(x + 1, y)",
 ]:  # fmt: skip
     row(f"special.{source} * y[0]", (2, 3), (3,))
+row("stats.ncx2.sf(x, 3, y)", (2,), ())
 
 for source in [
     "cho_solve(linalg.cho_factor(positive(x) + x / 9), y)",

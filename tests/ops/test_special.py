@@ -42,9 +42,24 @@ def lower_gamma(a, x):
 # ours, the oracle, and the points
 CASES = {
     "betaln": (sp.betaln, lambda a, b: mp.log(mp.beta(a, b)), [(0.01, 3), (1e12, 2.5), (1e3, 0.9), (1e3, 1.1)]),
-    "beta": (sp.beta, mp.beta, [(0.3, 40), (-0.5, 2.2)]),
-    "poch": (sp.poch, mp.rf, [(1e9, 0.5), (2.5, -1.2)]),
-    "binom": (sp.binom, mp.binomial, [(50.5, 3.25)]),
+    "beta": (sp.beta, mp.beta, [(0.3, 40), (-0.5, 2.2), (-0.5, 0.5), (-0.5, 0.5 + 2**-30), (1.5, -3.5 + 2**-6)]),
+    "poch": (sp.poch, mp.rf, [(1e9, 0.5), (2.5, -1.2), (0, 2.5), (-2, 0.5), (-0.5, 2**-30)]),
+    "binom": (sp.binom, mp.binomial, [(50.5, 3.25), (2, 3), (3, -1), (300, 302), (2 + 2**-30, 4)]),
+    "rising cubic": (lambda x: sp.poch(x, 3), lambda x: x * (x + 1) * (x + 2), [0, -2, -3, -3 + 1e-7, -50]),
+    "beta of a whole number": (lambda b: sp.beta(2, b), lambda b: 1 / (b * (b + 1)), [-3 + 1e-7]),
+    "digamma": (sp.digamma, lambda x: mp.digamma(1 - x) - mp.pi * mp.cospi(x) / mp.sinpi(x), [-2.25, -1e12 - 0.25]),
+    "inv_boxcox1p": (sp.inv_boxcox1p, lambda y, p: mp.exp(mp.log1p(p * y) / p), [(-40, 0.005)]),
+    "spence": (sp.spence, lambda x: mp.polylog(2, 1 - x), [1, 0.5]),
+    "sine integral": (lambda x: sp.sici(x)[0], mp.si, [0, 1e-6, -30]),
+    "expn": (lambda x: sp.expn(1, x), mp.e1, [1e-3, 50]),
+    "legendre": (lambda x: sp.eval_legendre(30, x), lambda x: mp.legendre(30, x), [-1, 0.1, 1]),
+    "kv": (sp.kv, mp.besselk, [(0.5, 1e-12), (-2.25, 3), (30.5, 600)]),
+    "kve in its order": (sp.kve, lambda v, x: mp.besselk(v, x) * mp.exp(x), [(1.5, 1e6), (100.5, 0.5)]),
+    "wofz, real part": (
+        lambda x, y: sp.wofz(x + 1j * y).real, lambda x, y: erfcx(mp.mpc(y, -x)).real, [(1e4, -1.5), (6, -5)]
+    ),
+    "voigt with no cauchy": (lambda x, s: sp.voigt_profile(x, s, 0), lambda x, s: mp.npdf(x, 0, s), [(12, 1)]),
+    "pdtr": (lambda m: sp.pdtr(1, m), lambda m: mp.exp(-m) * (1 + m), [0]),
     "rgamma": (sp.rgamma, mp.rgamma, [0, -1, -7, -2.5, 1e-9, 0.5, 100]),
     "zeta": (sp.zeta, mp.zeta, [(1.001, 1), (2.5, 0.01), (30, 20), (3, 1e6)]),
     "riemann": (sp.zeta, mp.zeta, [0.5, 1.5, 20]),
@@ -66,7 +81,7 @@ CASES = {
     "i1": (sp.i1, lambda x: mp.besseli(1, x), [0, -2, 500]),
     "k1": (sp.k1, lambda x: mp.besselk(1, x), [1e-6, 500]),
     "jv": (lambda x: sp.jv(2.5, x), lambda x: mp.besselj(2.5, x), [1e-3, 100]),
-    "i0e": (sp.i0e, lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), [-3, 1e-6, 39, 41, 1e12]),
+    "i0e": (sp.i0e, lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), [-1e6, -3, 1e-6, 39, 41, 1e12]),
     "ive": (lambda x: sp.ive(7.5, x), lambda x: mp.besseli(7.5, x) * mp.exp(-x), [0.1, 45, 97, 1e7]),
     "kve": (lambda x: sp.kve(2.5, x), lambda x: mp.besselk(2.5, x) * mp.exp(x), [1e-3, 46, 47, 1e7]),
     "gammainc": (
@@ -141,11 +156,30 @@ def test_limits_that_need_their_own_formula():
     cauchy = tg.grad(lambda p: p[1] / np.pi / (p[0] ** 2 + p[1] ** 2))(np.array([0.3, 2]))
     np.testing.assert_allclose(tg.grad(lambda p: sp.voigt_profile(p[0], 0, p[1]))(np.array([0.3, 2])), cauchy)
     assert tg.hessian(sp.log_ndtr)(50.0) == 0
+    assert tg.grad(lambda delta: sp.pseudo_huber(delta, -3.0))(0.0) == 3
+    assert tg.hessian(lambda df: sp.stdtr(df, 1e-200))(3.0) == pytest.approx(0, abs=1e-200)
+    assert not tg.hessian(lambda p: sp.powm1(*p))(np.array([0.0, 3.0])).any()
+
+
+def test_compiled_code_notices_a_zero_of_a_quotient():
+    slope = tg.grad(lambda n: sp.binom(n, np.arange(4)).sum())
+    compiled = tg.jit(slope, "numpy")
+    for n in (5.5, 4.5, 2.0, 1.0, 6.0):
+        assert compiled(n) == pytest.approx(1 + (n - 0.5) + (3 * n * n - 6 * n + 2) / 6)
 
 
 def test_a_slope_that_cannot_be_had_is_loud():
-    with pytest.raises(tg.GradientError, match="argument 1 of `kv`"):
-        tg.grad(lambda v: sp.kv(v, 2.0))(1.5)
+    with pytest.raises(tg.GradientError, match="argument 1 of `iv`"):
+        tg.grad(lambda v: sp.iv(v, 2.0))(1.5)
+    with pytest.raises(tg.GradientError, match="`kv` of complex"):
+        tg.grad(lambda v: sp.kv(v, 2.0 + 1j).real)(1.5)
+    with pytest.raises(tg.GradientError, match="`airy` of complex"):
+        tg.grad(lambda x: sp.airy(x + 1j)[0].real)(1.5)
+    for degree in (-2, 1.5):
+        with pytest.raises(tg.GradientError, match="degree"):
+            sp.eval_legendre(degree, tg.Value(0.5))
+    with pytest.warns(tg.GradientWarning, match="tie or tip of `huber`"):
+        tg.hessian(lambda r: sp.huber(1, r))(-1.0)
     with pytest.raises(tg.GradientError, match="`ive` of complex"):
         tg.grad(lambda x: abs(sp.ive(1, x + 1j)))(1.5)
     with pytest.warns(tg.GradientWarning, match="zeta"):

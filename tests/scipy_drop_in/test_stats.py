@@ -20,12 +20,12 @@ LEVELS = np.array([0.13, 0.42, 0.87])
 SLOW = {"levy_stable", "studentized_range", "kstwo", "ksone", "poisson_binom"}
 """SciPy takes long over their quantiles, or they have a vector for a shape."""
 NO_DENSITY = SLOW | set(
-    """gausshyper genhyperbolic geninvgauss irwinhall kappa4 kstwobign landau ncf nct ncx2 pearson3 truncpareto
-    tukeylambda nchypergeom_fisher nchypergeom_wallenius zipfian""".split()  # noqa: SIM905
+    """gausshyper irwinhall kstwobign landau ncf nct ncx2 tukeylambda nchypergeom_fisher nchypergeom_wallenius
+    zipfian""".split()  # noqa: SIM905
 )
 NO_TAILS = NO_DENSITY | set(
-    """cosine dpareto_lognorm norminvgauss rel_breitwigner rice vonmises vonmises_line betabinom betanbinom logser
-    skellam zipf hypergeom nhypergeom""".split()  # noqa: SIM905
+    """cosine dpareto_lognorm genhyperbolic geninvgauss norminvgauss rel_breitwigner truncpareto vonmises vonmises_line
+    betabinom betanbinom logser zipf hypergeom nhypergeom""".split()  # noqa: SIM905
 )
 """These two may be refused. So may any quantile but those of the `COMMON` distributions."""
 COMMON = {"cauchy", "norm", "t", "gamma", "beta", "lognorm", "expon", "weibull_min", "genextreme", "genpareto", "chi2"}
@@ -102,9 +102,10 @@ def test_a_point_on_the_location(name, shapes, method):
 @pytest.mark.parametrize(
     "loss, words",
     [
-        (lambda s: stats.kappa4.logpdf(0.3, s, 0.1), "shape of 0"),
-        (lambda s: stats.ncx2.logpdf(0.3, 2, s), "shape of 0"),
-        (lambda s: stats.pearson3.ppf(0.3, s + 1e-4), "shape of 0"),
+        (lambda s: stats.ncx2.ppf(0.3, 2, s), "shape of 0"),
+        (lambda s: stats.ncx2.sf(0.3, s + 2, 1), "ncx2.sf"),
+        (lambda s: stats.skellam.logpmf(2400, 3000 + s, 600), "skellam.logpmf"),
+        (lambda s: stats.pearson3.ppf(0.3, s + 0.02), "shape of 0"),
         (lambda s: stats.skewnorm.logcdf(-2, s + 5), "short tail"),
         (lambda s: stats.levy_stable.logpdf(0.3, 1.5, 0, s), "levy_stable"),
         (lambda s: stats.gamma(s + 1).mean(), "gamma.mean"),

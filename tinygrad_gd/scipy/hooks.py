@@ -15,9 +15,10 @@ import scipy.stats
 
 from ..engine.core import Array
 from ..engine.value import as_value, holds_values
+from ..ops.define import floating
 from . import special
 from .drop_in import Function
-from .formulas import BOOST, HOOKS, log_normal_mass
+from .formulas import BOOST, HOOKS, i0e_from_the_right, log_normal_mass
 from .pieces import either_formula, where_it_holds
 
 _HOMES = ("scipy.stats._continuous_distns", "scipy.stats._discrete_distns")
@@ -72,8 +73,9 @@ _AMENDMENTS: dict[str, dict[str, Any]] = {
     "_boost": BOOST,
 }
 _REPLACEMENTS = {
-    "sc": special, "special": special, "logsumexp": special.logsumexp,
+    "sc": Amended(special, i0e=i0e_from_the_right), "special": special, "logsumexp": special.logsumexp,
     "_lazywhere": _lazywhere, "_lazyselect": _lazyselect, "_log_gauss_mass": log_normal_mass,
+    "xp_promote": lambda *arrays, **options: [floating(as_value(array)) for array in arrays],
     "kolmogn": _by_elements, "kolmognp": _by_elements, "kolmogni": _by_elements,
 }  # fmt: skip
 

@@ -9,6 +9,7 @@ import scipy.stats
 
 from ..engine.core import Array
 from ..engine.value import as_value, detached, node_of, read
+from .corners import with_corners
 from .drop_in import Function
 from .formulas import NO_SLOPE
 from .hooks import hooks_of
@@ -35,7 +36,7 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
     x, loc, scale, *shapes = map(as_value, (args[0], loc, scale, *shapes))
     is_valid = _are_valid(family, shapes) & (scale > 0)
     if method in QUANTILES:
-        return _quantile(family, method, x, shapes, is_valid) * scale + loc
+        return with_corners(_quantile(family, method, x, shapes, is_valid), family, method, x, shapes) * scale + loc
     z = x - loc if _is_discrete(family) else ((x - loc) / scale).astype(float, copy=False)
     is_inside, is_above = _position(family, method, detached(z), *map(detached, shapes))
 
@@ -49,7 +50,8 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
         below, above = OUTSIDE[method]
         return np.where(is_valid & ~np.isnan(z), np.where(is_above, above, below), np.nan)
 
-    return where_it_holds(is_valid & is_inside, inside, [z, scale, *shapes], outside)
+    result = where_it_holds(is_valid & is_inside, inside, [z, scale, *shapes], outside)
+    return result if _is_discrete(family) else with_corners(result, family, method, z, shapes)
 
 
 def entropy(name: str, /, *args: Any, **kwargs: Any) -> Array:
@@ -105,9 +107,9 @@ def _quantile(family: Any, method: str, q: Array, shapes: list[Array], is_valid:
 
 def _standard(family: Any, method: str, z: Array, *shapes: Array) -> Array:
     """The hook's result, or `NotImplementedError` if it cannot run on Values."""
-    for position, has_no_slope in NO_SLOPE.get(family.name, {}).items():
-        if node_of(shapes[position]) and np.any(has_no_slope(shapes[position])):
-            raise NotImplementedError(" at a shape of 0, where SciPy's formula has no slope in it")
+    may_lack_a_slope = family.name in NO_SLOPE and any(map(node_of, shapes))
+    if may_lack_a_slope and np.any(NO_SLOPE[family.name](method, *shapes)):
+        raise NotImplementedError(" near a shape of 0, where SciPy's formula has no slope in it")
     try:
         return _hook(family, method)(z, *shapes)
     except (TypeError, ValueError, AttributeError) as obstacle:

@@ -10,11 +10,13 @@ which keeps the digits of a tail.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from ...engine.core import Array, Rule
+from ...engine.value import refuse_to_drop
 from ..define import Operation, elementwise
 from .activations import softplus
 from .declare import on_vectors, scipys, special
@@ -55,11 +57,19 @@ def _length(slope: Array, curvature: Array) -> Array:
     return 1 / np.maximum(abs(slope) + np.sqrt(curvature), 1)
 
 
+def _power_times_exp(x: Array, exponent: Array, logarithm: Array) -> Array:
+    """x**exponent * exp(logarithm). Logarithms keep it from overflowing, but at x = 0 they have no slope."""
+    at_zero = x == 0
+    if not np.any(at_zero):
+        return np.exp(xlogy(exponent, x) + logarithm)
+    return x ** np.where(at_zero, exponent, 0) * np.exp(xlogy(exponent, np.where(at_zero, 1, x)) + logarithm)
+
+
 # The gamma distribution. We integrate over log(x), in which the density is smooth and has one peak.
 
 
-def _gamma_density(a: Array, x: Array) -> Array:
-    return np.exp(xlogy(a - 1, x) - x - gammaln(a))
+def gamma_density(a: Array, x: Array) -> Array:
+    return _power_times_exp(x, a - 1, -x - gammaln(a))
 
 
 def _gamma_moment_of_vectors(a: Array, x: Array, power: int) -> Array:
@@ -87,21 +97,28 @@ _gamma_moment: Operation = elementwise(
     "gamma_moment",
     on_vectors(_gamma_moment_of_vectors),
     _gamma_moment_by_shape,
-    lambda g, out, a, x, power: g * _gamma_density(a, x) * (np.log(x) - digamma(a)) ** power,
+    lambda g, out, a, x, power: g * gamma_density(a, x) * (np.log(x) - digamma(a)) ** power,
     reads="x y",
 )
 
 _GAMMAINC = (
     lambda g, out, a, x: g * _gamma_moment(a, x, power=1),
-    lambda g, out, a, x: g * _gamma_density(a, x),
+    lambda g, out, a, x: g * gamma_density(a, x),
 )
 _CHDTR = (
     lambda g, out, df, x: g / 2 * _gamma_moment(df / 2, x / 2, power=1),
-    lambda g, out, df, x: g / 2 * _gamma_density(df / 2, x / 2),
+    lambda g, out, df, x: g / 2 * gamma_density(df / 2, x / 2),
 )
-_PDTR = None, lambda g, out, k, mean: -g * _gamma_density(np.floor(k) + 1, mean)
+_PDTR = None, lambda g, out, k, mean: -g * gamma_density(np.floor(k) + 1, mean)
 
 # The beta distribution. We integrate over u = logit(x), which also keeps the digits of 1 - x.
+
+
+def beta_density(a: Array, b: Array, x: Array) -> Array:
+    at_one = x == 1
+    if np.any(at_one):  # mirrored, that is at zero
+        a, b, x = np.where(at_one, b, a), np.where(at_one, a, b), np.where(at_one, 1 - x, x)
+    return _power_times_exp(x, a - 1, xlog1py(b - 1, -x) - betaln(a, b))
 
 
 def _beta_scores(a: Array, b: Array, u: Array) -> tuple[Array, Array]:
@@ -157,7 +174,7 @@ _beta_moment: Operation = elementwise(
 _BETAINC = (
     lambda g, out, a, b, x: g * _beta_moment(a, b, logit(x), powers=(1, 0)),
     lambda g, out, a, b, x: g * _beta_moment(a, b, logit(x), powers=(0, 1)),
-    lambda g, out, a, b, x: g * np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)),
+    lambda g, out, a, b, x: g * beta_density(a, b, x),
 )
 
 
@@ -169,7 +186,7 @@ def _f_by_freedom(sign: int, g: Array, out: Array, m: Array, n: Array, f: Array)
 
 
 def _f_density(m: Array, n: Array, f: Array) -> Array:
-    return m / n * np.exp(xlogy(m / 2 - 1, m * f / n) - xlog1py((m + n) / 2, m * f / n) - betaln(m / 2, n / 2))
+    return m / n * _power_times_exp(m * f / n, m / 2 - 1, -xlog1py((m + n) / 2, m * f / n) - betaln(m / 2, n / 2))
 
 
 _FDTR = partial(_f_by_freedom, +1), partial(_f_by_freedom, -1), lambda g, out, m, n, f: g * _f_density(m, n, f)
@@ -181,13 +198,47 @@ def _t_density(df: Array, t: Array) -> Array:
 
 def _t_by_freedom(g: Array, out: Array, df: Array, t: Array) -> Array:
     """The square of t has an F distribution. That says nothing at t = 0, where the first term of a series serves."""
-    is_middle = t == 0
+    is_middle = 1 + t * t == 1
     away = np.sign(t) / 2 * _f_by_freedom(-1, g, out, 1, df, np.where(is_middle, 1, t) ** 2)
     middle = g * t * _t_density(df, 0) * (digamma_rise(df / 2, 0.5) - 1 / df) / 2
     return np.where(is_middle, middle, away)
 
 
 _STDTR = _t_by_freedom, lambda g, out, df, t: g * _t_density(df, t)
+
+# The noncentral chi-square distribution. Its slope in the noncentrality is a density too, of two more degrees.
+
+LARGEST_EXPONENT = 500
+"""`hyp0f1(b, y)` is less than exp(y / b) and about exp(2 sqrt(y)) at most. With this exponent, it is still a float."""
+
+
+def log_noncentral_factor(x: Array, df: Array, nc: Array) -> Array:
+    """The logarithm of the density over that of the central distribution.
+
+    The series keeps its slope at nc = 0, and the scaled Bessel function takes over before the series overflows.
+    """
+    b, y = np.where(df > 0, df / 2, np.nan), nc * x / 4
+    is_small = (y / b < LARGEST_EXPONENT) | (2 * np.sqrt(y) < LARGEST_EXPONENT)
+    series = np.log(scipys("hyp0f1")(b, np.where(is_small, y, 0)))
+    if np.all(is_small):
+        return series - nc / 2
+    root = np.sqrt(np.where(is_small, b * b, y))
+    scaled = scipys("ive")(b - 1, 2 * root)
+    if np.any((scaled == 0) & ~is_small):
+        refuse_to_drop(scaled, "a noncentral chi-square of thousands of degrees of freedom", "a normal distribution")
+    bessel = gammaln(b) + (1 - b) * np.log(root) + np.log(np.where(scaled > 0, scaled, np.nan)) + 2 * root
+    return np.where(is_small, series, bessel) - nc / 2
+
+
+def noncentral_density(x: Array, df: Array, nc: Array) -> Array:
+    return _power_times_exp(x / 2, df / 2 - 1, log_noncentral_factor(x, df, nc) - x / 2 - gammaln(df / 2)) / 2
+
+
+_CHNDTR = (
+    lambda g, out, x, df, nc: g * noncentral_density(x, df, nc),
+    None,
+    lambda g, out, x, df, nc: -g * noncentral_density(x, df + 2, nc),
+)
 
 # From the rules of a distribution function follow those of its complement and of their inverses.
 
@@ -237,3 +288,13 @@ _declare("betaincc", _complement(_BETAINC), _UNIT, "betainccinv")
 _declare("fdtr", _FDTR, _POSITIVE, "fdtri")
 _declare("fdtrc", _complement(_FDTR), _POSITIVE)
 _declare("stdtr", _STDTR, _LINE, "stdtrit")
+special("chndtr", *_CHNDTR, absorbs=lambda out, x, df, nc: (x == 0) | (x == np.inf))
+_chndtrc = elementwise(
+    "chndtrc", on_vectors(lambda *args: import_module("scipy.stats").ncx2.sf(*args)), *_complement(_CHNDTR)
+)
+
+
+def chndtrc(x: Array, df: Array, nc: Array) -> Array:
+    """1 - chndtr, which `scipy.special` lacks."""
+    refuse_to_drop(df, "the degrees of freedom of a noncentral chi-square", "a constant there")
+    return _chndtrc(x, df, nc)

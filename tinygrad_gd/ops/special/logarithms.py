@@ -6,7 +6,7 @@ import numpy as np
 
 from ...engine.core import Array
 from ..define import Operation, floating
-from ..elementwise import LOG_2, LOG_10, expit
+from ..elementwise import LOG_2, LOG_10, expit, power
 from .activations import softplus
 from .declare import SERVED, as_scipy_reads, special
 from .series import hyp1f1
@@ -28,7 +28,7 @@ special("exp2", lambda g, out, x: g * out * LOG_2, reads="out", overflows=True)
 special("cbrt", lambda g, out, x: g / (3 * out * out), reads="out")
 special("exp10", lambda g, out, x: g * out * LOG_10, reads="out", overflows=True)
 special("cosm1", lambda g, out, x: -g * np.sin(x), reads="x")
-special("powm1", lambda g, out, x, y: g * y * np.power(x, y - 1), lambda g, out, x, y: g * xlogy(np.power(x, y), x))
+special("powm1", power.op.rules[0], lambda g, out, x, y: power.op.rules[1](g, np.power(x, y), x, y))
 
 
 def _exprel_slope(x: Array) -> Array:
@@ -36,38 +36,46 @@ def _exprel_slope(x: Array) -> Array:
     return hyp1f1(2, 3, x) / 2
 
 
-special("exprel", lambda g, out, x: g * _exprel_slope(x), reads="x", overflows=True)
+exprel = special("exprel", lambda g, out, x: g * _exprel_slope(x), reads="x", overflows=True)
 
-# Exponential integrals
+# Wright's omega solves w + log(w) = z.
 
-special("expi", lambda g, out, x: g * np.exp(x) / x, reads="x", analytic=True)
-special("exp1", lambda g, out, x: -g * np.exp(-x) / x, reads="x", analytic=True)
+special("wrightomega", lambda g, out, z: g * (out / (1 + out)), reads="out", analytic=True)
 
-# The Box-Cox transform, (x**power - 1) / power
+# The Box-Cox transform, (x**exponent - 1) / exponent
 
 
-def _boxcox_by_power(log_x: Array, power: Array, transformed: Array) -> Array:
-    at_zero = log_x == -np.inf  # where the transform is -1 / power
+def log1p_over(x: Array, c: Array) -> Array:
+    """log(1 + c x) / c, which is x at c = 0. It is the logarithm of the inverse transform."""
+    return x / exprel(np.log1p(c * x))
+
+
+def _boxcox_by_exponent(log_x: Array, exponent: Array, transformed: Array) -> Array:
+    at_zero = log_x == -np.inf  # where the transform is -1 / exponent
     log_x = np.where(at_zero, 0, log_x)
-    return np.where(at_zero, transformed**2, log_x**2 * _exprel_slope(power * log_x))
+    return np.where(at_zero, transformed**2, log_x**2 * _exprel_slope(exponent * log_x))
 
 
-def _declare_boxcox(name: str, shift: int, log: np.ufunc) -> None:
-    """The transform of `x + shift`, and its inverse."""
-    special(
-        name,
-        lambda g, out, x, power: g * np.power(x + shift, power - 1),
-        lambda g, out, x, power: g * _boxcox_by_power(log(x), power, out),
-    )
-    special(
-        f"inv_{name}",
-        lambda g, out, y, power: g * (out + shift) ** (1 - power),
-        lambda g, out, y, power: -g * (out + shift) ** (1 - power) * _boxcox_by_power(log(out), power, y),
-    )
+def _inverse_by_point(g: Array, out: Array, y: Array, exponent: Array) -> Array:
+    return g * _inv_boxcox(y, exponent) ** (1 - exponent)
 
 
-_declare_boxcox("boxcox", 0, np.log)
-_declare_boxcox("boxcox1p", 1, np.log1p)
+def _inverse_by_exponent(g: Array, out: Array, y: Array, exponent: Array) -> Array:
+    return -_inverse_by_point(g, None, y, exponent) * _boxcox_by_exponent(log1p_over(y, exponent), exponent, y)
+
+
+special(
+    "boxcox",
+    lambda g, out, x, exponent: g * np.power(x, exponent - 1),
+    lambda g, out, x, exponent: g * _boxcox_by_exponent(np.log(x), exponent, out),
+)
+special(
+    "boxcox1p",
+    lambda g, out, x, exponent: g * np.power(x + 1, exponent - 1),
+    lambda g, out, x, exponent: g * _boxcox_by_exponent(np.log1p(x), exponent, out),
+)
+_inv_boxcox: Operation = special("inv_boxcox", _inverse_by_point, _inverse_by_exponent, reads="x y")
+special("inv_boxcox1p", _inverse_by_point, _inverse_by_exponent, reads="x y")
 
 # Entropies, in which 0 * log(0) is 0
 
@@ -102,11 +110,11 @@ special(
     "huber",
     lambda g, out, delta, r: g * np.where(abs(r) > delta, abs(r) - delta, 0),
     lambda g, out, delta, r: g * np.where(abs(r) > delta, np.copysign(delta, r), r),
-    reads="x y",
-)
+    reads="x y", tie=lambda out, delta, r: abs(r) == delta,
+)  # fmt: skip
 special(
     "pseudo_huber",
-    lambda g, out, delta, r: g * (out / delta) ** 2 / np.hypot(delta, r),
+    lambda g, out, delta, r: g * (r * r / (np.hypot(delta, r) + delta)) ** 2 / np.hypot(delta, r),
     lambda g, out, delta, r: g * delta * (r / np.hypot(delta, r)),
-    reads=("out x y", "x y"),
+    reads="x y",
 )

@@ -26,22 +26,31 @@ FAR, DEPTH = 7, 24
 """From this distance on, a continued fraction of this depth is exact. Up to it, each derivative loses two digits."""
 
 
+def _by_recurrence(x: Array, value: Array, before: Array, order: int) -> Array:
+    """A derivative of the function that has this `value`, and the slope `2 * x * value + before`."""
+    for n in range(order):
+        before, value = 2 * (n + 1) * value, 2 * x * value + before
+    return value
+
+
 @np.errstate(all="ignore")
 def _erfcx_derivative(x: Array, order: int) -> Array:
-    """For real or complex x. The derivatives obey a recurrence, which is stable backwards (Gautschi 1970)."""
+    """For real or complex x. Far out, the recurrence is stable only backwards (Gautschi 1970).
+
+    That gives the part that falls as a power of x. The rest is exp(x**2): twice on the left of the imaginary axis, and
+    once along it, where it is all of the real part.
+    """
     value = scipys("erfcx")(x)
-    before, forwards = -_ERF_SLOPE, value
-    for n in range(order):
-        before, forwards = 2 * (n + 1) * forwards, 2 * x * forwards + before
-    is_far = (abs(x) > FAR) & (x.real >= 0)
+    forwards, is_far = _by_recurrence(x, value, -_ERF_SLOPE, order), abs(x) > FAR
     if not is_far.any():
         return forwards
-    ratio, backwards = 0, value
+    gaussian = np.select([x.real < -1, x.real < 1], [2 * np.exp(x * x), np.exp(x * x)])
+    ratio, backwards = 0, value - gaussian
     for n in range(DEPTH + order, 0, -1):
         ratio = 2 * n / (ratio - 2 * x)  # of derivative n to derivative n - 1
         if n <= order:
             backwards = backwards * ratio
-    return np.where(is_far, backwards, forwards)
+    return np.where(is_far & np.isfinite(value), backwards + _by_recurrence(x, gaussian, 0, order), forwards)
 
 
 def _wofz_derivative(z: Array, order: int) -> Array:

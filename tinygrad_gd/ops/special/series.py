@@ -50,6 +50,7 @@ special("_riemann_zeta", _by_exponent)
 
 _hyp0f1: Operation = special("hyp0f1", None, lambda g, out, b, x: g / b * _hyp0f1(b + 1, x))
 hyp1f1: Operation = special("hyp1f1", None, None, lambda g, out, a, b, x: g * a / b * hyp1f1(a + 1, b + 1, x))
+_hyperu: Operation = special("hyperu", None, None, lambda g, out, a, b, x: -g * a * _hyperu(a + 1, b + 1, x))
 _hyp2f1: Operation = special(
     "hyp2f1", None, None, None, lambda g, out, a, b, c, x: g * a * b / c * _hyp2f1(a + 1, b + 1, c + 1, x)
 )
