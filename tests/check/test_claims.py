@@ -210,3 +210,32 @@ def test_an_array_of_any_other_framework_is_refused():
     with pytest.raises(tg.GradientError, match="that library's backward pass"):
         tg.gradcheck(np.sum, Tensor())
     assert tg.gradcheck(np.sum, Tensor(), grad=np.ones(3))
+
+
+@pytest.mark.parametrize("factor, verdict", [(1, "pass"), (2, "fail")])
+@pytest.mark.parametrize("pack", [lambda x: x, lambda x: (x,), lambda x: {"x": x}])
+def test_the_parameters_of_a_pytorch_module_are_checked(factor, verdict, pack):
+    torch = pytest.importorskip("torch")
+
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.save_for_backward(x, w)
+            return x * w
+
+        @staticmethod
+        def backward(ctx, g):
+            x, w = ctx.saved_tensors
+            return g * w, factor * (g * x).sum(0)
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.gain = torch.nn.Linear(3, 2), torch.nn.Parameter(torch.tensor([0.5, 2.0]))
+
+        def forward(self, x):
+            return Scale.apply(self.first(x), self.gain)
+
+    report = tg.gradcheck(Model(), pack(torch.randn(4, 3)))
+    assert report.verdict == verdict
+    assert report or report.worst[0] == "gain"

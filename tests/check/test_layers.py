@@ -58,7 +58,17 @@ def test_of_very_many_inputs_only_those_that_do_not_pass_are_printed():
     assert len(report.inputs) == 60 and "x[59]  fail" in str(report) and "59 more inputs" in str(report)
 
 
-@pytest.mark.parametrize("spoil", [np.abs, lambda g: np.maximum(g, 0), np.sign, lambda g: np.clip(g, -1, 1), np.square])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        np.abs,
+        lambda g: np.maximum(g, 0),
+        np.sign,
+        lambda g: np.clip(g, -1, 1),
+        lambda g: np.clip(g, -100, 100),
+        np.square,
+    ],
+)
 @pytest.mark.parametrize("x", [0.5, np.array([0.5, 1]), X], ids=["one", "two", "many"])
 def test_a_backward_pass_that_is_right_only_for_an_upstream_gradient_of_one(spoil, x):
     report = tg.check_layer(lambda x: (x**3, x), lambda dout, x: spoil(dout) * 3 * x**2, x)
@@ -172,3 +182,27 @@ def test_entries_with_no_effect_share_one_ladder():
 def test_a_call_that_cannot_be_read_says_what_to_write(arguments, words):
     with pytest.raises(TypeError, match=words):
         tg.check_layer(*arguments)
+
+
+def test_a_single_number_that_an_object_holds_is_named_as_held_fixed():
+    class Leaky:
+        def __init__(self):
+            self.slope = 0.25
+
+        def forward(self, x):
+            self.x = x
+            return np.where(x > 0, x, self.slope * x)
+
+        def backward(self, dout):
+            return dout * np.where(self.x > 0, 1, self.slope)
+
+    report = tg.check_layer(Leaky(), np.array([-1.0, 2.0]))
+    assert report and report.notes[0] == "Held fixed, as no gradient was given for them: slope."
+
+
+def test_clipping_is_named_with_the_input_that_it_spoils():
+    backward = lambda dout, cache: (dout * cache[1], np.clip(dout * cache[0], -50, 50))
+    report = tg.check_layer(lambda x, w: (x * w, (x, w)), backward, np.array([0.5, 2.0]), np.array([3.0, 4.0]))
+    assert [each[:2] for each in report.inputs] == [("x", "pass"), ("w", "fail")] and "clipped" in report.reason
+    clipped = tg.primitive(np.sin, lambda g, out, x: np.clip(g, -5, 5) * np.cos(x), name="sine")
+    assert "`sine`" in tg.gradcheck(lambda x: np.sum(clipped(x)), [0.5, 1]).reason

@@ -42,11 +42,17 @@ def gradcheck(f: Function, x: Any, grad: Any = None, order: Literal[1, 2] = 1) -
     if not np.isfinite(point.layout.vector(point.layout.arrays)).all():
         return NOT_FINITE
     try:
-        return _check_at(point, f, grad, order)
+        report = _check_at(point, f, grad, order)
     except Exception as error:
         if not framework.takes_less_precision(error):
             raise
-    return _check_at(point, f, grad, order)
+        report = _check_at(point, f, grad, order)
+    if report and grad is None and (own := framework.by_parameters(f, x)):
+        theirs = gradcheck(*own, order=order)
+        report = (
+            report.noting("The module's parameters pass too.") if theirs else theirs.noting("The gradient by x passes.")
+        )
+    return report
 
 
 def assert_gradients(f: Function, x: Any, grad: Any = None, order: Literal[1, 2] = 1) -> None:

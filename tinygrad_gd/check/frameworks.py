@@ -4,6 +4,7 @@ import copy
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from ..engine.convert import has_own_meaning, is_instance, is_xarray
 from ..engine.core import Array, Node
 from ..engine.errors import GradientError
-from ..tree import Layout, leaves, unflatten
+from ..tree import Layout, leaves, tree_map, unflatten
 from .claims import Backprop
 from .problem import Function, arrays_in, from_pairs, is_complex, is_float, numbers
 
@@ -46,6 +47,10 @@ class Framework:
 
     def prepared(self, f: Function) -> Function:
         return f
+
+    def by_parameters(self, f: Function, x: Any) -> tuple[Function, dict[str, Any]] | None:
+        """If `f` holds parameters of its own: its output at `x` as a function of those, and their values."""
+        return None
 
     def backprop(self, f: Function, layout: Layout, order: int) -> Backprop:
         """The claim of this framework's backward pass about `f(tree)`, or at order 2 about that pass."""
@@ -104,6 +109,19 @@ class PyTorch(Framework):
 
     def prepared(self, f: Function) -> Function:
         return copy.deepcopy(f).double() if isinstance(f, self.torch.nn.Module) else f
+
+    def by_parameters(self, f: Any, x: Any) -> tuple[Function, dict[str, Any]] | None:
+        if not isinstance(f, self.torch.nn.Module):
+            return None
+        module: Any = self.prepared(f)
+        trained = {name: each for name, each in module.named_parameters() if each.requires_grad}
+
+        def output(**parameters: Any) -> Any:
+            with_them = partial(self.torch.func.functional_call, module, parameters)
+            given = tree_map(self.like, x)
+            return with_them((), given) if isinstance(given, dict) else with_them(given)
+
+        return (output, trained) if trained else None
 
     def vjp(self, f: Function, inputs: Sequence[Any], again: bool = False) -> tuple[list[Any], Pull]:
         torch = self.torch

@@ -46,9 +46,8 @@ class Quantity:
 
     @property
     def is_worth_a_note(self) -> bool:
-        """Whether a reader might expect it to have been checked: any float array, or a float that is an input."""
-        is_an_input = self.origin == "input" and len(self.path) == 1
-        return is_float(self.value) and (is_an_input or np.ndim(self.value) > 0)
+        """Whether a reader might expect it to have been checked: any float but a single one given by keyword."""
+        return is_float(self.value) and (self.origin != "setting" or np.ndim(self.value) > 0)
 
     @property
     def rank(self) -> int:

@@ -15,6 +15,7 @@ from .report import Finding, Report, Row, Verdict
 VERDICTS: dict[int, Verdict] = {PASS: "pass", INCONCLUSIVE: "inconclusive", KINK: "kink", FAIL: "fail"}
 SHOWN = 5  # rows in a report
 NOISY = 100 * np.finfo(float).eps  # noise over this share of a value is more than the rounding of float64 arithmetic
+LARGE = 2**10  # above any bound at which gradients are clipped in practice; a power of 2 changes no digit
 NOT_FINITE = Report("inconclusive", "outside the domain: x holds NaN or infinity")
 
 
@@ -31,7 +32,22 @@ def check(problem: Claim) -> Report:
     if drift := problem.drift():  # again, for a function that changes only now and then
         return _not_deterministic(drift)
     report = _report(inspection)
+    if report and isinstance(problem, Backprop) and problem.takes_upstream:
+        return _for_large_gradients(problem, report)
     return _beside_the_kink(inspection, report) if report.verdict == "kink" else report
+
+
+def _for_large_gradients(problem: Backprop, report: Report) -> Report:
+    """A backward pass is linear in its upstream gradient. The `report` speaks only for those of about 1."""
+    usual, large = (problem.pull(problem.x, size * problem.weights[0]) / size for size in (1, LARGE))
+    differs = abs(large - usual) > TIGHT * np.max(abs(usual))
+    spoilt = [leaf for leaf, span in enumerate(problem.inputs.spans) if differs[span].any()]
+    if not spoilt:
+        return report
+    why = f"it is right for an upstream gradient of about 1, but not of {LARGE} (is something clipped?)"
+    names = [problem.inputs.names[leaf] for leaf in spoilt]
+    findings = [Finding(each.name, "fail", why) if each.name in names else each for each in report.inputs]
+    return Report("fail", why, problem.inputs.paths[spoilt[0]], inputs=tuple(findings))
 
 
 def _not_deterministic(drift: float) -> Report:
