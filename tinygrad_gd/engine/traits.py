@@ -127,10 +127,12 @@ class Traits:
     cost: Cost | Callable[[Use], Cost] = Cost.USUAL
 
     def __init__(self, **given: Any) -> None:
-        for name in Traits.__annotations__:
-            setattr(self, name, given.pop(name, getattr(Traits, name)))
-        if given:
-            raise TypeError(f"an operation has no trait called {', '.join(given)}")
+        if unknown := given.keys() - _DEFAULTS.keys():
+            raise TypeError(f"an operation has no trait called {', '.join(unknown)}")
+        vars(self).update(_DEFAULTS, **given)  # Python finds an object's own attributes sooner than those of its class
+
+
+_DEFAULTS = {name: getattr(Traits, name) for name in Traits.__annotations__}
 
 
 def written(template: Template, use: Use) -> str:
