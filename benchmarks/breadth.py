@@ -37,6 +37,12 @@ def _by_solve(xp: Any, K: Any, y: Any) -> Any:
     return (xp.sum(y * xp.linalg.solve(K, y)) + xp.linalg.slogdet(K)[1]) / 2
 
 
+def _by_two_solves(xp: Any, K: Any, y: Any) -> Any:
+    """As textbooks write it with NumPy alone."""
+    L = xp.linalg.cholesky(K)
+    return xp.sum(y * xp.linalg.solve(L.T, xp.linalg.solve(L, y))) / 2 + xp.sum(xp.log(xp.diag(L)))
+
+
 def gaussian_process(likelihood: Callable[..., Any], points: int) -> Workload:
     """The negative log-likelihood, by the logarithms of the height, the inverse squared length and the noise."""
 
@@ -61,6 +67,27 @@ def deconvolution(*shape: int) -> Workload:
     return Workload(loss, (sharp,), (np.fft.rfftn(blur / blur.sum()), blurred))
 
 
+def smooth_deconvolution(size: int) -> Workload:
+    """The same by the complex transform, with a penalty on the steps."""
+
+    def loss(xp: Any, sharp: Any, transfer: Any, blurred: Any) -> Any:
+        model = xp.real(xp.fft.ifft(xp.fft.fft(sharp) * transfer))
+        return xp.mean((model - blurred) ** 2) + 0.01 * xp.mean((sharp[1:] - sharp[:-1]) ** 2)
+
+    sharp, blur, blurred = np.random.default_rng(0).uniform(size=(3, size))
+    return Workload(loss, (sharp,), (np.fft.fft(blur / blur.sum()), blurred))
+
+
+def lowest_mode(size: int) -> Workload:
+    """The symmetric matrix whose spectrum and lowest mode are as wanted."""
+
+    def loss(xp: Any, half: Any, wanted: Any) -> Any:
+        values, vectors = xp.linalg.eigh(half + half.T)
+        return xp.sum((values - wanted) ** 2) - xp.sum(vectors[:, 0] * wanted) ** 2
+
+    return Workload(loss, (np.random.default_rng(0).normal(size=(size, size)),), (np.linspace(-5, 5, size),))
+
+
 def inverse_eigenvalues(size: int) -> Workload:
     """The potential on a graph's nodes that gives it a wanted spectrum. autograd has `eigh` alone."""
 
@@ -74,12 +101,12 @@ def inverse_eigenvalues(size: int) -> Workload:
     return Workload(loss, (rng.normal(size=size),), (half + half.T, np.linspace(-5, 5, size)))
 
 
-def _sparse_product(xp: Any, A: Any) -> Callable[[Any], Any]:
+def _sparse_product(xp: Any, A: Any, as_constant: bool) -> Callable[[Any], Any]:
     """`A @ w`, as each library takes it. autograd needs a rule of the user's."""
     if xp is np:
         import tinygrad_gd as tg
 
-        return partial(operator.matmul, tg.constant(A))  # converted once, as all the data is
+        return partial(operator.matmul, tg.constant(A) if as_constant else A)
     if xp.__name__ == "torch":
         return xp.sparse_csr_tensor(A.indptr, A.indices, A.data, A.shape, check_invariants=False).__matmul__
     from autograd.extend import defvjp, primitive
@@ -89,14 +116,14 @@ def _sparse_product(xp: Any, A: Any) -> Callable[[Any], Any]:
     return times
 
 
-def sparse_logit(rows: int, columns: int, per_row: int = 10) -> Workload:
+def sparse_logit(rows: int, columns: int, as_constant: bool = True, per_row: int = 10) -> Workload:
     rng, products = np.random.default_rng(0), {}
     places = np.repeat(np.arange(rows), per_row), rng.integers(columns, size=rows * per_row)
     A = scipy.sparse.csr_array((rng.normal(size=rows * per_row), places), (rows, columns))
 
     def loss(xp: Any, w: Any, y: Any) -> Any:
         if xp not in products:
-            products[xp] = _sparse_product(xp, A)
+            products[xp] = _sparse_product(xp, A, as_constant)
         return xp.mean(xp.log1p(xp.exp(-y * products[xp](w))))
 
     return Workload(loss, (np.full(columns, 0.1),), (rng.choice([-1.0, 1.0], rows),))
@@ -113,6 +140,10 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "eigenvalues, 200×200": partial(inverse_eigenvalues, 200),
     "sparse logit, 1,000×200": partial(sparse_logit, 1000, 200),
     "sparse logit, 100,000×10,000": partial(sparse_logit, 100_000, 10_000),
+    "Gaussian process by `cholesky` and two `solve`s, 150 points \\*": partial(gaussian_process, _by_two_solves, 150),
+    "deconvolution by the complex FFT, 8,192 samples \\*": partial(smooth_deconvolution, 8192),
+    "eigenvalues and a vector, 40×40 \\*": partial(lowest_mode, 40),
+    "sparse logit, a plain matrix, 20,000×2,000 \\*": partial(sparse_logit, 20_000, 2000, as_constant=False),
 }
 
 
