@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Never
 import numpy as np
 from numpy import float64, ndarray
 
+from . import underflow
 from .accumulation import finished
 from .caller import IN_A_LIBRARY
 from .complex_numbers import is_complex, is_inexact
@@ -163,7 +164,7 @@ class Value(ArrayMethods):
 
     # Gradients
 
-    @np.errstate(all="ignore")
+    @underflow.counted
     def backward(self, seed: Any = None, **unknown: Never) -> None:
         """Give everything that this Value was computed from its `.grad`. An array needs a `seed` of its shape."""
         if unknown:
