@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_gd as tg
 import tinygrad_gd.numpy as ours
+from tinygrad_gd.engine.core import history
+from tinygrad_gd.engine.value import node_of
 
 P = numpy.array([0.7, 1.3, 2.1])
 T = numpy.linspace(0.0, 3.0, 5)
@@ -51,6 +53,10 @@ SOURCES = """np.array([[p[0], 1], [2, p[1]]], dtype=float); np.array([p, p**2]).
     np.piecewise(T, [T < 1, T > 2], [p[0], p[1] ** 2]); np.apply_along_axis(lambda row: row @ p**2, 1, np.tri(3))
     np.vectorize(lambda t: p[0] * t if t < 2 else p[1] ** 2)(T); np.vectorize(lambda t, k: t**k)(T[1:, None], k=p)
     np.vectorize(lambda x: (x, x**2))(p)[1]; np.vectorize(lambda t, q: q[0] * t, excluded=[1])(T, p)
+    filled(np.asarray([1, 2], float), p); p[0] * T if np.isscalar(p[0]) and not np.isscalar(p) else T
+    np.polynomial.polynomial.polyval(T, p); np.polynomial.chebyshev.chebval(p / 3, [1, 2, 3]); np.poly1d(p).deriv()(T)
+    np.polynomial.legendre.legval(p / 3, np.outer(T, p)); np.polynomial.hermite.hermval(0.5, [p[0], 0 * p[1], p[2]])
+    np.polynomial.laguerre.lagval(T[:3], np.outer(p, p), tensor=False); np.polynomial.hermite_e.hermeval(T, p[0])
     """.strip().replace("\n", ";").split(";")  # fmt: skip
 
 
@@ -88,9 +94,22 @@ def test_it_has_all_of_numpy():
         ours.no_such_function  # noqa: B018
 
 
+def test_a_series_is_imported_as_numpys_is_and_takes_all_points_at_once():
+    from tinygrad_gd.numpy.polynomial.legendre import legval, legvander
+
+    from tinygrad_gd.numpy.polynomial import Legendre
+
+    assert Legendre is numpy.polynomial.Legendre and pickle.loads(pickle.dumps(legval)) is legval
+    points, c = numpy.linspace(-1, 1, 500), tg.Value(numpy.zeros(4))
+    total = legval(points, c).sum()
+    total.backward()
+    assert_allclose(c.grad, legvander(points, 3).sum(0), atol=1e-12)
+    assert len(history(node_of(total))) < 30
+
+
 def test_arrays_are_plain_unless_they_could_be_given_a_gradient():
     def f(p):
-        made = [ours.zeros(2, int), ours.ones(2, bool), ours.full(2, "a"), ours.asarray([1.0]), ours.r_[1.0, 2]]
+        made = [ours.zeros(2, int), ours.ones(2, bool), ours.full(2, "a"), ours.asarray(P), ours.r_[1.0, 2]]
         assert {type(each) for each in made} == {numpy.ndarray}
         raise KeyError
 

@@ -63,6 +63,10 @@ takes(
     "polymul", "a1 a2", operands=2, a1=POLYNOMIAL, a2=POLYNOMIAL,
     unsupported=lambda given: 0 in (given["a1"][0], given["a2"][0]),
 )  # fmt: skip
+takes(
+    "trim_zeros", "filt", "trim", filt=POLYNOMIAL, trim=among("f", "b", "fb"),
+    unsupported=lambda given: np.ndim(given["filt"]) != 1 or not np.all(given["filt"]),
+)  # fmt: skip
 takes("polyder", "p", "m", p=POLYNOMIAL, m=D.small)
 takes("polyint", "p", "m k", p=POLYNOMIAL, m=D.small, k=either(D.number, POLYNOMIAL))
 takes(

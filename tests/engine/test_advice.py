@@ -3,12 +3,15 @@
 import math
 import pickle
 import re
+import statistics
 from importlib import import_module
 from math import asin as inverse_sine
 
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.optimize
+import scipy.signal
 import scipy.sparse.linalg
 import scipy.special
 import scipy.stats
@@ -46,9 +49,23 @@ REFUSED = [
     (lambda p: scipy.stats.poisson.logpmf([1, 2], p[0]), "from tinygrad_gd.scipy import stats"),
     (lambda p: np.array([p[0], p[1]]).astype(float), OUR_NUMPY),
     (lambda p: sum(map(math.log, p)), "NumPy's functions in place of"),
-    (lambda p: np.poly1d(p), "`np.polyval(c, x)`"),
+    (lambda p: np.poly1d(p - P), "`np.polyval(c, x)`"),
+    (lambda p: np.poly1d([p[0] - P[0], 1]), "`np.polyval(c, x)`"),
+    (lambda p: np.polynomial.polynomial.polymul([1, p[0] - P[0]], [1, 2]), "`np.convolve` for a product"),
+    (lambda p: np.polynomial.Polynomial(P)(p), "`list(v)`"),
+    (lambda p: np.polynomial.legendre.legfit(P, p, 1), "`np.linalg.lstsq`"),
+    (lambda p: complex(p[0], p[1]), "`a + 1j * b`"),
+    (lambda p: int(p[0]), "`math.trunc(v)`"),
+    (lambda p: np.emath.sqrt(p), "`np.sqrt(v + 0j)`"),
+    (lambda p: P.clip(p[0], 1), "`np.clip(a, ...)`"),
+    (lambda p: np.stack([p, p], dtype=float), "`v.astype(dtype)`"),
+    (lambda p: pickle.dumps(p), "`v.data` to save the numbers"),
+    (lambda p: scipy.signal.lfilter([1.0], p, P), "a loop in place of `scipy.signal`"),
+    (lambda p: scipy.sparse.linalg.splu(scipy.sparse.eye_array(2).tocsc()).solve(p), "in place of `solve`"),
+    (lambda p, f=scipy.optimize.rosen: f(p), "in place of SciPy's `rosen`"),
+    (lambda p, f=statistics.NormalDist: f(p[0]), "in place of `f`"),
     (lambda p: np.ones(2).dot(p), "`X @ w`"),
-    (lambda p: np.polynomial.chebyshev.chebval(0.5, p), "`list(c)`"),
+    (lambda p: np.polynomial.chebyshev.chebval(0.5, p), "`chebval` from `tinygrad_gd.numpy.polynomial`"),
     (lambda p: np.random.default_rng(0).normal(p[0], 1), "mu + sigma * rng.normal()"),
     (lambda p: scipy.stats.norm(p[0], 1).cdf(0.0), "from tinygrad_gd.scipy import stats"),
     (lambda p: scipy.special.logsumexp([p[0], p[1]]), "from tinygrad_gd.scipy import special"),
@@ -73,15 +90,33 @@ def test_a_transform_raises_the_cause_of_a_failed_assignment(run, index):
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
-def test_where_our_numpy_would_not_help_the_advice_is_a_constant():
-    def f(p):
+@pytest.mark.parametrize("index", [0, slice(2)])
+def test_an_array_of_integers_is_named_as_the_cause(index):
+    with pytest.raises(tg.GradientError, match="dtype=float"):
+        tg.grad(lambda p: store(np.arange(2), index, p[index]))(P)
+
+
+def test_a_refusal_that_was_dealt_with_hides_no_later_error():
+    def tried(v):
+        with pytest.raises(tg.GradientError):
+            float(v)
+
+    with pytest.raises(ValueError, match="broadcast"):
+        tg.grad(lambda p: tried(p[0]) or p + np.ones(3))(P)
+
+
+def test_where_our_numpy_would_not_help_the_advice_is_a_copy():
+    def f(p, mended=False):
         import tinygrad_gd.numpy as np
 
         grid = np.linspace(0, 1, 2)
+        grid = np.array(grid) if mended else grid
         grid += p
+        return grid.sum()
 
-    with pytest.raises(tg.GradientError, match=r"Use `a = tg.constant\(a\)`"):
+    with pytest.raises(tg.GradientError, match=r"Use `a = np.array\(a\)`"):
         tg.grad(f)(P)
+    assert list(tg.grad(f)(P, mended=True)) == [1, 1]
     with pytest.raises(tg.GradientError, match=r"Use `a = tg.constant\(a\)`"):
         store(np.zeros(2), ..., tg.Value(P))
 

@@ -1,5 +1,7 @@
 """Assignment has NumPy's meaning, through slices and rows too, and costs no more than what is written."""
 
+import copy
+import math
 import pickle
 import random
 import tracemalloc
@@ -30,6 +32,15 @@ def random_index(shape, draw):
     return parts[0] if len(parts) == 1 else tuple(parts)
 
 
+def random_layout(array, draw):
+    layouts = [array.T, np.expand_dims(array, -1).T, np.moveaxis(array, 0, -1), array[::-1].T]
+    if array.ndim == 1:
+        layouts += [array.reshape(-1, 1), array[:2].reshape(2, 1).T, array[-3:].reshape(1, 3, order="F")]
+    if array.size % 10 == 0 and array.ndim == 1:
+        layouts += [array.reshape(-1, 5), array[::2].reshape(5, -1).T]
+    return draw.choice(layouts)
+
+
 def random_program(np, p, seed):
     """Reads, writes and updates of one array, some through views that are kept for later."""
     draw = random.Random(seed)
@@ -48,7 +59,9 @@ def random_program(np, p, seed):
             array[index] += new
         elif action < 0.6 and array is not held[0]:
             array *= p[2]
-        elif action < 0.75 and shape:
+        elif action < 0.68 and array is held[0]:
+            held.append(random_layout(array, draw))
+        elif action < 0.8 and shape:
             held.append(array[index])
         else:
             total = 0.5 * total + numpy.mean(array[index] * ramp) * p[0]
@@ -117,6 +130,31 @@ def named_columns(p, n):
     return out
 
 
+def as_a_table(p, n):
+    out = np.ones(2 * n)
+    prey, hunters = out.reshape(n, 2).T
+    for k in range(n - 1):
+        prey[k + 1], hunters[k + 1] = p[0] * hunters[k], p[1] * prey[k] + 1
+    return out
+
+
+def flattened(p, n):
+    out = np.zeros((n // 10, 10))
+    elements = out.ravel()
+    for k in range(1, n):
+        elements[k] = p[0] * out.flat[k - 1] + p[1]
+        out.flat[k] += p[2]
+    return out
+
+
+def turned(p, n):
+    out = np.ones((2, 2))
+    for _ in range(n):
+        out = out.T
+        out += p[:2]
+    return out
+
+
 def assembly(p, n):
     out = np.zeros((n // 10, 10))
     for k in range(n):
@@ -130,7 +168,10 @@ def graph(fill, n):
     return found
 
 
-@pytest.mark.parametrize("fill", [recursion, window, rows, two_indexes, named_columns, assembly])
+FILLS = [recursion, window, rows, two_indexes, named_columns, as_a_table, flattened, turned, assembly]
+
+
+@pytest.mark.parametrize("fill", FILLS)
 def test_the_work_of_filling_is_linear(fill):
     """Forward and backward, a node costs as much as it has elements and inputs."""
     short, long = (sum(node.out.size + len(node.args) for node in graph(fill, n)) for n in (200, 800))
@@ -139,6 +180,25 @@ def test_the_work_of_filling_is_linear(fill):
     compiled(P)
     assert compiled.mode == "replay"
     assert_allclose(compiled(-P), [(fill(-P + h, 40) - fill(-P - h, 40)).sum() / 2e-6 for h in 1e-6 * numpy.eye(3)])
+
+
+@pytest.mark.parametrize(
+    "source",
+    """np.clip(a, 0, 0.4, out=a); a.clip(0, out=a); np.cumsum(a**2, 1, out=a); np.dot(a * 2, p, out=b[0])
+    b.flat = p[:2]; b.flat[-1] = p[0]; b.reshape(-1)[::4] += p; b.T[0] = p**2; a.T[1] *= p; a.conj()[0] = 0
+    z.real = p; z.imag = p**2; z.imag, z.real = p, p[0]; a.real = p; a.partition(1, kind='introselect')
+    b[round(4 * p[1])] = p; b[math.floor(p[2])] = p; b[math.ceil(p[1])] = p; b[math.trunc(p[2])] = p
+    b[0] = copy.deepcopy({'p': p})['p']; copy.deepcopy(a)[0] = 0""".replace("\n    ", "; ").split("; "),
+)
+def test_other_ways_to_write(source):
+    def f(np, p):
+        a, b, z = np.outer(p, p + 1), np.ones((3, 3)), np.full(3, 1 + 2j)
+        exec(source, {"np": np, "math": math, "copy": copy, "p": p, "a": a, "b": b, "z": z})
+        return np.sum(np.sin(a + 2 * b + z.real * z.imag) * np.arange(9).reshape(3, 3))
+
+    value, slope = tg.value_and_grad(f, 1)(np, P)
+    assert_allclose(value, f(numpy, P))
+    assert_allclose(slope, [(f(numpy, P + h) - f(numpy, P - h)) / 2e-6 for h in 1e-6 * numpy.eye(3)], atol=1e-6)
 
 
 def test_a_moving_window_is_not_joined_afresh():
@@ -184,6 +244,17 @@ def test_a_stored_parameter_keeps_the_number_that_it_had():
     x, a = filled_by_hand()
     x.data = 5.0
     assert a[3] == 2 and a.sum() == 18
+
+
+def test_a_view_of_a_half_filled_array_never_misses_a_write():
+    x, a = filled_by_hand()
+    column = a.reshape(-1, 1)
+    a[0] = 3 * x
+    elements = a.ravel()
+    a[1] = 0
+    assert column.sum() == 20
+    with pytest.raises(tg.GradientError, match="view"):
+        elements.sum()
 
 
 def test_a_half_filled_array_can_be_pickled():

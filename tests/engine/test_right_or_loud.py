@@ -209,11 +209,10 @@ def into_integers(x):
     np.zeros_like(x, dtype=int)[0] = x[0]
 
 
-def under_a_view(x):
-    a = np.outer(x, x)
-    flipped = a.T
-    a[0, 1] = 0
-    return flipped.sum()
+UNFOLLOWED_VIEWS = [
+    np.diag, np.rot90, np.ravel, lambda a: np.einsum("ji", a), lambda a: np.broadcast_to(a, (2, 2)),
+    lambda a: a.T.reshape(4), lambda a: a[:, 0].ravel(), lambda a: np.ascontiguousarray(a.T, like=a),
+]  # fmt: skip
 
 
 def under(view):
@@ -226,16 +225,19 @@ def under(view):
     return f
 
 
-def through_a_transpose(x):
-    a = np.outer(x, x)
-    a.T[0][1] = 0
+def through(view):
+    def f(x):
+        a = np.outer(x, x)
+        view(a)[0] = 0
+
+    return f
 
 
 @pytest.mark.parametrize(
     "f, words",
     [
         (lambda x: math.exp(x[0]), "np.exp"),
-        (lambda x: int(x[0]), "item"),
+        (lambda x: int(x[0]), "trunc"),
         (lambda x: np.array([x[0], x[1]], dtype=float), "tinygrad_gd.numpy"),
         (lambda x: np.array([x, x]), "tinygrad_gd.numpy"),
         (lambda x: x.tolist(), "list"),
@@ -256,12 +258,9 @@ def through_a_transpose(x):
         (into_plain, "tinygrad_gd.numpy"),
         (added_to_plain, "tinygrad_gd.numpy"),
         (into_integers, "dtype=float"),
-        (under_a_view, "view"),
-        (through_a_transpose, "view"),
-        *[
-            (under(view), "view")
-            for view in (np.diag, lambda a: np.einsum("ji", a), lambda a: np.broadcast_to(a, (2, 2)))
-        ],
+        *[(under(view), "view") for view in UNFOLLOWED_VIEWS],
+        *[(through(view), "view") for view in UNFOLLOWED_VIEWS],
+        (lambda x: setattr(x, "shape", (2, 1)), "reshape"),
         (lambda x: setattr(x[0], "data", 1.0), "view"),
         (lambda x: np.mean([x[0], x[1]]), "tinygrad_gd.numpy"),
     ],

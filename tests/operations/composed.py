@@ -27,11 +27,12 @@ for source in """
     np.pad(x[0], (7, 2), 'reflect', reflect_type='odd'); np.pad(x, ((4, 1), (0, 1)), 'symmetric', reflect_type='odd')
     np.sum(x, 1, where=MASK); x.prod(where=MASK[0], initial=2); np.max(x, 0, where=MASK, initial=0.5, keepdims=True)
     x.min(initial=0.2); np.mean(x, 0, where=MASK); x.var(1, where=MASK, ddof=1); np.std(x, where=MASK)
+    np.var(x, 0, correction=1); np.nanstd(x, correction=1, where=MASK)
     np.nansum(gappy(x.T).T, where=MASK); np.logaddexp.reduce(x, where=MASK); np.add.reduce(x, initial=1)
     np.bincount([0, 2, 2, 0], x[0], 4); np.histogram([0.1, 0.5, 1, 2], 2, (0, 1), weights=x[0])[0]
     np.histogram([0, 1, 1, 3], [0, 1, 3], density=True, weights=x[0])[0]; np.add.reduceat(x, [0, 3, 1], 1)
     np.vander(x[0]); np.vander(x[0] - x[0, 0], 3, True); np.polyadd(x[0], x[1, :2]); np.polysub(x[0, :1], x[1])
-    np.polymul(x[0], x[1, :2]); np.polyder(x[0], 2); np.polyint(x[0], 2, x[1, :2]); np.poly(x[0])
+    np.polymul(x[0], x[1, :2]); np.polyder(x[0], 2); np.polyint(x[0], 2, x[1, :2]); np.poly(x[0]); np.trim_zeros(x[0])
     np.nanmedian(gappy(x), 0); np.nanquantile(gappy(x), [0.3, 0.8], 1); np.nanpercentile(gappy(x), 40)
     np.quantile(x, 0.3, method='nearest'); np.percentile(x, [30, 60], 1, method='hazen'); np.partition(x, 1)
     np.partition(x, [2, 7], None); np.cov(x); np.cov(x[0], x[1], bias=True); np.cov(x, rowvar=False, ddof=2)

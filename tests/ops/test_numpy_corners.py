@@ -144,3 +144,10 @@ def test_integer_constants_can_be_written_to():
     single.fill(2)
     small += tg.constant([2])
     assert (single.item(), small.item(), small.dtype) == (2, 3, np.int8)
+
+
+def test_a_running_logaddexp_may_start_from_an_unused_log_of_zero():
+    def total(p):
+        return np.logaddexp.accumulate(np.concatenate([[-np.inf], p]))[1:].sum()
+
+    assert np.allclose(tg.hessian(total)(np.zeros(2)), [[0.25, -0.25], [-0.25, 0.25]])

@@ -12,6 +12,7 @@ Step = tuple[FrameType, int]
 
 _GO_BETWEENS = ("tinygrad_gd", "numpy", "scipy", "pandas", "xarray", "contextlib")
 """The libraries whose code may stand between the user's line and ours."""
+_TRIMMERS = ("trimseq", "trim_zeros")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
@@ -40,6 +41,9 @@ class Caller(NamedTuple):
 
     def site(self) -> str:
         return site_of(self.frame.f_code, self.offset)
+
+    def is_at(self, other: "Caller") -> bool:
+        return self.frame is other.frame and self.offset == other.offset
 
     def variables(self) -> dict[str, Any]:
         return self.frame.f_builtins | self.frame.f_globals | dict(self.frame.f_locals)
@@ -90,6 +94,12 @@ def caller_in(traceback: TracebackType | None) -> Caller:
         steps.append((traceback.tb_frame, traceback.tb_lasti))
         traceback = traceback.tb_next
     return _among(steps[::-1])
+
+
+def is_trimming(frame: FrameType | None) -> bool:
+    """Whether NumPy's polynomials are looking for zeros to leave out, there or in its caller."""
+    frames = (frame, frame.f_back) if frame else ()
+    return any(each.f_code.co_name in _TRIMMERS for each in frames if each)
 
 
 def _among(steps: list[Step]) -> Caller:

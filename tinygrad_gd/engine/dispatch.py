@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .advice import advice, for_filling
+from .advice import advice, for_a_library, for_filling
 from .caller import caller_now
 from .conform import accepts, raise_as_numpy, respelled
 from .core import Op, Variable
@@ -69,6 +69,8 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     ours, keywords, into_plain = SUPPORTED.get(function) or implementation(function), "", False
     if ours:
         if kwargs:
+            if isinstance(kwargs.get("out"), Variable):
+                return _into_a_value(function, args, **kwargs)
             kwargs = {name: item for name, item in kwargs.items() if item is not None or name not in ("out", "dtype")}
             ours = _version_for(kwargs, function, ours)
         try:
@@ -99,13 +101,21 @@ def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
             return type(item)(map(plain, item))
         if not isinstance(item, Variable):
             return item
-        mend = _mend(into_plain, type(function) is np.ufunc and "dtype" in kwargs) if item._node else ""
+        mend = _mend(function, into_plain, bool(keywords) and "dtype" in kwargs) if item._node else ""
         return item._plain(action, mend)  # type: ignore[attr-defined]
 
     return function(*plain(args), **{name: plain(item) for name, item in kwargs.items()})
 
 
-def _mend(into_plain: bool, casts: bool) -> str:
+def _into_a_value(function: Function, args: tuple[Any, ...], /, out: Any, **kwargs: Any) -> Any:
+    result = function(*args, **kwargs)
+    if np.shape(result) != out.shape:
+        raise ValueError(f"a result of shape {np.shape(result)} does not fit an `out` of shape {out.shape}")
+    out[...] = result
+    return out
+
+
+def _mend(function: Any, into_plain: bool, casts: bool) -> str:
     caller = caller_now()
     if caller.library.partition(".")[0] != "tinygrad_gd":  # the user did not make this call, but a library
         return advice(caller, is_tracing())
@@ -113,6 +123,8 @@ def _mend(into_plain: bool, casts: bool) -> str:
         return for_filling(caller, is_tracing())
     if casts:
         return "`v.astype(dtype)` on the operands in place of `dtype=`"
+    if words := for_a_library(getattr(function, "__module__", None) or "", function.__name__, caller):
+        return words
     return "the functions listed in docs/operations.md, `tg.primitive` to add your own, or `v.data` to drop it"
 
 

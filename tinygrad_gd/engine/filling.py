@@ -1,34 +1,37 @@
 """Assignment to a Value's elements, with NumPy's meaning, at a cost that grows only with what is written.
 
-A small write goes into a `Ledger`. A write to a slice or a row goes to the array that it was indexed from, its `root`.
-Either way, the Values whose numbers are now out of date turn into a `Deferred`, and work them out when next asked.
+A small write goes into a `Ledger`. A write to a view, such as a row, goes to the array that it was taken from, its
+`root`. Either way, the Values that are now out of date turn into a `Deferred`, and work their numbers out when asked.
 """
 
 import copyreg
 from collections.abc import Iterator
 from itertools import chain, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .apply import apply
 from .complex_numbers import is_complex, is_inexact
-from .core import Array
+from .core import Array, Op
 from .dispatch import METHODS
 from .ledger import Ledger, snapshot
 from .memory import Forgotten
 from .mode import MODE, within
 from .safety import Guard, refuse_write_through
-from .value import Value, as_value, is_followed, is_leaf, memory_of, wrap
+from .value import Value, as_value, is_followed, is_leaf, link, memory_of, wrap
 
 SMALL_SHARE = 1 / 16
 """To read or write more of an array than this, copying all of it is as quick as using a ledger."""
+LONGEST_LINEAGE = 5
+"""A write passes through each view between it and the root, and `u = u.T` in a loop would add one at every step."""
 
 _ABOUT_LAYOUT = (np.shape, np.ndim, np.size)
 _old_array, _guard_of = Value._array.__get__, Value._guard.__get__  # type: ignore[misc, union-attr]
 
 
 def _once_settled(name: str) -> Any:
-    return property(lambda self: getattr(_settled(self), name), lambda self, new: setattr(_settled(self), name, new))
+    return property(lambda self: getattr(settled(self), name), lambda self, new: setattr(settled(self), name, new))
 
 
 def _known_already(name: str) -> Any:
@@ -43,18 +46,18 @@ class Deferred(Value):
     shape, ndim, size, dtype = map(_known_already, ("shape", "ndim", "size", "dtype"))
 
     def _unlabelled(self) -> Value:
-        return _settled(self)
+        return settled(self)
 
     def _call_ufunc(self, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-        return _settled(self)._call_ufunc(ufunc, inputs)
+        return settled(self)._call_ufunc(ufunc, inputs)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if function in _ABOUT_LAYOUT and args:
             return function(np.broadcast_to(0, self.shape), *args[1:], **kwargs)
-        return _settled(self).__array_function__(function, types, tuple(map(_settled, args)), kwargs)
+        return settled(self).__array_function__(function, types, tuple(map(settled, args)), kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return copyreg.dispatch_table[Value](_settled(self))
+        return copyreg.dispatch_table[Value](settled(self))
 
     def __getitem__(self, index: Any) -> Value:
         root = _root(self)
@@ -64,15 +67,16 @@ class Deferred(Value):
                 return _view(self, index, places)
             if _is_small(places, root):
                 return _guard_of(root).ledger.read(places)  # type: ignore[no-any-return]
-        return _settled(self)[index]
+        return settled(self)[index]
 
 
-def fillable(array: Array) -> Value:
+def fillable(array: Array, in_c_order: bool = False) -> Value:
     """A constant that is about to be written to, so that even its earliest views follow the writes."""
     value = wrap(array[()] if not array.shape else array)
     if value.shape:
         memory_of(value)
         _guard_of(value).note_write()
+        _guard_of(value).in_c_order = in_c_order
     return value
 
 
@@ -89,25 +93,32 @@ def assign(target: Value, index: Any, new: Any) -> None:
         if _guard_of(view).is_behind():
             defer(view)
     if not (_may_keep_a_ledger(root) and _wrote_in_ledger(root, target, index, new)):
-        changed = METHODS[Value.__setitem__](_settled(target), index, new)
+        changed = _with_part(target, index, new)
         for guard in map(_guard_of, views):
-            changed = METHODS[Value.__setitem__](_settled(guard.source), guard.index, changed)
+            changed = _with_part(guard.source, guard.index, changed)
         root._become(changed)
     for view in views:
         defer(view)
 
 
+def _with_part(array: Value, index: Any, new: Any) -> Any:
+    """A copy of `array` with `new` at `index`."""
+    if type(index) is Relayout:
+        return index.undone(new, array)
+    return METHODS[Value.__setitem__](settled(array), index, new)
+
+
 def _wrote_in_ledger(root: Value, target: Value, index: Any, new: Any) -> bool:
     if _is_computed(target, index):
         return False
-    places = _places(target)[index]
+    places = _among(_places(target), index)
     if not _is_small(places, root):
         return False
     piece = as_value(new)
     if is_complex(piece) and not is_complex(root):  # which `setitem` refuses
         return False
     piece = snapshot(piece if piece.dtype == root.dtype else piece.astype(root.dtype))
-    ledger = _ledger_of(root) or Ledger(_settled(root))
+    ledger = _ledger_of(root) or Ledger(settled(root))
     ledger.write(places, piece, index if target is root and _is_a_view(places, root) else None)
     root.__class__, guard = Deferred, _guard_of(root)
     guard.ledger = ledger
@@ -152,8 +163,39 @@ def _parts(index: Any) -> tuple[Any, ...]:
 # Views
 
 
+class Relayout(NamedTuple):
+    """In place of an index, the transpose or reshape by which a view was taken. NumPy surely gives a view for it."""
+
+    op: Op
+    params: dict[str, Any]
+
+    def of(self, array: Array) -> Array:
+        return apply(self.op, (array,), self.params)
+
+    def undone(self, view: Value, array: Value) -> Array:
+        """The operation's rule moves each element back to where it came from."""
+        rule: Any = self.op.rules[0]
+        return rule(view, None, array, **self.params)
+
+    def view_of(self, array: Array) -> Array:
+        view = apply(self.op, (settled(array),), self.params)
+        guard = array._guard if type(view) is Value else None
+        if guard and (guard.source is None or len(_lineage(array)) < LONGEST_LINEAGE):
+            link(view, array, self)
+        return view
+
+
+def is_in_c_order(array: Array) -> bool:
+    guard = _guard_of(array) if isinstance(array, Value) else None
+    return guard is not None and guard.in_c_order
+
+
+def _among(places: Array, index: Any) -> Array:
+    return index.of(places) if type(index) is Relayout else places[index]
+
+
 def _ancestors(value: Value) -> Iterator[Value]:
-    """The array that `value` was indexed from, and so on up to the root."""
+    """The array that `value` was taken from, and so on up to the root."""
     while (guard := _guard_of(value)) and guard.source is not None:
         value = guard.source
         yield value
@@ -175,7 +217,7 @@ def _places(value: Value) -> Array:
             if guard.source is None and guard.places is None:
                 guard.places = np.arange(each.size).reshape(each.shape)
             elif guard.places is None:
-                guard.places = _guard_of(guard.source).places[guard.index]
+                guard.places = _among(_guard_of(guard.source).places, guard.index)
     return _guard_of(value).places
 
 
@@ -205,7 +247,7 @@ def defer(view: Value) -> None:
     view.__class__ = Deferred
 
 
-def _settled(value: Value) -> Value:
+def settled(value: Value) -> Value:
     """`value` as an ordinary Value. The work is done in the mode that it was put off in."""
     if type(value) is not Deferred:
         return value
@@ -226,7 +268,9 @@ def _viewed(view: Value) -> Any:
     if ledger and not _is_computed(view, ()) and _is_small(_places(view), root):
         return ledger.read(_places(view))
     for source in reversed(list(takewhile(_is_deferred, _ancestors(view)))):  # oldest first, so that none recurses
-        _settled(source)
+        settled(source)
+    if type(guard.index) is Relayout:
+        return guard.index.of(guard.source)
     return METHODS[Value.__getitem__](guard.source, guard.index)
 
 

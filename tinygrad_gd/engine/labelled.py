@@ -33,7 +33,7 @@ _CALL_A_METHOD = _OVER_ALL_AXES | {np.around: "round"} | {function: function.__n
 """The NumPy functions that hand a pandas object to its own method."""
 _GIVE_POSITIONS = (np.argmax, np.argmin, np.argsort)
 """A Series has methods for these, and a DataFrame has none. They have no gradient, so NumPy can sort that out."""
-_LEFT_TO_PANDAS = (np.take, np.repeat, np.squeeze, np.flip, np.split, np.array_split)
+_LEFT_TO_PANDAS = (np.take, np.repeat, np.squeeze, np.flip, np.split, np.array_split, np.trim_zeros)
 """Those that keep its labels in some other way. All the rest, but for `UFUNCS_INSIDE`, see only its numbers."""
 
 

@@ -1,13 +1,14 @@
 """What makes a `Value` act as an array: NumPy's protocols, the methods of ndarray, and the ways out to numbers."""
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from .advice import advice
-from .caller import caller_now
+from .advice import FOR_TRIMMING, advice
+from .caller import caller_now, is_trimming
 from .convert import has_own_meaning
 from .core import Array, Variable
 from .dispatch import METHODS, SUPPORTED, dispatch, implementation
@@ -67,10 +68,19 @@ class Flat:
         return iter(self.array.ravel())
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int | np.integer):
+            return self.array[self._element(index)]
         return self.array.ravel()[index].copy()
 
     def __setitem__(self, index: Any, new: Any) -> None:
-        np.put(self.array, np.arange(self.array.size)[index], new)
+        if isinstance(index, int | np.integer):
+            self.array[self._element(index)] = new
+        else:
+            np.put(self.array, np.arange(self.array.size)[index], new)
+
+    def _element(self, place: Any) -> tuple[Any, ...]:
+        """Its index, so that a loop over the elements does not handle the whole array for each."""
+        return np.unravel_index(range(self.array.size)[place], self.array.shape)
 
 
 class ArrayMethods(Variable):
@@ -81,6 +91,10 @@ class ArrayMethods(Variable):
     @property
     def shape(self) -> tuple[int, ...]:
         return self._array.shape  # type: ignore[no-any-return]
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise GradientError("a Value keeps its shape. Use `a = a.reshape(shape)` in place of `a.shape = shape`")
 
     @property
     def ndim(self) -> int:
@@ -148,7 +162,7 @@ class ArrayMethods(Variable):
     __gt__ = _comparison(np.greater)
     __ge__ = _comparison(np.greater_equal)
     __eq__: Any = _comparison(np.equal)
-    __ne__: Any = _comparison(np.not_equal)
+    _differs_from: Any = _comparison(np.not_equal)
     __divmod__: Any = _binary(np.divmod)
     __rdivmod__: Any = _binary(np.divmod, reflected=True)
     __floordiv__: Any = _binary(np.floor_divide)
@@ -157,6 +171,13 @@ class ArrayMethods(Variable):
     __or__ = __ror__ = _binary(np.bitwise_or)
     __xor__ = __rxor__ = _binary(np.bitwise_xor)
     __invert__ = _unary(np.invert)
+
+    def __ne__(self, other: Any) -> Any:
+        differs = self._differs_from(other)
+        may_be_equal = differs is not np.True_ and not self.shape
+        if may_be_equal and is_trimming(sys._getframe(1)) and not differs:
+            self._refuse_to_drop("NumPy's leaving out a coefficient of 0", FOR_TRIMMING)
+        return differs
 
     # The methods of ndarray, and a few of PyTorch's
 
@@ -196,7 +217,6 @@ class ArrayMethods(Variable):
     all: "sig.Extreme[NDArray[np.bool]]" = _method(np.all)
     nonzero: "Callable[[], tuple[NDArray[np.intp], ...]]" = _method(np.nonzero)
     round: "sig.Rounding[NDArray[Any]]" = _method(np.round)
-    __round__: Any = round
 
     def relu(self) -> Self:
         return METHODS[ArrayMethods.relu](self)  # type: ignore[no-any-return]
@@ -212,24 +232,38 @@ class ArrayMethods(Variable):
     def mT(self) -> Self:
         return self.swapaxes(-1, -2)
 
-    flat = property(Flat)
+    flat = property(Flat, lambda self, new: Flat(self).__setitem__(slice(None), new))
 
     @property
     def real(self) -> Self:
         return dispatch(np.real, (self,), {})  # type: ignore[no-any-return]
 
+    @real.setter
+    def real(self: Any, new: Any) -> None:
+        self[...] = np.real(new) + 1j * self.imag if self.dtype.kind == "c" else new
+
     @property
     def imag(self) -> Self:
         return dispatch(np.imag, (self,), {})  # type: ignore[no-any-return]
 
+    @imag.setter
+    def imag(self: Any, new: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("a real array has no imaginary part to set: make it with `dtype=complex`")
+        self[...] = self.real + 1j * np.real(new)
+
     def transpose(self, *axes: Any) -> Self:
-        order = axes[0] if len(axes) == 1 else axes or None
+        if not axes:
+            return SUPPORTED[np.transpose](self)  # type: ignore[no-any-return]
+        order = axes[0] if len(axes) == 1 else axes
         return dispatch(np.transpose, (self, order), {})  # type: ignore[no-any-return]
 
     def reshape(self, *shape: Any, order: "sig.Order" = "C") -> Self:
         if not shape:
             raise TypeError("`reshape` needs a shape: that of a single number is `()`")
         lengths = shape[0] if len(shape) == 1 else shape
+        if type(lengths) is tuple and order == "C":  # the usual call, which needs no help from `dispatch`
+            return SUPPORTED[np.reshape](self, lengths)  # type: ignore[no-any-return]
         return dispatch(np.reshape, (self, lengths, order), {})  # type: ignore[no-any-return]
 
     def astype(
@@ -241,7 +275,7 @@ class ArrayMethods(Variable):
         return dispatch(np.clip, (self, min, max), {"out": out})  # type: ignore[no-any-return]
 
     def conj(self) -> Self:
-        return self.copy() if self.dtype == bool else self._call_ufunc(np.conjugate, (self,))
+        return self._call_ufunc(np.conjugate, (self,)) if self.dtype.kind == "c" else self  # as in NumPy, no copy
 
     conjugate = conj
 
@@ -251,8 +285,8 @@ class ArrayMethods(Variable):
     def sort(self: Any, axis: int = -1, kind: Any = None, order: None = None, *, stable: bool | None = None) -> None:
         self[...] = np.sort(self, operator.index(axis), kind, order, stable=stable)
 
-    def partition(self: Any, kth: Any, axis: int = -1) -> None:
-        self[...] = np.partition(self, kth, operator.index(axis))
+    def partition(self: Any, kth: Any, axis: int = -1, kind: Any = "introselect", order: None = None) -> None:
+        self[...] = np.partition(self, kth, operator.index(axis), kind, order)
 
     def fill(self: Any, value: Any) -> None:
         if np.ndim(value):
@@ -286,7 +320,7 @@ class ArrayMethods(Variable):
             tape.spoil(reason)
 
     def __bool__(self) -> bool:
-        truth: Any = self if self.dtype == bool else self != 0
+        truth: Any = self if self.dtype.kind == "b" else self != 0
         return bool(truth._read() if isinstance(truth, ArrayMethods) else truth)
 
     def __float__(self) -> float:
@@ -296,7 +330,20 @@ class ArrayMethods(Variable):
         return complex(self._converted("a plain number"))
 
     def __int__(self) -> int:
-        return int(self._read("turning it into an integer", "`int(v.item())`, or `np.floor(v)`"))
+        return int(self._converted("an integer", is_integer=True))
+
+    def __round__(self: Any, ndigits: int | None = None) -> Any:
+        """This and the next three are steps, so they lose no gradient."""
+        return int(np.round(self)) if ndigits is None else np.round(self, ndigits)
+
+    def __floor__(self: Any) -> int:
+        return int(np.floor(self))
+
+    def __ceil__(self: Any) -> int:
+        return int(np.ceil(self))
+
+    def __trunc__(self: Any) -> int:
+        return int(np.trunc(self))
 
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
@@ -314,14 +361,16 @@ class ArrayMethods(Variable):
             if tracing := TRACING.get():
                 tracing.made_objects = True
             return box
-        array = np.array(self._converted("a plain array"), dtype, copy=copy or None).view()
+        array = np.array(
+            self._converted("a plain array", np.dtype(dtype).kind in "iu"), dtype, copy=copy or None
+        ).view()
         array.flags.writeable = bool(copy)  # graphs may share this memory
         return array
 
-    def _converted(self, into: str) -> Array:
+    def _converted(self, into: str, is_integer: bool = False) -> Array:
         """The data, for a conversion that Python or NumPy has asked for on someone's behalf."""
         if self._node and MODE.get().tracking:
-            self._refuse_to_drop(f"turning it into {into}", advice(caller_now(), is_tracing()))
+            self._refuse_to_drop(f"turning it into {into}", advice(caller_now(), is_tracing(), is_integer))
         return self._read()
 
     def _plain(self, action: str, instead: str) -> Any:
@@ -341,7 +390,10 @@ class ArrayMethods(Variable):
 
     def _refuse_to_drop(self, action: str, instead: str) -> None:
         if self._node and MODE.get().tracking:
-            raise GradientError(f"a Value would lose its gradient through {action}. Use {instead}")
+            refusal = GradientError(f"a Value would lose its gradient through {action}. Use {instead}")
+            if tracing := TRACING.get():
+                tracing.refusal = refusal, caller_now()
+            raise refusal
 
 
 for _name in ATTRIBUTES:

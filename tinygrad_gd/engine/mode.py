@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from .advice import advice
-from .caller import caller_in
+from .caller import Caller, caller_in
 from .core import Array, Op
 from .errors import GradientError
 
@@ -49,6 +49,8 @@ _STOPS: ContextVar[list[str] | None] = ContextVar("stops", default=None)
 _RAISED_BY_LIBRARIES = (TypeError, ValueError, NotImplementedError, SystemError)
 _ABOUT_OBJECTS = r"dtype\('O'\)|loop of ufunc|object arrays?|type '?object|the input types"
 """How NumPy and SciPy complain of an array of objects."""
+_WANTS_AN_ARRAY = r"(ndarray|array|bytes-like object)\b.*\b(not|got) '?(tinygrad_gd\S*\.)?(Value|Deferred)\b"
+"""How compiled code complains of a Value, without having asked it for its numbers."""
 _SPARSE_ENTRIES = "the entries of a sparse matrix cannot depend on a parameter"
 
 
@@ -57,6 +59,8 @@ class Tracing:
 
     made_objects = False
     """Whether NumPy has put tracked Values in an array of objects, as `np.array([v, w])` does."""
+    refusal: tuple[GradientError, Caller] | None = None
+    """The latest, and the call that met it. Compiled code may drop it, and raise a vaguer error of its own."""
 
     def __enter__(self) -> None:
         self.token = TRACING.set(self)
@@ -69,6 +73,10 @@ class Tracing:
             return
         if isinstance(error.__cause__, GradientError):  # behind "setting an array element with a sequence"
             raise error.__cause__.with_traceback(traceback) from None
+        if self.refusal and self.refusal[1].is_at(caller_in(traceback)):
+            raise self.refusal[0].with_traceback(traceback) from None
+        if re.search(_WANTS_AN_ARRAY, str(error)):
+            _refuse("this takes only plain arrays, such as the `.data` of a Value with no gradient", error, traceback)
         if self.made_objects and re.search(_ABOUT_OBJECTS, str(error)):
             _refuse("this cannot work on an array of objects", error, traceback)
         if _was_building_a_sparse_matrix(traceback):

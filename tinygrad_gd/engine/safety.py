@@ -1,6 +1,7 @@
 """What users can change behind a graph's back: data that they were lent, and arrays that NumPy would let share memory.
 
-Values never share memory. `filling.py` lets a write show through indexing all the same. For any other view, we raise.
+Values never share memory. `filling.py` lets a write show through an index, a transpose or a reshape all the same.
+For any other view, we raise.
 """
 
 import weakref
@@ -12,7 +13,7 @@ from .core import INPUT, NO_PARAMS, Array, Node, make_node
 from .errors import GradientError
 from .mode import MODE
 
-ADVICE = "Take `.copy()` of the part, or write to the array itself, as in `a[i, j] = w`"
+ADVICE = "Write to the array itself, as in `a[i, j] = w` or `a.flat[k] = w`, or to keep the two apart take a `.copy()`"
 
 
 class Leaf(Node):
@@ -72,12 +73,14 @@ class Guard:
     """The gradient of an intermediate, as it was last shown."""
     axis_on_purpose = False
     """Its axes of length 1 were asked for, so broadcasting along them is no accident."""
+    in_c_order = False
+    """NumPy's array would lie in memory row by row. For most Values we cannot tell."""
 
     memory: SharedMemory | None = None
     seen = 0
     """The writes to `memory` that this Value shows. With fewer than there were, it is out of date."""
     source: Any = None
-    """The Value that this view was taken from, by `index` and in `mode`."""
+    """The Value that this view was taken from, by `index`, which may be a `Relayout`, and in `mode`."""
     index: Any = None
     mode: Any = None
     places: Array = None
@@ -105,8 +108,8 @@ class Guard:
     def check(self) -> None:
         if self.is_behind():
             raise GradientError(
-                "this array shares memory, in NumPy, with a slice, row, transpose or reshape that has since been "
-                f"changed, and as a Value this view would not show the change. {ADVICE}"
+                "this array shares memory, in NumPy, with another that has since been changed, and as a Value this "
+                f"view would not show the change. {ADVICE}"
             )
 
     def note_write(self) -> None:
@@ -122,5 +125,5 @@ class Guard:
 
 def refuse_write_through() -> GradientError:
     return GradientError(
-        f"NumPy would write through this view into the array it came from, which a Value cannot do. {ADVICE}"
+        f"NumPy may write through this view into the array it came from, which a Value cannot do. {ADVICE}"
     )

@@ -1,7 +1,9 @@
 """`Value`: the core's `Variable`, with the layers around it. Other packages look inside one by the functions here."""
 
+import copyreg
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar, Never
 
@@ -19,7 +21,7 @@ from .errors import GradientError
 from .loud import gradients_to_keep
 from .memory import HOLDERS, Forgotten, forget, hold, is_large
 from .methods import ArrayMethods, takes_over
-from .mode import MODE, ORDINARY, note_stop
+from .mode import MODE, ORDINARY, is_tracing, note_stop
 from .safety import Guard, Leaf, SharedMemory, make_leaf, refuse_write_through
 from .sparse import answer_to_sparse, beside_sparse, is_sparse, snapshot
 from .spellings import refuse_any
@@ -259,11 +261,8 @@ class Value(ArrayMethods):
 
     def __getitem__(self, index: Any) -> "Value":
         result: Value = METHODS[Value.__getitem__](self, index)
-        guard = result._guard
-        if guard is not None and guard.memory is not None:
-            guard.source, guard.index, guard.mode = self, index, _mode()
-            if guard.seen:  # an array that has been written to is likely to be again
-                guard.memory.keep_up(result)
+        if result._guard is not None:
+            link(result, self, index)
         return result
 
     def __setitem__(self, index: Any, new: Any) -> None:
@@ -323,6 +322,14 @@ class Value(ArrayMethods):
 
     def __copy__(self) -> "Value":
         return Value(self.detach(), self.name) if is_leaf(self) else self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Value":
+        """While a function is traced, this Value stands for an array. Otherwise its graph is copied with it."""
+        if is_tracing() and is_followed(self):
+            return self.copy()
+        as_for_a_pickle: Any = copyreg.dispatch_table[type(self)]
+        load, state = as_for_a_pickle(self)
+        return load(*deepcopy(state, memo))  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         self._only_as_a_value("it turns a computed number into text")
@@ -552,6 +559,15 @@ def note_view(source: Value, view: Value) -> None:
     guard.memory, guard.seen = memory, memory.writes
 
 
+def link(view: Value, source: Value, index: Any) -> None:
+    """If `view` would share the memory of `source`, let a write to either show in the other."""
+    guard = view._guard
+    if guard is not None and guard.memory is not None:
+        guard.source, guard.index, guard.mode = source, index, _mode()
+        if guard.seen:  # an array that has been written to is likely to be again
+            guard.memory.keep_up(view)
+
+
 def memory_of(value: Value) -> SharedMemory:
     guard = guard_of(value)
     if guard.memory is None:
@@ -561,6 +577,8 @@ def memory_of(value: Value) -> SharedMemory:
 
 def state_of(value: Value) -> dict[str, Any]:
     """All that a copy needs, which will be a view of nothing."""
+    if is_tracing():
+        value._refuse_to_drop("pickling it", "`map` in place of a pool of processes, or `v.data` to save the numbers")
     guard = value._guard or Guard()
     guard.check()
     kept = {"lent": guard.lent, "labels": guard.labels, "axis_on_purpose": guard.axis_on_purpose}

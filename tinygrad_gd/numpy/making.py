@@ -27,12 +27,14 @@ def _converting(function: Function) -> Function:
     return convert
 
 
-def _copying(function: Function) -> Function:
+def _copying(function: Function, copies: bool = True) -> Function:
     """`state = np.array([1.0, 0.0])` is updated in place as often as an array of zeros is."""
 
     def make(*args: Any, **options: Any) -> Array:
         made = function(*args, **options)
-        return to_fill(made) if is_tracing() and options.get("copy", True) is True else made
+        is_from_a_list = bool(args) and type(args[0]) in (list, tuple)
+        is_new = is_from_a_list or options.get("copy", copies) is True
+        return to_fill(made) if is_new and is_tracing() else made
 
     return make
 
@@ -68,6 +70,11 @@ def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1, **options: Any) -
     if not in_play(items) or len(items) < count:
         return np.fromiter(items, dtype, count, **options)
     return as_value(items).astype(np.dtype(dtype).base)
+
+
+def isscalar(element: Any) -> bool:
+    """A Value with no axes stands for a number."""
+    return not element.shape if isinstance(element, Value) else np.isscalar(element)
 
 
 # Those that call a function of the user's, which may close over a parameter
@@ -149,7 +156,8 @@ def _range(span: slice) -> Array:
 
 MAKERS: dict[str, Any] = {
     "r_": Concatenator(np.r_), "c_": Concatenator(np.c_),
-    "fromiter": fromiter, "piecewise": piecewise, "apply_along_axis": apply_along_axis, "vectorize": vectorize,
+    "isscalar": isscalar, "fromiter": fromiter,
+    "piecewise": piecewise, "apply_along_axis": apply_along_axis, "vectorize": vectorize,
 }  # fmt: skip
 for _wrap, _names in [
     (_converting, "array asarray asanyarray ascontiguousarray asfortranarray"),
@@ -158,4 +166,5 @@ for _wrap, _names in [
 ]:
     MAKERS |= {name: _wrap(getattr(np, name)) for name in _names.split()}
 MAKERS["array"] = _copying(MAKERS["array"])
+MAKERS["asarray"] = _copying(MAKERS["asarray"], copies=False)
 MAKERS["copy"] = _copying(lambda a, *args, **options: np.copy(joined(a), *args, **options))

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.advice import FOR_TRIMMING
 from ..engine.complex_numbers import is_complex
 from ..engine.core import Array
 from ..engine.dispatch import SUPPORTED
 from ..engine.errors import warn
-from ..engine.value import as_value
+from ..engine.value import as_value, read, refuse_to_drop
 from .define import Function, floating, implements
 from .rehearsal import in_dtype
 
@@ -61,6 +62,18 @@ def _of_full_degree(p: Array) -> Array:
 
 
 SUPPORTED[np.polymul] = lambda a1, a2: np.convolve(_of_full_degree(a1), _of_full_degree(a2))
+
+
+@implements(np.trim_zeros)
+def trim_zeros(filt: Array, trim: Any = "fb") -> Array:
+    """It is by this that `np.poly1d` comes to us."""
+    if filt.ndim != 1:
+        raise NotImplementedError("anything but a vector")
+    is_kept = read(filt != 0)
+    if len(np.trim_zeros(is_kept, trim)) == len(filt):
+        return filt[:]
+    refuse_to_drop(filt, "NumPy's leaving out a coefficient of 0", FOR_TRIMMING)
+    return np.trim_zeros(np.array(filt), trim)
 
 
 def _order(m: Any) -> int:

@@ -12,13 +12,13 @@ from ..engine.core import Array, Node, pull
 from ..engine.dispatch import SUPPORTED
 from ..engine.memory import revised
 from ..engine.traits import Native, Pattern, Use
-from ..engine.value import detached
+from ..engine.value import detached, on_purpose
 from .batching import as_first_axis, as_last_axis
 from .define import Function, Operation, floating, implements, operation
 from .elementwise import logaddexp, maximum, minimum, nonzero, valued, where
 from .indexing import scattered
 from .rehearsal import in_dtype, rehearse
-from .shapes import concatenate, ravel, reshape, whole_axes
+from .shapes import concatenate, ravel, reshape, view_or_copy, whole_axes
 
 Axes = tuple[int, ...] | None
 Shape = tuple[int, ...]
@@ -47,6 +47,11 @@ def kept(reduced: Array, shape: Shape, axis: Axes) -> Array:
     return reduced if axis is None else reduced.reshape(kept_shape(shape, axis))
 
 
+def with_axes_kept(reduced: Array, shape: Shape, axis: Axes) -> Array:
+    """For `keepdims`. No one else holds `reduced`, so no write needs to reach it."""
+    return on_purpose(view_or_copy(reduced, kept_shape(shape, axis)))
+
+
 def _shared_out(g: Array, shape: Shape, axis: Axes) -> Array:
     return g if axis is None else spread(kept(g, shape, axis), shape)
 
@@ -64,7 +69,7 @@ def reduction(reduce: Function, numpy: Function = np.sum, default: Any = None) -
         else:
             rehearse(numpy, a, axis=axis, dtype=dtype)
             result = in_dtype(reduce(in_dtype(a, dtype), axis=axis), dtype)  # a sum widens small integers
-        return reshape(result, kept_shape(a.shape, axis)) if keepdims else result
+        return with_axes_kept(result, a.shape, axis) if keepdims else result
 
     return function
 
@@ -191,6 +196,7 @@ def _accumulating(ufunc: np.ufunc, step: Operation, **traits: Any) -> Operation:
     """out[i] = step(out[i - 1], x[i]), whose own rules say how much of each input reaches its result."""
 
     def rule(g: Array, out: Array, x: Array) -> Array:
+        out = ufunc.accumulate(x, 0)  # a careful pass replaces an unused -inf in `out`, from which later ones follow
         by_earlier, by_new = (each(x.dtype.type(1), out[1:], out[:-1], x[1:]) for each in step.op.rules)
         after = _carried_back(g, by_earlier)
         return np.concatenate([after[:1], after[1:] * by_new])

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..engine.accumulation import stretched
+from ..engine.apply import apply
 from ..engine.core import Array, pull
 from ..engine.dispatch import SUPPORTED
+from ..engine.filling import Relayout, is_in_c_order, settled
 from ..engine.traits import Pattern, Use
 from ..engine.value import as_value, note_view, on_purpose
 from .batching import as_last_axis
@@ -88,20 +91,56 @@ def _as_shape(shape: Any) -> tuple[int, ...]:
 def reshape(a: Array, shape: Any, order: str | None = "C") -> Array:
     shape = a.shape if shape is None else _as_shape(shape)
     if order in ("C", "c", None):
-        return on_purpose(_reshape(a, shape=shape))
+        if _merges_no_axes(a.shape, shape) or is_in_c_order(a):
+            return on_purpose(_to_shape(shape).view_of(a))
+        return on_purpose(view_or_copy(a, shape))
     if order in ("F", "f"):
         return on_purpose(reshape(a.T, shape[::-1]).T)
     raise NotImplementedError(f"order={order!r}")
 
 
+@lru_cache
+def _to_shape(shape: tuple[int, ...]) -> Relayout:
+    return Relayout(_reshape.op, {"shape": shape})
+
+
+def view_or_copy(a: Array, shape: tuple[int, ...]) -> Array:
+    """For where NumPy gives either, as its array happens to lie in memory. A write that would tell is refused."""
+    return apply(_reshape.op, (settled(a),), {"shape": shape})  # `apply` notes the views of ordinary Values alone
+
+
+def _merges_no_axes(old: tuple[int, ...], new: tuple[int, ...]) -> bool:
+    """Of a vector, or where only axes of length 1 come and go, a reshape is a view whatever the strides are."""
+    is_a_vector = len(old) - old.count(1) <= 1
+    return is_a_vector or (1 in old + new and _without_ones(old) == _without_ones(new))
+
+
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
 @implements(np.ravel)
 def ravel(a: Array, order: str = "C") -> Array:
-    return reshape(a, -1, order)
+    """Unlike `reshape`, NumPy's `ravel` copies even a vector if its elements are not side by side."""
+    if order == "C" and is_in_c_order(a):
+        return reshape(a, -1)
+    if order in ("F", "f"):
+        return ravel(a.T)
+    if order not in ("C", "c", None):
+        raise NotImplementedError(f"order={order!r}")
+    return on_purpose(view_or_copy(a, (-1,)))
 
 
 @implements(np.transpose)
 def transpose(a: Array, axes: Any = None) -> Array:
-    return _transpose(a, axes=tuple(range(a.ndim))[::-1] if axes is None else whole_axes(axes, a.ndim))
+    if axes is None:
+        return _axes_reversed(a.ndim).view_of(a)
+    return Relayout(_transpose.op, {"axes": whole_axes(axes, a.ndim)}).view_of(a)
+
+
+@cache
+def _axes_reversed(ndim: int) -> Relayout:
+    return Relayout(_transpose.op, {"axes": tuple(range(ndim))[::-1]})
 
 
 @implements(np.broadcast_to)
@@ -233,8 +272,15 @@ def rearranged(arrange: Function, *arrays: Any) -> Array:
     return elements if positions.ndim == 1 else reshape(elements, positions.shape)
 
 
-for _function in (np.tile, np.repeat, np.rot90, np.delete):
+for _function in (np.tile, np.repeat, np.delete):
     SUPPORTED[_function] = gathering(_function)
+
+
+@implements(np.rot90)
+def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
+    result = gathering(np.rot90)(m, k, axes)
+    note_view(m, result)
+    return result
 
 
 @implements(np.flip)

@@ -21,6 +21,7 @@ from .reductions import (
     mean,
     reduction,
     total,
+    with_axes_kept,
 )
 from .rehearsal import common_dtype, in_dtype, rehearse
 from .shapes import broadcast_to, reshape
@@ -38,7 +39,7 @@ def _mean(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     else:
         sums = np.sum(a, axis, dtype)  # which may wrap round, or overflow, in that dtype
         result = _divided(sums, np.intp(count(a.shape, axis)))
-    return reshape(result, kept_shape(a.shape, axis)) if keepdims else result
+    return with_axes_kept(result, a.shape, axis) if keepdims else result
 
 
 def _divided(sums: Array, counts: Array) -> Array:
@@ -145,7 +146,18 @@ def _deviations_without_nan(a: Array, axis: Axes, ddof: float) -> tuple[Array, A
 
 
 def _spread(numpy: Function, deviations: Function, root: bool) -> Function:
-    def function(a: Array, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
+    def function(
+        a: Array,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        ddof: Any = 0,
+        keepdims: bool = False,
+        correction: Any = None,
+    ) -> Array:
+        if correction is not None:
+            rehearse(numpy, np.ones(1), ddof=ddof, correction=0)  # which objects to both
+            ddof = correction
         if np.dtype(dtype).kind != "f" or (dtype and is_complex(a)):
             raise NotImplementedError(f"dtype={np.dtype(dtype)}")
         skips = deviations if is_inexact(a) else _deviations  # whatever `dtype` is
