@@ -46,7 +46,8 @@ IN_OUR_SCIPY = {
     "linalg": """block_diag cho_factor cho_solve cholesky circulant det eigh eigvalsh expm inv lstsq norm pinv qr solve
         solve_banded solve_continuous_lyapunov solve_discrete_lyapunov solve_sylvester solve_triangular sqrtm svd
         svdvals toeplitz""",
-    "special": "comb factorial log_softmax logsumexp multigammaln polygamma softmax",
+    "special": """comb factorial log_softmax logsumexp multigammaln polygamma softmax spherical_in spherical_jn
+        spherical_kn spherical_yn""",
 }
 """The functions that changing the import would mend. A test holds this to `tinygrad_gd.scipy`."""
 _FROM_MATH = {

@@ -10,9 +10,10 @@ import scipy.special
 from ..engine.core import Array
 from ..engine.value import as_value, detached, refuse_to_drop
 from ..ops import special as ops
-from ..ops.define import floating
+from ..ops.define import Operation, floating
 from ..ops.elementwise import gap
 from ..ops.rehearsal import plain
+from ..ops.special import bessel
 from ..ops.special.gamma import polygamma as _polygamma
 from .drop_in import drop_in, passed_on
 
@@ -80,3 +81,30 @@ def comb(N: Array, k: Array, exact: bool = False, repetition: bool = False) -> A
         raise NotImplementedError(" with `exact` or `repetition`")
     N, k = as_value(N), as_value(k)
     return np.where((k >= 0) & (k <= N), scipy.special.binom(N, k), 0)
+
+
+def _spherical(function: Operation, n: Any, z: Array, derivative: bool) -> Array:
+    refuse_to_drop(n, f"serving as the order of `{function.op.name}`", "a whole number there")
+    n, z = as_value(n).astype(int), as_value(z)
+    slope: Any = function.op.rules[1]
+    return slope(1, None, n, z) if plain(derivative) else function(n, z)
+
+
+@drop_in
+def spherical_jn(n: Any, z: Array, derivative: bool = False) -> Array:
+    return _spherical(bessel.spherical_jn, n, z, derivative)
+
+
+@drop_in
+def spherical_yn(n: Any, z: Array, derivative: bool = False) -> Array:
+    return _spherical(bessel.spherical_yn, n, z, derivative)
+
+
+@drop_in
+def spherical_in(n: Any, z: Array, derivative: bool = False) -> Array:
+    return _spherical(bessel.spherical_in, n, z, derivative)
+
+
+@drop_in
+def spherical_kn(n: Any, z: Array, derivative: bool = False) -> Array:
+    return _spherical(bessel.spherical_kn, n, z, derivative)

@@ -129,6 +129,21 @@ special("k1e", lambda g, out, x: _kve_rule(g, None, 1, x), reads="x")
 special("jve", None, _jv.op.rules[1], reads="x y")
 special("yve", None, _yv.op.rules[1], reads="x y")
 
+
+def _spherical(name: str, below: int, above: int) -> Operation:
+    """SciPy writes these in Python, so they come to us through `tinygrad_gd.scipy.special`."""
+
+    def rule(g: Array, out: Array, n: Array, x: Array) -> Array:
+        lower, higher = run(np.maximum(n - 1, 0), x), run(n + 1, x)
+        return g * (below * n * lower + above * (n + 1) * higher) / (2 * n + 1)
+
+    run = elementwise(name, scipys(name), None, rule, reads="x y")
+    return run
+
+
+spherical_jn, spherical_yn = _spherical("spherical_jn", +1, -1), _spherical("spherical_yn", +1, -1)
+spherical_in, spherical_kn = _spherical("spherical_in", +1, +1), _spherical("spherical_kn", -1, -1)
+
 # Airy's functions, which come with their slopes, solve y'' = x y.
 
 _airy: list[Operation] = several(
