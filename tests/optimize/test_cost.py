@@ -1,6 +1,8 @@
 """What a search spends, in calls of the loss, and that the savings cost no digit and no check."""
 
+import gc
 import math
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -241,6 +243,18 @@ def test_refits_share_their_recordings_and_keep_their_digits(recordings):
         refit = tg.minimize(lambda w, X, y: log_loss(w, X, y), np.zeros(8), data)
         assert np.array_equal(refit.history.x, tg.minimize(log_loss, np.zeros(8), data, backend="eager").history.x)
     assert len(recordings) == 2  # of the gradient and of the Hessian
+
+
+def test_refits_keep_neither_the_loss_nor_its_arrays_alive(recordings):
+    def refits(penalty):
+        loss = lambda w, X, y: log_loss(w, X, y) + penalty @ w**2
+        for seed in range(10):
+            tg.minimize(loss, np.zeros(8), logit(200, 8, seed))
+        return weakref.ref(loss), weakref.ref(penalty)
+
+    kept = refits(np.full(8, 0.01))
+    gc.collect()
+    assert recordings and all(reference() is None for reference in kept)
 
 
 def test_refits_see_a_change_in_what_the_loss_reads():

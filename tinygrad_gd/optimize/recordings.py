@@ -4,6 +4,7 @@ They stay with the NumPy back end, which gives eager's digits, so an answer does
 """
 
 import copy
+import weakref
 from collections import Counter
 from collections.abc import Callable
 from types import FunctionType
@@ -26,13 +27,15 @@ def compiled(function: Callable[..., Any], backend: str, objective: Objective) -
 class Recordings:
     """The derivatives of one loss. `jit` sees to it that all which the loss reads is still as it was."""
 
-    latest: "Recordings | None" = None
-    """Only one loss is kept alive."""
+    latest: "weakref.ref[Recordings] | None" = None
+    """Weak, for they hold the loss and all that it closes over."""
 
     def __init__(self, objective: Objective, outline: Any) -> None:
         self.derivatives, self.outline = Backpropagation(copy.copy(objective)), outline
         self.calls = Counter[str]()
         self.compiled: dict[str, Callable[..., Any]] = {}
+        self.itself = self
+        """This cycle lets them last from one refit to the next, but only until the garbage collector comes by."""
 
     def function(self, name: str) -> Callable[..., Any] | None:
         """The method of `Backpropagation` that has this name, if it has been asked for often enough to compile it."""
@@ -49,9 +52,11 @@ def recordings_for(objective: Objective, columns: Columns) -> Recordings | None:
     if is_nested or parameters.size < layout.size or not columns:
         return None
     shapes = [(name, column.shape) for name, column in zip(objective.containers, columns, strict=True)]
-    outline, found = (objective.sign, type(layout.like), layout.paths, layout.shapes, shapes), Recordings.latest
+    outline = objective.sign, type(layout.like), layout.paths, layout.shapes, shapes
+    found = Recordings.latest() if Recordings.latest else None
     if not (found and found.outline == outline and _is_same(found.derivatives.objective.function, objective.function)):
-        Recordings.latest = found = Recordings(objective, outline)
+        found = Recordings(objective, outline)
+        Recordings.latest = weakref.ref(found)
     return found
 
 
