@@ -151,6 +151,26 @@ def test_a_leap_ends_soon_after_its_gains_do():
     assert evaluations_of_a_thorough_leap(absolute, X[:, :20], y) < 150
 
 
+@pytest.mark.parametrize("loss", [line, lambda w, b, X, y: np.mean(np.logaddexp(0, X @ w + b) - (y > 0) * (X @ w + b))])
+def test_the_hessian_fits_more_directions_than_the_searches_remember(loss, monkeypatch):
+    monkeypatch.setattr(leaps, "MEMORY", 0)
+    rng = np.random.default_rng(0)
+    X, y = fading_directions(rng, 1000, 300)
+    y = y + rng.normal(size=1000)
+    whitened = {"X": np.linalg.qr(X)[0] * 30, "y": y}
+    result = tg.fit(loss, zeros(X), {"X": X, "y": y}, epochs=10, seed=0)
+    assert result.loss == pytest.approx(tg.minimize(loss, zeros(X), whitened).loss, rel=1e-4)
+
+
+@pytest.mark.parametrize("rows, columns, hessians", [(1000, 300, 1), (120, 300, 0), (1000, 20, 0)])
+def test_no_hessian_is_taken_that_outgrows_the_data_or_costs_more_than_the_searches(rows, columns, hessians):
+    X, y = fading_directions(np.random.default_rng(0), rows, columns)
+    sample, x = sampled(line, zeros(X), {"X": X, "y": y})
+    with quietly():
+        leaps.thorough_leap(sample, leaps.spot_at(sample, x), measure(sample, x, True, np.random.default_rng(0)))
+    assert sample.source.calls["hessian"] == hessians
+
+
 def test_the_memory_of_a_leap_is_bounded():
     size = 40_000
     sample, x = sampled(lambda w, k: np.mean((w[k] - 1) ** 2), np.zeros(size), {"k": np.arange(64)})
@@ -169,7 +189,7 @@ def test_the_compact_form_is_the_bfgs_update_of_the_latest_ten_steps(steps, monk
     sample, x = sampled(lambda w, y: np.mean((w.sum() - y) ** 2), rng.normal(size=12), {"y": np.ones(4)})
     local, root = diagonal(sample, x), rng.normal(size=(12, 12))
     pairs = [(step, root @ root.T @ step) for step in rng.normal(size=(steps, 12))]
-    inverse = leaps.InverseHessian(local, limit=100)
+    inverse = leaps.InverseHessian(local.times, 0.5, x.size, limit=100)
     for pair in pairs:
         inverse.learn(*pair)
 

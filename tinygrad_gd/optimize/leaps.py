@@ -1,7 +1,8 @@
 """Long moves by L-BFGS (Nocedal, 1980), for distances that steps on batches would take too long over.
 
 Where many columns are nearly collinear, each search fits about one direction, which stays fitted only while it is
-remembered. So this remembers far more steps than is usual, and takes care over each line search.
+remembered. So this remembers far more steps than is usual, and takes care over each line search. Where the Hessian
+takes little more room than the data, it gives all the directions at once.
 """
 
 from collections import deque
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.core import Array
+from .curvature import spectrum
 from .preconditioner import Preconditioner, measure
 from .sample import Sample
 
@@ -31,6 +33,10 @@ NEGLIGIBLE = 0.1
 """A share of one row's loss. Each direction that is still to be fitted holds about one row's worth, even of noise."""
 MOST_SEARCHES = 4000
 """A thorough leap gives up after so many, which is a little more than there are directions in `MEMORY`."""
+PARAMETERS_A_SEARCH = 10
+"""A Hessian comes from products of whole matrices, so it costs about one search for every so many parameters."""
+HESSIAN_ROOM = 2
+"""It may hold this many times the numbers that the data does. With fewer rows, there are fewer directions to fit."""
 MOST_LEAPS, STILL_HOLDS = 5, 0.05
 """The preconditioner is measured again, for another leap, once the loss has fallen by this share of its spread."""
 
@@ -63,8 +69,13 @@ def lowest(*spots: Spot) -> Spot:
 
 def leap(sample: Sample, start: Spot, local: Preconditioner, least: float, limit: int, patience: int = 1) -> Leap:
     """Up to `limit` searches, which end once the last `patience` of them together gain no more than the `least`."""
+    inverse = InverseHessian(local.times, 1 / (local.spread or 1), start.x.size, limit)
+    return _leap(sample, start, inverse, least, limit, patience)
+
+
+def _leap(sample: Sample, start: Spot, inverse: "InverseHessian", least: float, limit: int, patience: int) -> Leap:
     recent, count = deque([start], patience + 1), 0
-    for here in islice(_searches(sample, start.x, local, limit), limit):
+    for here in islice(_searches(sample, start.x, inverse), limit):
         recent.append(Spot(here.loss, here.x))
         count += 1
         if count >= patience and recent[0].loss - here.loss <= least:
@@ -79,7 +90,31 @@ def thorough_leap(sample: Sample, start: Spot, local: Preconditioner, limit: flo
     patience = min(LEAST_PATIENCE + local.unseen, MOST_PATIENCE)
     if sample.bounds.any:  # a search that soon meets a bound gains little too
         patience = MOST_PATIENCE
-    return leap(sample, start, local, least, int(min(limit, MOST_SEARCHES)), patience)
+    limit, price = int(min(limit, MOST_SEARCHES)), start.x.size // PARAMETERS_A_SEARCH + MOST_PATIENCE
+    if limit > 2 * price and _has_room_for_the_hessian(sample):
+        found = leap(sample, start, local, least, price, patience)
+        if found.settled:
+            return found
+        start = _newton_leap(sample, found.spot, least, price)
+    return leap(sample, start, local, least, limit, patience)
+
+
+def _has_room_for_the_hessian(sample: Sample) -> bool:
+    problem = sample.source
+    if not (sample.complete and problem.table.in_memory and problem.twice_differentiable):
+        return False
+    return bool(problem.parameters.size**2 <= HESSIAN_ROOM * sum(column.size for column in problem.table.columns))
+
+
+def _newton_leap(sample: Sample, start: Spot, least: float, limit: int) -> Spot:
+    """Searches whose first guess is the Hessian at `start`. A loss that is straight between its kinks has none."""
+    free = sample.bounds.free(start.x, sample.gradient(start.x))
+    hessian = sample.source.hessian(start.x, free)
+    if not (hessian.matrix.any() and np.isfinite(hessian.matrix).all()):
+        return start
+    local = spectrum(hessian, free, sample.sizes(start.x))
+    inverse = InverseHessian(lambda gradient: -local.newton_step(gradient), 1, start.x.size, limit)
+    return _leap(sample, start, inverse, least, limit, LEAST_PATIENCE).spot
 
 
 def leaps(
@@ -101,10 +136,9 @@ class _Reached(NamedTuple):
     x: Array
 
 
-def _searches(sample: Sample, x: Array, local: Preconditioner, limit: int) -> Iterator[_Reached]:
+def _searches(sample: Sample, x: Array, inverse: "InverseHessian") -> Iterator[_Reached]:
     """Ever lower points, for as long as there are any. Elements that are pressed against a bound stay there."""
     here, bounds = _Reached(*sample.slope(x), x), sample.bounds
-    inverse = InverseHessian(local, limit)
     while True:
         free = bounds.free(here.x, here.gradient)
         direction = -inverse.times(here.gradient * free) * free
@@ -147,13 +181,12 @@ def _line_search(sample: Sample, start: _Reached, direction: Array) -> _Reached:
 
 
 class InverseHessian:
-    """A preconditioner, corrected by the latest steps, in the compact form of Byrd, Nocedal and Schnabel (1994)."""
+    """`scale` times a `guess`, corrected by the latest steps, in the compact form of Byrd et al. (1994)."""
 
-    def __init__(self, local: Preconditioner, limit: int) -> None:
-        size = local.lengths.size
+    def __init__(self, guess: Callable[[Array], Array], scale: float, size: int, limit: int) -> None:
         useful = min(limit, 2 * size)  # rounding and kinks make some directions need a second search
         capacity = min(useful, max(MEMORY // size, LEAST_STEPS))
-        self.local, self.scale, self.count = local, 1 / (local.spread or 1), 0
+        self.guess, self.scale, self.count = guess, scale, 0
         self.steps, self.changes = np.zeros((2, capacity, size))
         self.bends = np.zeros(capacity)
         self.unmixing = np.zeros((capacity, capacity))
@@ -163,12 +196,12 @@ class InverseHessian:
         known = slice(self.count)
         steps, changes, unmixing = self.steps[known], self.changes[known], self.unmixing[known, known]
         shares = unmixing @ (steps @ gradient)
-        rest = self.scale * self.local.times(gradient - shares @ changes)
+        rest = self.scale * self.guess(gradient - shares @ changes)
         return rest + (self.bends[known] * shares - changes @ rest) @ unmixing @ steps
 
     def learn(self, step: Array, change: Array) -> None:
         """Remember a step and how it changed the gradient, in place of the oldest if there is no room."""
-        bend, stiffness = step @ change, change @ self.local.times(change)
+        bend, stiffness = step @ change, change @ self.guess(change)
         if not (bend > 0 and stiffness > 0):
             return
         place, known = self.count % len(self.bends), slice(self.count + 1)
