@@ -11,6 +11,7 @@ from scipy.special import expit
 
 import tinygrad_gd as tg
 from tinygrad_gd.optimize.inference.summary import critical_value
+from tinygrad_gd.scipy import stats
 
 pytestmark = pytest.mark.filterwarnings("error")
 RNG, ROWS, ZEROS = np.random.default_rng(0), 60, np.zeros(3)
@@ -167,6 +168,49 @@ def test_a_normal_likelihood_whose_spread_stands_outside_the_sum(times):
     with pytest.warns(UserWarning, match="outside its sum"):
         robust = result.stderr(kind="robust")["s"]
     assert robust == pytest.approx(np.std((Y - Y.mean()) ** 2) / (2 * Y.std() * ROWS**0.5))
+
+
+@pytest.mark.parametrize(
+    "deviance",
+    [
+        lambda logs: -2 * logs.sum(),
+        lambda logs: 2 * -logs.mean(),
+        lambda logs: 7 - logs.sum() * 2,
+        lambda logs: sum(logs) / -0.5,
+    ],
+)
+def test_minus_twice_a_log_likelihood(deviance):
+    result = tg.minimize(lambda w: deviance(-terms(w)), ZEROS)
+    assert result.cov() == logit_covariances(result.x)[0] and "-2 times" in str(result.summary())
+
+
+def test_twice_a_sum_may_be_a_likelihood_as_it_stands():
+    result = tg.minimize(lambda m: 2 * np.sum(np.log(np.cosh((Y - m) / 2))), 0)  # of the logistic distribution
+    with pytest.warns(UserWarning, match="multiplied by 2,"):
+        assert result.stderr() == pytest.approx(np.sum(np.cosh((Y - result.x) / 2) ** -2 / 2) ** -0.5)
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        lambda p: math.comb(20, 7) * p**7 * (1 - p) ** 13,
+        lambda p: np.prod(np.where(np.arange(20) < 7, p, 1 - p)),
+        lambda p: np.exp(7 * np.log(p) + 13 * np.log1p(-p)),
+        lambda p: stats.binom.pmf(7, 20, p),
+        lambda p: np.log(1e9 * p**7 * (1 - p) ** 13),
+        lambda p: 20 + 7 * np.log(p) + 13 * np.log1p(-p),
+    ],
+)
+def test_a_likelihood_with_or_without_its_logarithm(likelihood):
+    expected = pytest.approx((0.35 * 0.65 / 20) ** 0.5)
+    assert tg.maximize(likelihood, 0.5).stderr() == expected
+    assert tg.minimize(lambda p: -likelihood(p), 0.5).stderr() == expected
+
+
+def test_a_log_likelihood_that_is_a_product_or_has_one_at_its_top():
+    cost = lambda m: (1 + (m - 1) ** 2) * (1 + (m - 1) ** 4) / 2
+    assert tg.minimize(cost, 0).stderr() == pytest.approx(1)
+    assert tg.maximize(lambda m: 10 - cost(m), 0).stderr() == pytest.approx(1)
 
 
 def test_a_likelihood_at_a_strange_scale_is_warned_of():

@@ -24,6 +24,8 @@ Kind = Literal["residuals", "chi2", "likelihood", "robust"]
 
 TRUSTED = 10
 """An eigenvalue must be this many times the resolution, so that its first digit is right."""
+DEVIANCE = -2
+"""The multiple of a log-likelihood that is minimised where it is to be read as a chi-squared."""
 
 
 class Covariance(NamedTuple):
@@ -87,11 +89,16 @@ def covariance(problem: Problem, x: Array, kind: Kind | None, observations: int 
         )
     if kind is None and problem.by_differences:
         warn(
-            "backpropagation cannot see into this loss, so it is taken for a negative log-likelihood. Pass "
-            '`kind="likelihood"` if it is one, and for a sum of squares the number of residuals as `observations`',
+            "backpropagation cannot see into this loss, so it is taken for a negative log-likelihood: a sum, or a "
+            'mean over the rows of `data`, but no other mean. Pass `kind="likelihood"` if it is one, and for a sum of '
+            "squares the number of residuals as `observations`",
             UserWarning,
         )
     return estimate.likelihood()
+
+
+def _over(rows: float) -> str:
+    return "summed over its rows" if rows == 1 else f"averaged over {rows:,.6g} rows"
 
 
 class Estimation:
@@ -134,10 +141,10 @@ class Estimation:
 
     def likelihood(self) -> Covariance:
         """The inverse Hessian of the sum over rows."""
-        rows = self._averaged_over()
-        how = "summed over its rows" if rows == 1 else f"averaged over {rows:,.6g} rows"
-        root = self._root(self._determined(self._hessian()), self.gradient, self.loss, 1 / rows)
-        return Covariance(self.parameters, root, self.free, f"Maximum likelihood: the loss is a log-likelihood, {how}.")
+        local = self._determined(self._hessian())
+        multiple, form = self._form_of_likelihood()
+        root = self._root(local, self.gradient, self.loss, multiple)
+        return Covariance(self.parameters, root, self.free, f"Maximum likelihood: the loss is {form}.")
 
     def sandwich(self) -> Covariance:
         """H⁻¹ (Σ g gᵀ) H⁻¹, where g is one row's gradient (Huber, 1967; White, 1980)."""
@@ -219,19 +226,27 @@ class Estimation:
         except (ValueError, IndexError):
             return "other"
 
-    def _averaged_over(self) -> float:
+    def _form_of_likelihood(self) -> tuple[float, str]:
+        """How many times the Hessian of the summed negative log-likelihood that of the loss is, and why."""
         problem = self.problem
         if problem.by_differences or not problem.table.in_memory:
-            return problem.table.rows if self._reduction_of_data() == "mean" else 1
+            count: float = problem.table.rows if self._reduction_of_data() == "mean" else 1
+            return 1 / count, f"a log-likelihood, {_over(count)}"
         rows = Rows(problem.traced(self.x))
+        if self.loss < 0 and rows.is_a_product():  # at a peak of L, the Hessian of log L is that of L over L
+            return -self.loss, "a likelihood, of which the logarithm is taken"
         count, factor = rows.averaged_over(), rows.outer_factor()
-        if count == 1 and factor < 0.5:
+        if np.isclose(factor * count, DEVIANCE):
+            return 2 / count, f"-2 times a log-likelihood, {_over(count)}"
+        may_be_a_deviance = np.isclose(factor * count, -DEVIANCE)
+        if may_be_a_deviance or (count == 1 and abs(factor) < 0.5):
             warn(
-                f"the whole loss is multiplied by {factor:.6g}, which is not one over its number of rows. The errors "
-                'hold only if it is a negative log-likelihood as it stands; those of `kind="robust"` hold at any scale',
+                f"the whole loss is multiplied by {abs(factor) * count:.6g}, which is not one over its number of rows. "
+                'The errors hold only if it is a negative log-likelihood as it stands; those of `kind="robust"` hold '
+                "at any scale",
                 UserWarning,
             )
-        return count
+        return 1 / count, f"a log-likelihood, {_over(count)}"
 
     def _scores(self) -> Array:
         """Each row's part of the gradient."""

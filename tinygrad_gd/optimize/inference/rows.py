@@ -1,5 +1,6 @@
 """Seeing from its graph where a loss adds up its rows: whether it averages them, and what each contributes."""
 
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from ...engine.core import Array, Node
 from ...engine.traits import Pattern
 from ...engine.value import Value
 from ...ops import reductions
-from ...ops.elementwise import add, choice, difference
+from ...ops.elementwise import add, choice, difference, negative, product, quotient
 from ..graph import (
     LossGraph,
     chain,
@@ -27,6 +28,8 @@ SAME_COUNT = 1e-6
 """The share by which a divisor may miss the number of rows: in float32, `1 / n` holds only seven digits."""
 MOST_TERMS = 20
 """A formula may add up this many terms, such as priors, beside a short sum. More are the rows of a Python loop."""
+PRODUCTS = np.multiply, np.divide, np.power, np.exp
+"""How the formula of a density or a mass ends, if not in `np.prod`."""
 
 
 def _input(node: Any) -> Any:
@@ -45,6 +48,17 @@ def _summed_length(node: Node) -> int:
         if length in lengths:
             lengths.remove(length)
     return int(max(lengths, default=0))
+
+
+def _only_scales(node: Node) -> bool:
+    return len(tracked(node)) == 1 and is_linear(node) and node.op not in (add.op, difference.op)
+
+
+def _negates(node: Node) -> bool:
+    position = tracked(node)[0]
+    if node.op in (product.op, quotient.op):
+        return bool(node.args[1 - position] < 0)
+    return node.op is negative.op or (node.op is difference.op and position == 1)
 
 
 def _is_count(number: float, counts: set[float]) -> bool:
@@ -104,13 +118,18 @@ class Rows:
         return max(total, 1)
 
     def outer_factor(self) -> float:
-        """The number by which the whole loss was multiplied last."""
+        """The number by which the whole loss was multiplied last, with its sign."""
         found = 1.0
-        for node in chain(self.graph.root):
-            if not is_linear(node):
-                break
-            found *= constant_factor(node)
+        for node in takewhile(is_linear, chain(self.graph.root)):
+            found *= -constant_factor(node) if _negates(node) else constant_factor(node)
         return found
+
+    def is_a_product(self) -> bool:
+        """Whether the loss is a multiple of a product or a power, as a likelihood is before its logarithm is taken."""
+        node = self.graph.root
+        while _only_scales(node):
+            node = _input(node)
+        return size_of(node) == 1 and (node.op.traits.ufunc in PRODUCTS or node.op is reductions._prod.op)
 
     def groups(self, parameters: int) -> list[int]:
         """The numbers of rows in each set of data. A sum that is no longer than the `parameters` is a penalty."""
