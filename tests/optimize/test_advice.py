@@ -1,5 +1,7 @@
 """The rates that a failed run suggests, and the curvature that they come from."""
 
+import math
+
 import numpy as np
 import pytest
 from fit_models import sampled
@@ -66,3 +68,63 @@ def test_the_rate_suits_the_batches_that_hold_an_outlier(batch_size, every):
     problem = problem_of(lambda w, x: np.mean((w * x - 1) ** 2), 0.0, x=x)
     stiffest = 2 * (100**2 + batch_size - 1) / batch_size
     assert advice.starting_rate(problem, RULES["gd"], batch_size) < 2 / stiffest
+
+
+# The edge of the domain
+
+
+def shifted_exponential(log, waits, calls):
+    def loss(shift, scale):
+        calls.append(shift)
+        if shift > waits.min() or scale <= 0:
+            return np.inf
+        return len(waits) * log(scale) + np.sum(waits - shift) / scale
+
+    return loss
+
+
+@pytest.mark.parametrize("log", [np.log, math.log], ids=["backprop", "differences"])
+def test_the_other_parameters_settle_along_the_end_of_a_support(log):
+    waits, calls = 3 + np.random.default_rng(1).exponential(2, 100), []
+    with pytest.warns(tg.ConvergenceWarning, match=r"stalled: .*just beyond shift = 3\.014"):
+        result = tg.minimize(shifted_exponential(log, waits, calls), {"shift": 0, "scale": 1})
+    assert result.x == pytest.approx({"shift": waits.min(), "scale": waits.mean() - waits.min()}, rel=1e-6)
+    assert len(calls) < 10_000
+
+
+@pytest.mark.parametrize("exp", [np.exp, lambda z: np.exp(np.asarray(z))], ids=["backprop", "differences"])
+def test_a_mixture_that_collapses_onto_one_point(exp):
+    x = np.r_[np.random.default_rng(1).normal(size=30), 6]
+    loss = lambda m, s: -np.sum(np.log(9 * np.exp(-(x**2) / 2) + exp(-(((x - m) / s) ** 2) / 2) / s))
+    with pytest.warns(tg.ConvergenceWarning, match="diverged: .* s shrinks to 0"):
+        tg.minimize(loss, {"m": 6, "s": 1}, fixed=["m"])
+    assert tg.minimize(loss, {"m": 5, "s": 1}, bounds={"s": (0.1, None)}).at_bounds == ["s"]
+
+
+def test_a_tiny_spread_is_no_collapse():
+    result = tg.minimize(lambda s: np.log(s) + (1e-12 / s) ** 2 / 2, 1)
+    assert result.success and result.x == pytest.approx(1e-12, rel=1e-6, abs=0)
+
+
+def test_a_loss_that_is_infinite_whatever_the_parameters_says_so():
+    with pytest.raises(ValueError, match="the loss is inf at the start"):
+        tg.minimize(lambda rate: np.inf if rate < 5 else rate, 2)
+
+
+@pytest.mark.parametrize("through", [lambda w: w, np.asarray], ids=["backprop", "differences"])
+@pytest.mark.parametrize("power", [0.5, 1])
+def test_a_division_by_zero_is_no_plateau_and_no_optimum(through, power):
+    with pytest.warns(tg.ConvergenceWarning, match="diverged: .*division by 0"):
+        tg.maximize(lambda w: np.sum((through(w) ** 2 - [2, 3]) ** 2) ** -power, np.ones(2))
+
+
+def test_the_logarithm_of_a_perfect_fit_is_an_answer():
+    t = np.arange(9)
+    result = tg.minimize(lambda a, k: np.log(np.sum((a * np.exp(-k * t) - 3.1 * 0.4**t) ** 2)), {"a": 1, "k": 1})
+    assert "division" not in result.message and result.x == pytest.approx({"a": 3.1, "k": -np.log(0.4)})
+
+
+def test_a_narrow_well_is_no_division_by_zero():
+    centre = 1.7e9
+    result = tg.maximize(lambda t: 1 / (1 + (t - centre) ** 2 / 100), centre + 50)
+    assert result.success and abs(result.x - centre) < 1e-3

@@ -212,3 +212,17 @@ def test_the_message_is_silent_where_the_loss_is_a_number():
 def test_separable_classes_are_advised_a_penalty(loss, options):
     with pytest.warns(tg.ConvergenceWarning, match="plateau.*penalty"):
         tg.minimize(loss, [0, 0], {"X": FEATURES, "y": 1.0 * (FEATURES[:, 0] > 0)}, **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("through", [lambda w: w, np.asarray], ids=["backprop", "differences"])
+def test_a_cone_of_minima_at_which_the_terms_cancel(through, seed):
+    rng = np.random.default_rng(seed)
+    mixing, target = rng.normal(size=(3, 6)), rng.normal(size=3)
+
+    def one_minus_cosine(w):
+        v = mixing @ through(w)
+        return 1 - v @ target / np.linalg.norm(v) / np.linalg.norm(target)
+
+    result = tg.minimize(one_minus_cosine, rng.normal(size=6))
+    assert result.status == "converged" and result.loss < 1e-14

@@ -28,6 +28,11 @@ ADJUSTMENTS = 8
 """Each changes a step by a factor of 100 at most, so these reach any size that a float can resolve."""
 
 
+class Secant(NamedTuple):
+    slope: float
+    distance: float
+
+
 class Stencil(NamedTuple):
     """The parabola through three points along one axis."""
 
@@ -43,6 +48,8 @@ class Differences:
         self.objective, self.parameters, self.reason = objective, objective.parameters, reason
         self.steps = EPSILON ** (1 / 3) * self.parameters.scale(self.parameters.start)
         self.noise, self.noise_measured_at = 0.0, (np.nan, self.parameters.start)
+        self.first_size = 0.0
+        """Of the loss, where it was first differentiated."""
         self.longest: Array = np.full_like(self.steps, np.inf)
         self.refusal: Exception | None = None
         """The latest error with which the loss turned a point down."""
@@ -92,7 +99,11 @@ class Differences:
         if has_moved or not loss_then / 10 <= abs(loss) <= loss_then * 10:
             self.noise, self.noise_measured_at = noise_at(f, x, self.parameters, NOISE_SPACING), (abs(loss), x)
         self.noise = max(self.noise, EPSILON * abs(loss), 1e-300)
-        return float(max((abs(loss) / self.noise) ** (1 / 3), LEAST_MARGIN))
+        size = abs(loss)
+        self.first_size = self.first_size or size
+        if size < LEAST_MARGIN * self.noise:  # terms have cancelled, as in `1 - cosine`, and the noise shows their size
+            size = min(self.noise / EPSILON, self.first_size)
+        return float(max((size / self.noise) ** (1 / 3), LEAST_MARGIN))
 
     def _fitted(self, f: Function, x: Array, loss: float, k: int, margin: float) -> Stencil:
         """The parabola along element `k`, from a step of the right length."""
@@ -114,20 +125,23 @@ class Differences:
         return found
 
     def _stencil(self, f: Function, x: Array, loss: float, k: int, step: float) -> Stencil:
-        """Central differences, or one-sided ones of the same order beside a bound."""
-        bounds, offsets = self.parameters.bounds, (-step, step)
-        if x[k] - step < bounds.low[k]:
-            offsets = (step, 2 * step)
-        elif x[k] + step > bounds.high[k]:
-            offsets = (-step, -2 * step)
-        secants, distances = [], []
-        for offset in offsets:
+        """Central differences, or one-sided ones of the same order beside a bound or the edge of the loss's domain."""
+        bounds = self.parameters.bounds
+
+        def secant(offset: float) -> Secant:
             moved = x.copy()
             moved[k] += offset
-            distances.append(moved[k] - x[k])  # the offset, as it was rounded
-            secants.append((f(moved) - loss) / distances[-1])
-        half_bend = (secants[1] - secants[0]) / (distances[1] - distances[0])
-        return Stencil(secants[0] - half_bend * distances[0], 2 * half_bend, step)
+            distance = moved[k] - x[k]  # the offset, as it was rounded
+            is_inside = bounds.low[k] <= moved[k] <= bounds.high[k]
+            return Secant((f(moved) - loss) / distance if is_inside else np.nan, distance)
+
+        one, other = secant(-step), secant(step)
+        if not np.isfinite(one.slope):
+            one, other = other, secant(2 * step)
+        elif not np.isfinite(other.slope):
+            other = secant(-2 * step)
+        half_bend = (other.slope - one.slope) / (other.distance - one.distance)
+        return Stencil(one.slope - half_bend * one.distance, 2 * half_bend, step)
 
     def hessian(self, vector: Array, free: Array, *columns: Array) -> Arrays:
         """Second differences in the `free` elements, at two lengths whose errors cancel (Richardson's trick)."""

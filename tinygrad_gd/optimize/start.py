@@ -8,11 +8,11 @@ import numpy as np
 
 from ..engine.blame import blame
 from ..engine.mode import using, watching_stops
-from ..engine.pullback import Pullback
-from ..engine.value import Value, constant, data_of, node_of
+from ..engine.pullback import Pullback, start
+from ..engine.value import constant, data_of, node_of
 from .containers import Coded
 from .data import Columns, row_count
-from .differences import Differences
+from .differences import NOISE_SPACING, Differences
 from .objective import Objective
 from .problem import Problem
 from .recordings import recordings_for
@@ -34,7 +34,7 @@ class Trial:
     """One traced call at the start, and its backward pass."""
 
     def __init__(self, objective: Objective, columns: Columns) -> None:
-        params = tuple(map(Value, objective.parameters.layout.arrays))
+        params = tuple(map(start, objective.parameters.layout.arrays))
         with using(tracking=True), watching_stops() as self.stops:
             self.loss = objective.traced(params, *columns)
         self.sign = objective.sign
@@ -132,11 +132,22 @@ def _has_slopes(problem: Problem, part: Columns, anywhere: bool) -> bool:
     return bool(sloping and np.isfinite(gradient).all())
 
 
+def _starts_on_the_edge(problem: Problem, part: Columns) -> bool:
+    """Of the loss's domain, as a root does at 0. Differences would hide that its slope is infinite there."""
+    parameters, plain = problem.parameters, Differences(problem.objective, "").of_vector(part)
+    sizes = NOISE_SPACING * parameters.scale(parameters.start)
+    steps = (sizes * parameters.axis(k) for k in range(parameters.size))
+    ends = (problem.bounds.clip(parameters.start + side * step) for step in steps for side in (1, -1))
+    return not all(np.isfinite(plain(end)) for end in ends)
+
+
 def _trouble(problem: Problem, part: Columns, trial: Trial | None) -> str:
     """What keeps the run from starting on these rows, if anything."""
     if trial and trial.sound and trial.back.nodes:
         return ""
     if trial and not trial.back.nodes:
+        if not trial.finite:  # as when all the data lies outside the support of one of SciPy's own distributions
+            return f"the loss is {trial.sign * trial.loss.item()} at the start"
         if not _has_slopes(problem, part, anywhere=False):
             return trial.trouble()
         problem.use_differences(
@@ -150,8 +161,8 @@ def _trouble(problem: Problem, part: Columns, trial: Trial | None) -> str:
         if not np.isfinite(loss):
             return f"the loss is {loss} at the start"
         name = problem.parameters.name(int(np.argmin(np.isfinite(gradient))))
-        return f"the loss is not finite on both sides of the start of {name}: start inside its domain, or give `bounds`"
-    if trial.finite and _has_slopes(problem, part, anywhere=True):
+        return f"the loss is finite on neither side of the start of {name}: start inside its domain, or give `bounds`"
+    if trial.finite and _has_slopes(problem, part, anywhere=True) and not _starts_on_the_edge(problem, part):
         problem.use_differences(f"By backpropagation {trial.trouble()}")
         return ""
     return trial.trouble()

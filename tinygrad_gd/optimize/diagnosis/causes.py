@@ -4,6 +4,7 @@ import numpy as np
 
 from ...engine.core import Array
 from ..loop import Ending
+from ..parameters import FEW
 from ..problem import Problem
 from .kinks import is_kinked
 from .surroundings import ROUNDING
@@ -11,6 +12,10 @@ from .verdict import REACH, Verdict
 
 RUNAWAY = 1e50
 """A parameter that has grown by this factor, or a slope or loss that has changed by its square or cube, is gone."""
+LEFT_BESIDE_A_POLE = 0.1
+"""The logarithm of a perfect fit's error keeps more of its depth, and that fit is the answer that was sought."""
+BOTTOMLESS = 1e-6
+"""Of the loss. Beside a pole, the last digits of the parameters change it by more. In a narrow well they do not."""
 
 
 def plateau(words: str) -> Ending:
@@ -38,6 +43,33 @@ def gone(problem: Problem, x: Array, loss: float, gradient: Array, first_loss: f
     return Ending("diverged", f"The loss has no optimum: it improves for ever along {name}. Check its sign.")
 
 
+def collapsed(problem: Problem, x: Array, loss: float) -> Ending | None:
+    """End a run whose loss falls without limit as an element shrinks, as a mixture's does on one point of its data."""
+    is_tiny = (x != 0) & (np.abs(x) < REACH * problem.parameters.scale(x))
+    for k in np.flatnonzero(is_tiny)[:FEW].tolist():
+        points = [np.where(problem.parameters.axis(k), x / shrinking, x) for shrinking in (RUNAWAY, RUNAWAY**2)]
+        near, nearer = (problem.loss_at(problem.bounds.clip(point)) for point in points)
+        if near - nearer > (loss - near) / 2 > ROUNDING * abs(loss):  # a logarithm gains as much the second time
+            name = problem.parameters.name(k)
+            return Ending(
+                "diverged",
+                f"The loss has no optimum: it improves for ever as {name} shrinks to 0. If that is a spread, the model "
+                "fits some of the data exactly: give it a lower bound or a prior, or start elsewhere.",
+            )
+    return None
+
+
+def pole(problem: Problem, x: Array, loss: float, first_loss: float) -> Ending | None:
+    """End a run that has fallen into a division by 0: nearly all of its negative loss is gone within reach."""
+    little = LEFT_BESIDE_A_POLE * -loss
+    if not abs(first_loss) < little:
+        return None
+    beside = problem.bounds.clip(x + REACH * x * problem.parameters.irregular)
+    if abs(problem.loss_at(beside)) < little and problem.noise(x) > BOTTOMLESS * -loss:
+        return Ending("diverged", "The loss has no optimum: it improves for ever towards a division by 0 close to `x`.")
+    return None
+
+
 def levels_off(problem: Problem, x: Array, descent: float) -> Ending | None:
     """Whether going on as the run has gone only leads down to a level, as it does for separable classes."""
     start, bounds = problem.parameters.start, problem.bounds
@@ -55,6 +87,14 @@ def levels_off(problem: Problem, x: Array, descent: float) -> Ending | None:
     return None
 
 
+def at_the_edge(problem: Problem, x: Array) -> list[int]:
+    """The elements whose way downhill leaves the loss's domain at once, as at the end of a distribution's support."""
+    if x.size > FEW:
+        return []
+    steps = np.diag(-REACH * problem.parameters.scale(x) * np.sign(problem.slope(x)[1]))
+    return [k for k, step in enumerate(steps) if not problem.loss_at(problem.bounds.clip(x + step)) < np.inf]
+
+
 def no_step_helps(problem: Problem, x: Array, descent: float, verdict: Verdict) -> Ending:
     """The end of a search whose `verdict` is no minimum."""
     if verdict.finding == "plateau":
@@ -67,8 +107,10 @@ def _obstacle(problem: Problem, x: Array) -> str:
     scale, gradient = problem.parameters.scale(x), problem.slope(x)[1]
     downhill = -gradient * scale**2 / (np.abs(gradient * scale).max() or 1)
     if not np.isfinite(problem.slope(problem.bounds.clip(x + REACH * downhill))[0]):
+        edge = " and ".join(f"{problem.parameters.name(k)} = {x[k]:.8g}" for k in at_the_edge(problem, x))
         return (
-            "The loss or its gradient is not a number just beyond. At the edge of its domain, give `bounds`; "
+            f"The loss or its gradient is not a number just beyond {edge or 'this point'}. "
+            "At the edge of its domain, give `bounds`; "
             "where it overflows or takes log(0), use a stable spelling such as `np.logaddexp`, or add a penalty."
         )
     if not gradient.any():

@@ -18,6 +18,11 @@ ABRUPT = 2
 FAR = 1000
 """A loss that is level out to this many times the parameters' size is level for good."""
 
+INVOLVED = 0.01
+"""Of the largest change along a direction: smaller ones may be the errors of an eigenvector."""
+NO_EFFECT = 1e-9
+"""Of the effect that one element has: what rounding leaves of an effect that cancels."""
+
 
 class Probe(NamedTuple):
     """What the loss does along one side of a line, and the point and the stride at which that showed."""
@@ -119,13 +124,15 @@ class Surroundings:
 
         Their line then ends at 0, which is no tail. Unlike a tail's, its loss is level near the start too.
         """
-        problem, changes = self.problem, np.abs(direction / self.scale)
-        involved, point = changes > changes.max() / 100, problem.parameters.nearby()
-        all_halved, one_halved = (
-            problem.loss_at(problem.bounds.clip(np.where(halved, point / 2, point))) - problem.loss_at(point)
-            for halved in (involved, problem.parameters.axis(changes.argmax()))
-        )
-        return abs(all_halved) < 1e-9 * abs(one_halved)
+        problem, parameters, changes = self.problem, self.problem.parameters, np.abs(direction / self.scale)
+        involved, point = changes > INVOLVED * changes.max(), parameters.nearby()
+        their_arrays = parameters.point(tuple(np.full(each.shape, each.any()) for each in parameters.changes(involved)))
+
+        def effect(halved: Array) -> float:
+            moved = problem.bounds.clip(np.where(halved, point / 2, point))
+            return abs(problem.loss_at(moved) - problem.loss_at(point))
+
+        return min(effect(involved), effect(their_arrays)) < NO_EFFECT * effect(parameters.axis(changes.argmax()))
 
     def has_edge(self, direction: Array, stride: float) -> bool:
         """Whether the rise at `stride` begins abruptly, as a hinge's does, and does not creep up as a tail does.

@@ -10,7 +10,7 @@ from ..krylov import MOST_PRODUCTS, extremes
 from ..parameters import FEW, Parameters
 from ..problem import Problem
 from .kinks import is_kinked, way_down
-from .surroundings import DOUBTFUL, FAR, Probe, Surroundings
+from .surroundings import CLEARLY, DOUBTFUL, FAR, Probe, Surroundings
 from .valleys import SLIGHT, Settle, Valley, down_a_cusp
 
 REACH = 1e-6
@@ -78,6 +78,9 @@ def _parabola(around: Surroundings) -> Parabola | None:
     local = _curvature(problem, x, gradient, free)
     if local is None:
         return None
+    if problem.by_differences and _curves_up(local) and local.values.any():
+        # A slightly negative eigenvalue shows how large the errors of the differences are, in the positive ones too.
+        local = local._replace(resolution=max(local.resolution, -CLEARLY * local.values[0] / local.values[-1]))
     step = local.newton_step(gradient)
     near = bool((np.abs(step) <= around.reach).all())
     blurred = not near and -gradient @ step / 2 <= around.blur

@@ -185,6 +185,10 @@ class Search:
         wobble = abs(problem.loss_at(here.x) - problem.loss_at(here.x))
         if wobble > NEXT_TO_NOTHING * abs(here.loss) + self.rounding(here):
             return Ending("stalled", "The loss differs from call to call: fix its random draws, or pass a rate `lr`.")
+        if collapse := causes.collapsed(problem, here.x, here.loss):
+            return collapse
+        if pole := causes.pole(problem, here.x, here.loss, self.origin.loss):
+            return pole
         reach = max(REACH, 100 * self.tol) * self.parameters.scale(here.x)
         verdict = examine(problem, here.x, reach, descent, settle)
         self.stepping = problem.sharper_than(reach / 1000) if verdict.kinked else problem
@@ -220,7 +224,21 @@ class Search:
             there = point_at(self.problem, verdict.lower)
             if there.loss < np.inf:
                 return state.turned_to(untried[0] if untried else state.stepper, there)
-        return state.turned_to(untried[0], state.point) if untried else None
+        if untried:
+            return state.turned_to(untried[0], state.point)
+        return None if verdict.finding == "minimum" else self._along_the_edge(state)
+
+    def _along_the_edge(self, state: SearchState) -> SearchState | None:
+        """The edge of the loss's domain stops every step. With the elements that touch it held, the others can move."""
+        problem, here = self.problem, state.point
+        edge, held = causes.at_the_edge(problem, here.x), problem
+        if not 0 < len(edge) < here.x.size:
+            return None
+        for position in edge:
+            held = held.holding(position, here.x[position])
+        there = point_at(problem, settle(held, here.x, False)[0])
+        is_lower = here.loss - there.loss > TOLERANCE * abs(here.loss)
+        return state.turned_to(state.stepper, there) if is_lower else None
 
     def _onto_bounds(self, here: Point) -> Point:
         """A minimum that only just touches its bound is exactly on it."""
