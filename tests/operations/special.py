@@ -20,7 +20,7 @@ owens_t gammainc gammaincc gammaincinv gammainccinv chdtr chdtrc chdtri kv kve""
 OF_THREE = "voigt_profile betainc betaincc betaincinv betainccinv fdtr fdtrc"
 OF_AN_ORDER = """jv yv iv kv jve yve ive kve yn kn pdtr pdtrc hyp0f1 expn eval_legendre eval_chebyt eval_chebyu
 eval_hermite eval_hermitenorm eval_laguerre"""
-OF_A_COMPLEX_NUMBER = "wofz erf erfc erfi erfcx ndtr log1p expm1 exp1 expi wrightomega"
+OF_A_COMPLEX_NUMBER = "wofz erf erfc erfi erfcx ndtr log1p expm1 exp1 expi wrightomega lambertw"
 
 for name in OF_ONE.split():
     row(f"sp.{name}(x)", (3,))
@@ -41,6 +41,8 @@ for source in [
     "eval_gegenbauer(3, 0.5, x)",
     "eval_genlaguerre(3, 0.5, x)",
     "eval_jacobi([0, 1, 4], 0.5, 2, x)",
+    "lambertw(x).real",
+    "lambertw(-x / 3, -1).real",
     "hankel1(1, x).imag",
     "hankel2(0.5, x + 1j).real",
 ]:

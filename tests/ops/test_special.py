@@ -49,6 +49,7 @@ CASES = {
     "beta of a whole number": (lambda b: sp.beta(2, b), lambda b: 1 / (b * (b + 1)), [-3 + 1e-7]),
     "digamma": (sp.digamma, lambda x: mp.digamma(1 - x) - mp.pi * mp.cospi(x) / mp.sinpi(x), [-2.25, -1e12 - 0.25]),
     "inv_boxcox1p": (sp.inv_boxcox1p, lambda y, p: mp.exp(mp.log1p(p * y) / p), [(-40, 0.005)]),
+    "lambertw": (lambda x: sp.lambertw(x).real, mp.lambertw, [-0.36, 0, 1e12]),
     "spence": (sp.spence, lambda x: mp.polylog(2, 1 - x), [1, 0.5]),
     "sine integral": (lambda x: sp.sici(x)[0], mp.si, [0, 1e-6, -30]),
     "expn": (lambda x: sp.expn(1, x), mp.e1, [1e-3, 50]),

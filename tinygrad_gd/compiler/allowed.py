@@ -27,7 +27,7 @@ _NAMED = {
     "tinygrad_gd.numpy": "c_ r_ vectorize",
     "numpy.fft": "fftfreq rfftfreq",
     "numpy.polynomial.polynomial": "polyval",
-    "scipy.special": "comb factorial log_softmax logsumexp polygamma softmax softplus zeta",
+    "scipy.special": "comb factorial lambertw log_softmax logsumexp polygamma softmax softplus zeta",
     "scipy.stats": "abs exp log",  # which any use of NumPy's seems to ask for
 }
 _WHOLE_MODULES = ("math", "itertools")

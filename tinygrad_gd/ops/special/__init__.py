@@ -15,7 +15,7 @@ UFUNCS = {
     "incomplete": """gammainc gammaincc gammaincinv gammainccinv chdtr chdtrc chdtri pdtr pdtrc
         betainc betaincc betaincinv betainccinv fdtr fdtrc fdtri stdtr stdtrit chndtr""",
     "integrals": "expi exp1 expn sici fresnel spence",
-    "logarithms": """expit log_expit logit log1p expm1 exp2 exp10 cbrt cosm1 powm1 exprel wrightomega
+    "logarithms": """expit log_expit logit log1p expm1 exp2 exp10 cbrt cosm1 powm1 exprel _lambertw wrightomega
         boxcox boxcox1p inv_boxcox inv_boxcox1p xlogy xlog1py entr rel_entr kl_div huber pseudo_huber""",
     "normal": "erf erfc erfi erfinv erfcinv erfcx dawsn wofz ndtr ndtri log_ndtr ndtri_exp owens_t voigt_profile",
     "orthogonal": """eval_legendre eval_chebyt eval_chebyu eval_gegenbauer eval_jacobi eval_hermite eval_hermitenorm

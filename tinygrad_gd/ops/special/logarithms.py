@@ -38,8 +38,12 @@ def _exprel_slope(x: Array) -> Array:
 
 exprel = special("exprel", lambda g, out, x: g * _exprel_slope(x), reads="x", overflows=True)
 
-# Wright's omega solves w + log(w) = z.
+# Lambert's W solves w exp(w) = z, on any branch, and Wright's omega solves w + log(w) = z.
 
+special(
+    "_lambertw", lambda g, out, z, branch, tolerance: g * np.exp(-out) / (1 + out), None, None,
+    reads="out", analytic=True, whole=True,
+)  # fmt: skip
 special("wrightomega", lambda g, out, z: g * (out / (1 + out)), reads="out", analytic=True)
 
 # The Box-Cox transform, (x**exponent - 1) / exponent
