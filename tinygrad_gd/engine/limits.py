@@ -16,7 +16,7 @@ import numpy as np
 from .accumulation import gradients, spread
 from .careful import CarefulPull, Mask, all_finite
 from .complex_numbers import is_complex
-from .core import Array, History, Node, history
+from .core import Array, History, Node, history, pull
 from .memory import replay, revised
 from .mode import MODE
 from .operations import define
@@ -52,7 +52,8 @@ LIMIT = define(
     lambda formula, limit: formula if IS_MOVED.get() else limit,
     lambda g, out, formula, limit: g if IS_MOVED.get() else g * np.nan,
     lambda g, out, formula, limit: None,
-    notation="{0}", hint="Two eigenvalues or singular values may be equal, and the gradient not smooth there.",
+    batch=pull, notation="{0}",
+    hint="Two eigenvalues or singular values may be equal, and the gradient not smooth there.",
 )  # fmt: skip
 """A gradient that will itself be differentiated. Its `formula` holds only nearby, so its slope is a limit too."""
 
