@@ -10,7 +10,7 @@ from ..krylov import steepest
 from ..loop import Ending, Run, Status
 from ..problem import Problem
 from ..rules import Momentum, Rate, Rule, rate_at
-from .surroundings import ROUNDING
+from .surroundings import CLEARLY, ROUNDING
 
 UNBOUNDED = Ending("diverged", "The loss has no optimum: it improves for ever. Check its sign.")
 USUAL_STEP = 0.01
@@ -23,6 +23,14 @@ HARDLY = 0.01
 """A share of the loss by which it has hardly moved, and of one suitable step that a whole run's have hardly covered."""
 FAR_BELOW, FURTHER = 1000, 1e6
 """A loss with no minimum falls by the first of these factors, and by it again when the move is longer by the second."""
+ON_A_LINE = 0.1
+"""With no curvature to go by, a suitable step gains this share of the loss."""
+SCHEDULE_SAMPLES = 20
+"""So many of a schedule's rates show its largest and its mean well enough for advice of one digit."""
+BACK_OFF = 10
+"""Where the curvature does not explain a failure, the next rate to try is this many times smaller."""
+SLIGHTLY_WORSE = 1e-6
+"""Plain steps from a minimum may end higher by this share of the loss, by rounding in float32."""
 
 
 def safe_rate(problem: Problem, x: Array, stiffness: float) -> float | None:
@@ -30,15 +38,15 @@ def safe_rate(problem: Problem, x: Array, stiffness: float) -> float | None:
     loss, gradient = problem.slope(x)
     if stiffness:
         rate = 1 / stiffness
-    elif gradient.any():  # a straight line: gain a tenth of the loss
-        rate = 0.1 * (abs(loss) or 1) / float(gradient @ gradient)
+    elif gradient.any():
+        rate = ON_A_LINE * (abs(loss) or 1) / float(gradient @ gradient)
     else:
         return None
     if not 0 < rate < math.inf:
         return None
     for _ in range(MOST_HALVINGS):
         there = problem.bounds.clip(x - rate * gradient)
-        if problem.loss_at(there) <= loss + NEARLY_HALF * gradient @ (there - x) + 10 * ROUNDING * abs(loss):
+        if problem.loss_at(there) <= loss + NEARLY_HALF * gradient @ (there - x) + CLEARLY * ROUNDING * abs(loss):
             break
         rate /= 2
     digit, exponent = f"{rate:.6e}".split("e")
@@ -66,7 +74,7 @@ def starting_rate(problem: Problem, rule: Rule, batch_size: int | None) -> float
 
 
 def _rates_used(run: Run, lr: Rate) -> list[float]:
-    return [rate_at(lr, int(step)) for step in np.linspace(0, max(run.iterations - 1, 0), 20)]
+    return [rate_at(lr, int(step)) for step in np.linspace(0, max(run.iterations - 1, 0), SCHEDULE_SAMPLES)]
 
 
 def advised(status: Status, message: str, rate: float | None) -> Ending:
@@ -77,7 +85,7 @@ def advised(status: Status, message: str, rate: float | None) -> Ending:
 def smaller(run: Run, lr: Rate, rate: float | None) -> float:
     """`rate` suits one point, but the trouble may lie elsewhere: never suggest the rate that just failed."""
     failed = max(_rates_used(run, lr))
-    return rate if rate and rate <= failed / 2 else float(f"{failed / 10:.0e}")
+    return rate if rate and rate <= failed / 2 else float(f"{failed / BACK_OFF:.0e}")
 
 
 def larger(run: Run, lr: Rate, rate: float | None) -> float | None:
@@ -96,7 +104,7 @@ def diverged(run: Run, lr: Rate, rate: float | None) -> Ending:
 def has_risen(run: Run, noisy: bool) -> bool:
     """Whether the loss ended above its start: at all, or for steps that are `noisy` by as much again."""
     first = run.saved.first.loss
-    return not -np.inf < run.saved.last.loss <= first + abs(first) * (1 if noisy else 1e-6)
+    return not -np.inf < run.saved.last.loss <= first + abs(first) * (1 if noisy else SLIGHTLY_WORSE)
 
 
 def stood_still(run: Run, rule: Rule, lr: Rate, batch_size: int | None) -> Ending | None:

@@ -12,6 +12,8 @@ from .verdict import REACH, Verdict
 
 RUNAWAY = 1e50
 """A parameter that has grown by this factor, or a slope or loss that has changed by its square or cube, is gone."""
+DOUBLINGS = 11
+"""Of the way that a run has come. An exponential tail has reached its level by then, and a slow descent has not."""
 LEFT_BESIDE_A_POLE = 0.1
 """The logarithm of a perfect fit's error keeps more of its depth, and that fit is the answer that was sought."""
 BOTTOMLESS = 1e-6
@@ -77,7 +79,7 @@ def levels_off(problem: Problem, x: Array, descent: float) -> Ending | None:
     if meets_a_bound or not descent > 0:
         return None
     rounding, before = ROUNDING * descent, problem.loss_at(x)
-    for times in 2.0 ** np.arange(1, 12):
+    for times in 2.0 ** np.arange(1, DOUBLINGS + 1):
         loss = problem.loss_at(bounds.clip(start + times * (x - start)))
         if not loss <= before + rounding:
             return None
@@ -99,15 +101,16 @@ def no_step_helps(problem: Problem, x: Array, descent: float, verdict: Verdict) 
     """The end of a search whose `verdict` is no minimum."""
     if verdict.finding == "plateau":
         return plateau(verdict.words)
-    message = f"No step helps any more, though {verdict.words}. {_obstacle(problem, x)}"
+    edge = " and ".join(f"{problem.parameters.name(k)} = {x[k]:.8g}" for k in at_the_edge(problem, x))
+    words = "the loss improves right up to here" if edge else verdict.words
+    message = f"No step helps any more, though {words}. {_obstacle(problem, x, edge)}"
     return levels_off(problem, x, descent) or Ending("stalled", message)
 
 
-def _obstacle(problem: Problem, x: Array) -> str:
+def _obstacle(problem: Problem, x: Array, edge: str) -> str:
     scale, gradient = problem.parameters.scale(x), problem.slope(x)[1]
     downhill = -gradient * scale**2 / (np.abs(gradient * scale).max() or 1)
-    if not np.isfinite(problem.slope(problem.bounds.clip(x + REACH * downhill))[0]):
-        edge = " and ".join(f"{problem.parameters.name(k)} = {x[k]:.8g}" for k in at_the_edge(problem, x))
+    if edge or not np.isfinite(problem.slope(problem.bounds.clip(x + REACH * downhill))[0]):
         return (
             f"The loss or its gradient is not a number just beyond {edge or 'this point'}. "
             "At the edge of its domain, give `bounds`; "

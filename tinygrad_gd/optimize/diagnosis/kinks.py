@@ -7,7 +7,18 @@ from ..problem import Problem
 
 CANCELLED, CANCELLED_ROUGHLY = 1e-8, 1e-4
 """What may be left of the slopes that a mixture is made of: exact ones, and differences."""
-MOST_SAMPLES = 400
+SPARE_SAMPLES, SAMPLES_AN_ELEMENT, MOST_SAMPLES = 40, 4, 400
+"""A mixture that cancels may need a gradient for each element and one more, and most that are tried get dropped."""
+SHARP = 1e-3
+"""Of the reach: differences that span no more than this do not smear a kink."""
+ASIDE = 0.02
+"""Of the reach. Differences on the kink itself would mix its sides, each element in its own way."""
+OFF_CENTRE = 0.4
+"""Where on a segment its middle gradient is taken. At a half it would be on the kink, whose slope is the average."""
+STILL_DOWNHILL = 0.9
+"""A gradient that keeps this share of a mixture's slope cannot shorten it by much, so that way really leads down."""
+DRIFT_SAMPLES = 3
+"""In one random direction, the changes in a slope may cancel by chance."""
 JUMP = 0.01
 """A gradient that strays from a straight line by this share of its change has jumped."""
 
@@ -31,11 +42,11 @@ def _across(points: Array, mixture: Array) -> Array:
 
 
 def is_kinked(problem: Problem, x: Array, reach: Array) -> bool:
-    """Whether the gradient jumps within `reach` of `x`. A smooth one is midway between its ends at the middle."""
+    """Whether the gradient jumps within `reach` of `x`. A smooth one changes in a straight line."""
     step = reach * problem.parameters.irregular
     behind, ahead = problem.bounds.segment(x, step)  # an element on a bound has one end there
-    first, middle, last = (problem.slope(behind + share * (ahead - behind))[1] * reach for share in (0, 0.4, 1))
-    return bool(np.abs(middle - 0.6 * first - 0.4 * last).max() > JUMP * np.abs(last - first).max())
+    first, middle, last = (problem.slope(behind + share * (ahead - behind))[1] * reach for share in (0, OFF_CENTRE, 1))
+    return bool(np.abs(middle - (1 - OFF_CENTRE) * first - OFF_CENTRE * last).max() > JUMP * np.abs(last - first).max())
 
 
 def way_down(problem: Problem, x: Array, reach: Array, negligible: float) -> Array:
@@ -44,9 +55,8 @@ def way_down(problem: Problem, x: Array, reach: Array, negligible: float) -> Arr
     A bound within reach pushes back as hard as need be. No slope that is left may change the loss by more than
     `negligible` within reach.
     """
-    bounds, inside = problem.bounds, problem.from_inside().sharper_than(reach / 1000)
-    # Differences on the kink itself would mix its sides, each element in its own way.
-    aside = problem.parameters.irregular / 50 if problem.by_differences else 0
+    bounds, inside = problem.bounds, problem.from_inside().sharper_than(SHARP * reach)
+    aside = ASIDE * problem.parameters.irregular if problem.by_differences else 0
 
     def sampled(direction: Array) -> Array:
         loss, gradient = inside.slope(bounds.clip(x + reach * (direction + aside)))
@@ -54,7 +64,7 @@ def way_down(problem: Problem, x: Array, reach: Array, negligible: float) -> Arr
 
     points, weights = sampled(np.zeros_like(x))[None], np.ones(1)
     sizes, drift = np.abs(points[0]), _drift(problem, x, reach)
-    for _ in range(min(40 + 4 * x.size, MOST_SAMPLES)):
+    for _ in range(min(SPARE_SAMPLES + SAMPLES_AN_ELEMENT * x.size, MOST_SAMPLES)):
         mixture = _across(points, weights @ points)
         downhill = x - reach * np.sign(mixture)
         blocked = bounds.clip(downhill) != downhill
@@ -69,7 +79,7 @@ def way_down(problem: Problem, x: Array, reach: Array, negligible: float) -> Arr
             beyond = -np.sign(mixture) * sizes * problem.parameters.axis(pressed)
         else:
             beyond = sampled(-mixture / np.abs(mixture).max())
-        if not beyond @ mixture < 0.9 * mixture @ mixture:  # still downhill over there
+        if not beyond @ mixture < STILL_DOWNHILL * mixture @ mixture:
             break
         points, weights = _nearest_to_zero(np.vstack([points, beyond]), np.append(weights, 0))
         sizes = np.maximum(sizes, np.abs(beyond))
@@ -81,5 +91,5 @@ def _drift(problem: Problem, x: Array, reach: Array) -> Array:
     if not problem.twice_differentiable:  # differences of the gradient would count the jump itself
         return 0
     times = problem.hessian_times(x)
-    directions = np.random.default_rng(0).choice([-1.0, 1.0], (3, x.size))
+    directions = np.random.default_rng(0).choice([-1.0, 1.0], (DRIFT_SAMPLES, x.size))
     return np.nan_to_num(np.max([np.abs(times(reach * each)) for each in directions], 0) * reach)

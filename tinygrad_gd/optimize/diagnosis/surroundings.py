@@ -18,6 +18,18 @@ ABRUPT = 2
 FAR = 1000
 """A loss that is level out to this many times the parameters' size is level for good."""
 
+STRIDE, STRIDES = 4, 15
+"""Each stride is so many times the last, and twice once they are long. So many lead from the usual reach to `FAR`."""
+BISECTIONS = 55
+"""These narrow any interval to a float's last digit."""
+EVENLY = 0.1
+"""The two sides of a minimum rise by at least this share of each other, which those of a tail do not."""
+LUCK = 3
+"""A rise that only just showed may have been helped by the noise, so it has to clear that by this factor more."""
+RUNGS = np.array([10, 1000, 100_000])
+"""Heights a hundredfold apart, in units of the least rise that shows, and clear of it."""
+LOW_DOWN = 0.1
+"""Of the way that the loss has come down. Higher up, a tail looks like a hinge."""
 INVOLVED = 0.01
 """Of the largest change along a direction: smaller ones may be the errors of an eigenvector."""
 NO_EFFECT = 1e-9
@@ -59,7 +71,7 @@ class Surroundings:
         """Take ever longer strides, until the loss has clearly changed."""
         problem, unit, lowest = self.problem, self.unit(direction), self.loss
         found, stride, previous = None, first_stride, self.x
-        while stride < 4**15 or not self.is_long(stride * unit, FAR):
+        while stride < STRIDE**STRIDES or not self.is_long(stride * unit, FAR):
             x = problem.bounds.clip(self.x + stride * unit)
             if problem.bounds.any and np.array_equal(x, previous) and problem.bounds.blocks(x, unit).any():
                 return found or Probe("blocked", stride, x)
@@ -71,7 +83,7 @@ class Surroundings:
             elif found:
                 return found
             elif not loss < np.inf:
-                return self._short_of_overflow(unit, stride / 4, stride)
+                return self._short_of_overflow(unit, stride / STRIDE, stride)
             elif not -self.blur <= loss - self.loss <= self.rise:
                 # Far out, the loss may drown in rounding before it ever changes.
                 doubtful = stride > first_stride and self.is_long(stride * unit, DOUBTFUL)
@@ -79,12 +91,12 @@ class Surroundings:
                 if lost or loss < self.loss:
                     return Probe("level", np.inf, previous)
                 return Probe("rises", stride, x, doubtful)
-            stride, previous = (2 if self.is_long(stride * unit, DOUBTFUL) else 4) * stride, x
+            stride, previous = (2 if self.is_long(stride * unit, DOUBTFUL) else STRIDE) * stride, x
         return found or Probe("level", np.inf, previous)
 
     def _short_of_the_edge(self, unit: Array, stride: float) -> Probe:
         """The end of the loss's domain is no rise. A minimum close to it shows one at a shorter stride."""
-        for shorter in stride / 4.0 ** np.arange(1, 16):
+        for shorter in stride / STRIDE ** np.arange(1.0, STRIDES + 1):
             x = self.problem.bounds.clip(self.x + shorter * unit)
             if self.loss + self.rise < self.problem.loss_at(x) < np.inf:
                 return Probe("rises", shorter, x)
@@ -92,7 +104,7 @@ class Surroundings:
 
     def _short_of_overflow(self, unit: Array, level: float, overflowed: float) -> Probe:
         """One long stride may have passed over all of the change between a level stretch and an overflow."""
-        for _ in range(30):
+        for _ in range(BISECTIONS):
             stride = (level + overflowed) / 2
             x = self.problem.bounds.clip(self.x + stride * unit)
             change = self.problem.loss_at(x) - self.loss
@@ -113,11 +125,11 @@ class Surroundings:
         """Whether the loss rises alike on both sides, as at a minimum and not on a tail that noise has hidden."""
         ends = [self.problem.bounds.clip(self.x + side * stride * self.unit(direction)) for side in (1, -1)]
         rises = [self.problem.loss_at(x) - self.loss for x in ends]
-        if not min(rises) > max(rises) / 10:
+        if not min(rises) > EVENLY * max(rises):
             return False
         if not self.is_long(stride * self.unit(direction), DOUBTFUL):  # so near, the noise is what it is here
-            return min(rises) / 3 > CLEARLY * self.noise
-        return all(self.is_clear(min(rises) / 3, x) for x in ends)
+            return min(rises) / LUCK > CLEARLY * self.noise
+        return all(self.is_clear(min(rises) / LUCK, x) for x in ends)
 
     def is_a_ratio(self, direction: Array) -> bool:
         """Whether only the ratios matter among the elements that `direction` changes, as in `w / w.sum()`.
@@ -146,15 +158,15 @@ class Surroundings:
 
         def reaching(height: float) -> float:
             below, above = 0.0, stride
-            while rise_at(above) <= height and above < 1e9 * stride:
+            while rise_at(above) <= height and above < STRIDE**STRIDES * stride:
                 above *= 2
-            for _ in range(55):
+            for _ in range(BISECTIONS):
                 middle = (below + above) / 2
                 below, above = (middle, above) if rise_at(middle) <= height else (below, middle)
             return above
 
-        heights = rise_at(reaching(self.rise)) * np.array([10, 1000, 100_000])  # from clear of the least that shows
-        if not heights[-1] < (self.descent or self.height or np.inf) / 10:  # higher up, a tail looks like a hinge
+        heights = rise_at(reaching(self.rise)) * RUNGS
+        if not heights[-1] < LOW_DOWN * (self.descent or self.height or np.inf):
             return False
         low, middle, high = map(reaching, heights)
         return bool(rise_at(high) > heights[-1] and high - middle > ABRUPT * (middle - low))

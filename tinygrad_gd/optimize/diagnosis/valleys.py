@@ -16,12 +16,20 @@ Settle = Callable[[Problem, Array, bool], tuple[Array, bool]]
 
 LEAP = 4
 """The factor by which a profile changes its parameter."""
+LONG_LEAP = LEAP**3
+"""The outer side of a shallow bowl may take this much longer to show than the inner."""
 GROWN = 100
 """A parameter that is this many times its start may be running away."""
 SLIGHT = 1e-3
 """Of the loss: a floor that rises by less over one leap is the end of a long tail."""
 CUSP_TRIALS, CUSP_STEP = 8, 0.01
 """How many elements are moved along the floor of a cusp, and by what share of their size."""
+CUSP_SPAN, STRAIGHT = 100, 0.9
+"""So many times further out, the side of a kink has kept this share of its slope, and that of a cusp has not."""
+MUCH = 0.1
+"""Of the largest change along a valley: an element that changes by less would make a pivot that hardly leads along."""
+SQUARINGS = 4
+"""Of a leap's factor, while that leads lower. The last multiplies the pivot by four billion."""
 
 
 def _floor(around: Surroundings, x: Array, held: int, settle: Settle, kinked: bool) -> tuple[float, Array]:
@@ -40,8 +48,8 @@ def down_a_cusp(around: Surroundings, settle: Settle) -> int | None:
     """An element along which the floor of a cusp falls. Its sides are too steep for slopes to prove anything."""
     x, problem = around.x, around.problem
     step = around.reach * problem.parameters.irregular
-    near, far = (problem.loss_at(problem.bounds.clip(x + times * step)) - around.loss for times in (1, 100))
-    if not around.blur < near > far / 90:  # the side of a kink is straight
+    near, far = (problem.loss_at(problem.bounds.clip(x + times * step)) - around.loss for times in (1, CUSP_SPAN))
+    if not around.blur < near > far / (STRAIGHT * CUSP_SPAN):
         return None
     for held, side in product(np.argsort(-np.abs(x))[:CUSP_TRIALS], (1, -1)):
         moved = x + side * CUSP_STEP * max(abs(x[held]), 1) * problem.parameters.axis(held)
@@ -56,7 +64,7 @@ class Valley:
     def __init__(self, around: Surroundings, direction: Array, settle: Settle, kinked: bool = False) -> None:
         self.around, self.settle, self.kinked = around, settle, kinked
         changes = direction / np.copysign(around.scale, around.x)
-        self.pivot = int(np.argmax(np.abs(around.x) * (np.abs(changes) >= np.abs(changes).max() / 10)))
+        self.pivot = int(np.argmax(np.abs(around.x) * (np.abs(changes) >= MUCH * np.abs(changes).max())))
         self.growing = changes[self.pivot] > 0
         # Along a valley that runs to infinity, each element tends to be a power of the pivot.
         self.powers = np.clip(changes / changes[self.pivot], -2, 2)
@@ -92,7 +100,7 @@ class Valley:
         (rise, x), factor = min([(self.profile(factor), factor) for factor in factors], key=lambda each: each[0][0])
         if not rise < 0:
             return None
-        for _ in range(4):
+        for _ in range(SQUARINGS):
             factor = factor / LEAP**2 if factor < 0 else factor**2
             further, beyond = self.profile(factor)
             if not self.around.is_clear((rise - further) / CLEARLY, beyond):
@@ -115,10 +123,9 @@ class Valley:
             lower = self._furthest(LEAP, -factor)
             if lower is not None:
                 return "falls", lower
-        # The outer side of a shallow bowl may take longer to show than the inner.
         if factor == 1 / LEAP and inward:
             least = 0 if outward else LEAP * inward
-            outward = outward or self.profile(LEAP**3)[0]
+            outward = outward or self.profile(LONG_LEAP)[0]
             if least < outward < np.inf:
                 return "rises", None
         if on_a_tail:

@@ -23,6 +23,14 @@ WALKS = 8
 """With many parameters, only this many of the softest directions are walked along."""
 LARGEST_HESSIAN = 4 * DENSE
 """Up to this many parameters, the whole Hessian is the last resort where products with it settle nothing."""
+BEYOND_THE_MINIMUM = 30
+"""A walk's first stride is this many times what is left of the way to the minimum, so that both its sides rise."""
+SHARES_OF_A_STEP = 1, 1 / 4, 1 / 16, 1 / 64
+"""Newton's step may overshoot. One that needs to be shorter than these is left to the steppers."""
+AS_PROMISED = 0.01
+"""A fall that is less than this share of what the slope promises is not the slope's doing."""
+FAR_OUT = FAR / 16
+"""A side that rises only within four doublings of where the walks end is as good as level."""
 
 Finding = Literal["minimum", "saddle", "slope", "plateau", "unknown"]
 
@@ -141,7 +149,7 @@ def _walked(around: Surroundings, parabola: Parabola) -> list[Transect]:
     # An axis is walked along if it leads off a bound, or if noise may have turned the eigenvectors.
     noisy = parabola.blurred or problem.by_differences
     axes = parabola.free & (noisy | problem.bounds.touched(around.x))
-    first_stride = max(30 * np.abs(step / around.reach).max(), 1)  # beyond what is left of the way to the minimum
+    first_stride = max(BEYOND_THE_MINIMUM * np.abs(step / around.reach).max(), 1)
     lines = []
     for direction in _worth_walking(around, parabola.local, step, axes):
         lines.append(Transect(direction, [around.walk(side * direction, first_stride) for side in (1, -1)]))
@@ -199,11 +207,11 @@ def _descended(around: Surroundings, step: Array, downhill: Array) -> Array:
         probe = around.walk(downhill)
         if probe.outcome == "falls":
             return probe.x
-    for share in 4.0 ** -np.arange(4):
+    for share in SHARES_OF_A_STEP:
         x = around.problem.bounds.clip(around.x + share * step)
         gained = around.loss - around.problem.loss_at(x)
         promised = -around.gradient @ (x - around.x)
-        if max(around.blur, promised / 100) < gained <= 2 * promised:
+        if max(around.blur, AS_PROMISED * promised) < gained <= 2 * promised:
             return x
     return None
 
@@ -238,7 +246,7 @@ def _tail(around: Surroundings, line: Transect, blurred: bool) -> Verdict | None
     nearer, further = sorted(sides, key=lambda probe: probe.stride)
     if nearer.outcome == "blocked" and further.doubtful:  # the level stretch would have gone on beyond the bound
         nearer, further = further, nearer
-    if nearer.outcome != "rises" or around.is_long(nearer.stride * around.unit(direction), FAR / 16):
+    if nearer.outcome != "rises" or around.is_long(nearer.stride * around.unit(direction), FAR_OUT):
         return None
     back = direction if nearer is sides[0] else -direction
     doubtful = blurred or nearer.doubtful

@@ -20,6 +20,17 @@ BLOW_UP = 1e6
 LOG_NUMBERS = 2**18
 """How many numbers of history one stretch of steps may make."""
 SCHEDULE_AHEAD = 1024
+"""A schedule is asked for so many rates at a time, so that a run that stops soon does not pay for all of them."""
+LEFT_OF_THE_WAY = 0.01
+"""A run has arrived if each element is within this share of the distance that it has travelled."""
+FEW_STEPS, MANY_STEPS = 10, 100
+"""Or within a few of its last steps. Those shrink faster than the distance to a flat minimum, so there it is many."""
+LONG_ENOUGH = 10
+"""In fewer steps, bouncing cannot be told from momentum's first overshoot."""
+SETBACKS, HARDLY_LOWER = 0.1, 0.01
+"""A run bounces if this share of its steps fail, and it gains no more than that share of the losses' range."""
+SAME_LOSS = 1e-9
+"""Steps that hop between two points of one height still creep down by this share of the loss."""
 SADDLE = "This is a saddle, unless the gradient is not the slope of the loss: try another start, or leave lr out."
 
 
@@ -61,7 +72,7 @@ class Descent:
         self.ceiling = ceiling(self.rule, float(loss), self.lr, tuple(gradients))
         self.scan = problem.scan(self._one_step, compile_it=problem.table.in_memory)
         one_by_one = run.watched or not problem.table.in_memory
-        self.stretch = 1 if one_by_one else max(LOG_NUMBERS // (problem.parameters.layout.size + 8), 1)
+        self.stretch = 1 if one_by_one else max(LOG_NUMBERS // (problem.parameters.layout.size + 1), 1)
         if stored:
             return DescentState(**stored)
         memory = [each for x in start for each in self.rule.start(x)]
@@ -116,7 +127,7 @@ class Descent:
             return hopeless
         rate = advice.suitable_rate(problem, self.rule, x)
         half = len(losses) // 2
-        if half >= 5 and _bounces(losses[:half], losses[half:]):
+        if len(losses) >= LONG_ENOUGH and _bounces(losses[:half], losses[half:]):
             message = "The steps bounce to and fro, and the loss no longer improves: the rate is too large to settle."
             return advice.advised("stalled", message, advice.smaller(run, self.lr, rate))
         message = f"The steps were still longer than tol={self.tol:g}: raise max_iters, and pass `resume=result`."
@@ -126,8 +137,8 @@ class Descent:
         """Short steps mean a minimum only if what is left of the way is short too."""
         problem, tol = self.problem, self.tol
         travelled = problem.parameters.point(tuple(np.ptp(path, 0) for path in run.saved.log.entries()[2:]))
-        # Near a minimum, steps shrink with the distance left, but on a flat one only with its square or cube.
-        reach = 0.01 * travelled + max(10 * tol, min(math.sqrt(tol), 100 * tol + travelled.sum()))
+        on_a_flat_minimum = min(math.sqrt(tol), MANY_STEPS * tol + travelled.sum())
+        reach = LEFT_OF_THE_WAY * travelled + max(FEW_STEPS * tol, on_a_flat_minimum)
         verdict = examine(problem, x, reach, descent, settle)
         opening = f"The steps became shorter than tol={tol:g}"
         if verdict.finding == "minimum":
@@ -146,7 +157,8 @@ class Descent:
 def _bounces(earlier: Array, later: Array) -> bool:
     """Whether the `later` losses often fail to fall, and their lowest is hardly below the `earlier` ones'."""
     setbacks = np.mean(np.diff(later) >= 0)
-    return bool(setbacks > 0.1 and earlier.min() - later.min() <= 0.01 * np.ptp(later) + 1e-9 * abs(later.min()))
+    next_to_nothing = HARDLY_LOWER * np.ptp(later) + SAME_LOSS * abs(later.min())
+    return bool(setbacks > SETBACKS and earlier.min() - later.min() <= next_to_nothing)
 
 
 class BatchDescent(Descent):

@@ -18,6 +18,8 @@ from .points import Point, point_at
 
 NEAR = 1e-4
 """Of each parameter's size. Once cheap steps are this short, the chord method needs one or two more gradients."""
+LAST_STEP = 0.1
+"""Of `tol`: what a last step may leave of the way, since that is only an estimate."""
 TOO_FAR = 1e-2
 """Over a longer first step, the Hessian changes too much to speak for the minimum."""
 CONTRACTION = 0.1
@@ -45,7 +47,7 @@ def landing(problem: Problem, stepping: Problem, here: Point, tol: float, descen
     local = spectrum(hessian, free, scale)
     if not local.curves_up(NEARLY_FLAT):
         return None
-    enough = max(tol, DIFFERENCE_RESOLUTION if problem.by_differences else 0) / 10
+    enough = max(tol, DIFFERENCE_RESOLUTION if problem.by_differences else 0) * LAST_STEP
     chord = Chord(problem, local, scale, enough)
     if isinstance(stepping, Rough):
         found = chord.from_rough(here, stepping.sharpened(here.x, free, gradient))

@@ -8,7 +8,7 @@ import numpy as np
 from ...engine.core import Array
 from ..curvature import DENSE, Spectrum
 from ..diagnosis import causes
-from ..diagnosis.kinks import is_kinked
+from ..diagnosis.kinks import SHARP, is_kinked
 from ..diagnosis.surroundings import CLEARLY, ROUNDING, Surroundings
 from ..diagnosis.valleys import Valley
 from ..diagnosis.verdict import NEARLY_FLAT, REACH, Verdict, examine
@@ -16,7 +16,7 @@ from ..loop import Advance, Ending, Run
 from ..parameters import FEW
 from ..problem import Problem
 from ..rough import Rough, goes_roughly
-from .landing import NEAR, landing
+from .landing import LAST_STEP, NEAR, landing
 from .points import Point, point_at
 from .steppers import STEPPERS, rescuers, settle
 
@@ -27,6 +27,10 @@ MOST_IDLE, NEXT_TO_NOTHING = 12, 1e-6
 """A search ends after this many verdicts in a row between which it gained no more than that share of the loss."""
 SECOND_LOOK = 100
 """A very flat minimum cannot be placed as closely as others. So before giving up, we look this many times as far."""
+DEAR_LEAP = 0.1
+"""Among kinks or by differences a leap costs hundreds of steps, so some element must be growing by this share."""
+STEPS_LEFT = 100
+"""Steps that have shrunk to `tol` may still be this many of them from the minimum."""
 
 Stage = Literal["rough", "near", "fine"]
 """How far steps go: near to the minimum on slopes by differences, as near on exact ones, or all the way."""
@@ -162,7 +166,7 @@ class Search:
         growth = np.nan_to_num(np.log(here.x / anchor), nan=0, posinf=0, neginf=0)
         reach = REACH * self.parameters.scale(here.x)
         kinked = is_kinked(problem, here.x, reach)
-        least_growth = 0.1 if kinked or problem.by_differences else 0  # there, a leap costs hundreds of steps
+        least_growth = DEAR_LEAP if kinked or problem.by_differences else 0
         if np.abs(growth).max() <= least_growth:
             return state
         around = Surroundings(problem, here.x, reach, self.descent(here))
@@ -189,9 +193,9 @@ class Search:
             return collapse
         if pole := causes.pole(problem, here.x, here.loss, self.origin.loss):
             return pole
-        reach = max(REACH, 100 * self.tol) * self.parameters.scale(here.x)
+        reach = max(REACH, STEPS_LEFT * self.tol) * self.parameters.scale(here.x)
         verdict = examine(problem, here.x, reach, descent, settle)
-        self.stepping = problem.sharper_than(reach / 1000) if verdict.kinked else problem
+        self.stepping = problem.sharper_than(SHARP * reach) if verdict.kinked else problem
         if verdict.finding == "minimum" and verdict.local:
             return self._polished(state, verdict, verdict.local, reach)
         if onward := self._rescued(self._noting_a_halt(state), verdict):
@@ -267,7 +271,7 @@ class Search:
         if not is_nearer:
             return converged
         stepper = "newton" if x.size <= DENSE else state.stepper
-        more_digits = stepper != state.stepper and next_length > self.tol / 10
+        more_digits = stepper != state.stepper and next_length > LAST_STEP * self.tol
         # A parameter may be so much smaller than `reach` supposes that even this short step matters.
         mattered = gained > rounding and gained > CLEARLY * problem.noise(x)
         # Beside the floor of a curved valley, the Hessian shows a bend along it, in proportion to the distance.
