@@ -306,3 +306,30 @@ def test_the_inputs_of_a_formula_are_not_blamed_for_a_short_run():
     t = np.linspace(0, 50, 120)
     loss, data = lambda a, k, t, y: tg.mse(a * np.exp(-k * t), y), {"t": t, "y": 80 * np.exp(-0.1 * t)}
     stalled("could still fall", loss, {"a": 1, "k": 0.5}, data, lr=0.01, method="adam")
+
+
+def bounded_tail(shape, scale, x):
+    """Of the generalised Pareto distribution, whose support ends at `-scale / shape`."""
+    return np.mean(np.log(scale) + (1 + 1 / shape) * np.log1p(shape * x / scale))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_outside_the_sample_may_end_the_domain(seed):
+    data, start = {"x": np.random.default_rng(seed).beta(1, 2.2, 20_000)}, {"shape": -0.1, "scale": 1}
+    result = tg.fit(bounded_tail, start, data, batch_size=256, epochs=20, seed=0)
+    assert result.success and result.loss == pytest.approx(tg.minimize(bounded_tail, start, data).loss, abs=1e-3)
+    first = tg.fit(bounded_tail, start, data, batch_size=256, epochs=10, seed=0)
+    assert tg.fit(bounded_tail, start, data, batch_size=256, epochs=20, resume=first).loss == pytest.approx(result.loss)
+
+
+def test_a_last_step_out_of_the_domain_is_no_success():
+    loss = lambda w, y: np.mean(np.log(y - w))
+    with pytest.warns(tg.ConvergenceWarning, match="stalled: .*not finite"):
+        result = tg.fit(loss, 0, {"y": np.ones(4)}, batch_size=2, epochs=1, lr=0.4)
+    assert 0 < result.x < 1 and result.loss == loss(result.x, 1)
+
+
+def test_the_last_search_heeds_rows_that_the_sample_lacks():
+    data = {"x": np.random.default_rng(0).beta(1, 2.2, 20_000)}
+    with pytest.warns(tg.ConvergenceWarning, match="stalled: .*could still fall"):
+        tg.fit(bounded_tail, {"shape": -0.55, "scale": 0.56}, data, batch_size=256, epochs=1, lr=1e-5, seed=0)

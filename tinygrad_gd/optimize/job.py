@@ -30,6 +30,11 @@ from .settings import SEARCHES, chosen
 from .start import check_start
 
 SUCCESSES = ("converged", "finished")
+OUTSIDE = Ending(
+    "stalled",
+    "The run ended where the loss of some rows is not finite, as outside a distribution's support, so `x` is a point "
+    "on the way there: go on with `minimize(loss, result.x, data)`.",
+)
 
 
 @contextmanager
@@ -193,6 +198,8 @@ class Job(NamedTuple):
             loss, x = saved.last.loss, saved.last.x
         else:
             loss, x = problem.lowest([layout.rounded(x) for x in self._candidates(saved, ending)])
+        if ending.status == "finished" and not np.isfinite(loss):
+            (loss, x), ending = problem.retreat(problem.parameters.point(x)), OUTSIDE
         if ending.status == "stalled" and isinstance(problem.derivatives, Differences):
             problem.derivatives.raise_mistake(problem.loss_at, problem.parameters.point(x))
         if self.by_epochs and ending.status == "finished":

@@ -42,6 +42,8 @@ GRADIENT_STEP = 1e-5
 """Of each element's size, for differences of the gradient. This is the cube root of a float's precision."""
 RECORDED_NUMBERS = 2**21
 """A recorded Hessian keeps a copy of the graph's arrays for each parameter, where an eager one has a few at a time."""
+RETREAT = 1, 0.999, 0.99, 0.9, 0.5, 0
+"""Shares of the way from the start. A point that only a few rows refuse is mostly just outside."""
 NO_SLOPE = b"", np.nan, None
 
 
@@ -231,6 +233,12 @@ class Problem:
         """The lowest finite loss among `points`, with its point."""
         found = [(self.loss(x), x) for x in points if np.isfinite(self.parameters.vector(x)).all()]
         return min(found, key=lambda pair: pair[0] if np.isfinite(pair[0]) else np.inf)
+
+    def retreat(self, vector: Array) -> tuple[float, Arrays]:
+        """`lowest` on the way back to the start, from a point that may be outside the domain of some rows."""
+        parameters = self.parameters
+        points = [parameters.start + share * (vector - parameters.start) for share in RETREAT]
+        return self.lowest([parameters.layout.rounded(parameters.arrays(point)) for point in points])
 
     def noise(self, vector: Array) -> float:
         """About how much of the loss at `vector` is rounding."""

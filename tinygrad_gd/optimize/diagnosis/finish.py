@@ -56,7 +56,12 @@ def judged(run: Run, ending: Ending, here: Spot, batch_size: int | None, steps: 
     if looks_closer:
         lower = _closer_look(problem, lower, more)
 
-    left = max(0, here.loss - problem.loss_at(lower))
+    lower_loss = problem.loss_at(lower)
+    if not lower_loss < np.inf and problem.table.in_memory:  # some row that the sample lacks ends the domain sooner
+        whole = Sample(problem, whole=True, compiled=False)
+        lower_loss, lower = leap(whole, here, local, problem.precision * abs(here.loss), QUICK_SEARCHES).spot
+
+    left = max(0, here.loss - lower_loss)
     if left <= problem.precision * abs(here.loss):
         return ending._replace(message=f"{ending.message} A short search finds no lower loss.")
     estimate = f"A short search shows that the loss could still fall by {_amount(left, here.loss)}"

@@ -15,6 +15,7 @@ from ..curvature import TINY
 from ..data import Columns, cut
 from ..leaps import Leap, Spot, leap, leaps, lowest, spot_at, thorough_leap
 from ..loop import Ending, Run
+from ..parameters import FEW
 from ..parts import penalty
 from ..preconditioner import USUAL_RANK, Coordinates, Preconditioner, measure
 from ..rescaling import rescaled
@@ -70,6 +71,8 @@ class Round(NamedTuple):
     whole: bool = False
     """Whether the thorough leap is over. The rounds are then judged on all the rows, and keep their coordinates."""
     settled: bool = True
+    all_rows: bool = False
+    """Whether the rounds are judged on them, as they are once a step has left the loss's domain."""
 
 
 class PreconditionedAdam(Epochs):
@@ -82,7 +85,7 @@ class PreconditionedAdam(Epochs):
             return state
         now = Round(**state.tuning)
         self._standardise([Layer(*fields) for fields in now.layers])
-        self.sample = Sample(self.problem, now.whole)
+        self.sample = Sample(self.problem, now.whole or now.all_rows)
         return state._replace(tuning=now)
 
     def prepare(self) -> Arrays:
@@ -179,6 +182,8 @@ class PreconditionedAdam(Epochs):
         if state.tuning:
             here, share = self._judged(state, failed)
             now = state.tuning._replace(start=here.x, loss=here.loss, share=share)
+            if failed and here.x.size <= FEW and self.problem.table.in_memory:
+                now = self._within_the_domain(now)
         else:
             now = self._first_round(state.arrays[: self.count])
         length = SHORTEST_ROUND + int(ROUND_GROWTH * done)
@@ -187,6 +192,13 @@ class PreconditionedAdam(Epochs):
             now = self._measured(now, done, length)
         return state._replace(arrays=(*self._arrays(now.start), 0 * now.start, *ADAM.start(now.start)), tuning=now)
 
+    def _within_the_domain(self, now: Round) -> Round:
+        """A small model has left its domain, whose edge may be set by a row that the sample does not hold."""
+        if not self.sample.complete:
+            self.sample = Sample(self.problem, whole=True)
+        loss, x = self.problem.retreat(now.start)
+        return now._replace(start=self.parameters.point(x), loss=loss, all_rows=True)
+
     def _measured(self, now: Round, done: int, length: int) -> Round:
         """With new coordinates, and for a convex loss a lower start."""
         here, rng = Spot(now.loss, now.start), np.random.default_rng(done)
@@ -194,6 +206,8 @@ class PreconditionedAdam(Epochs):
             local = measure(self.sample, here.x, False, rng, min(self.sample.rows // ROWS_A_PIVOT, USUAL_RANK))
             if done and self.batch_size == self.problem.table.rows:
                 here = leap(self.sample, here, local, 0, length // STEPS_A_SEARCH).spot
+            elif now.all_rows:  # steps on batches only creep along the edge of a domain
+                here = self._quick_leap(self.sample, here, local).spot
         elif self._affords_all_rows(done):
             (here, settled), local = self._to_the_optimum(here.x, rng)
             now = now._replace(whole=True, settled=settled)
