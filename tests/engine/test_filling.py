@@ -188,12 +188,13 @@ def test_the_work_of_filling_is_linear(fill):
     b.flat = p[:2]; b.flat[-1] = p[0]; b.reshape(-1)[::4] += p; b.T[0] = p**2; a.T[1] *= p; a.conj()[0] = 0
     z.real = p; z.imag = p**2; z.imag, z.real = p, p[0]; a.real = p; a.partition(1, kind='introselect')
     b[round(4 * p[1])] = p; b[math.floor(p[2])] = p; b[math.ceil(p[1])] = p; b[math.trunc(p[2])] = p
-    b[0] = copy.deepcopy({'p': p})['p']; copy.deepcopy(a)[0] = 0""".replace("\n    ", "; ").split("; "),
+    b[0] = copy.deepcopy({'p': p})['p']; copy.deepcopy(a)[0] = 0
+    np.add.accumulate(a, out=b); P.sum(keepdims=True, out=b[0, :1])""".replace("\n    ", "; ").split("; "),
 )
 def test_other_ways_to_write(source):
     def f(np, p):
         a, b, z = np.outer(p, p + 1), np.ones((3, 3)), np.full(3, 1 + 2j)
-        exec(source, {"np": np, "math": math, "copy": copy, "p": p, "a": a, "b": b, "z": z})
+        exec(source, {"np": np, "math": math, "copy": copy, "P": P, "p": p, "a": a, "b": b, "z": z})
         return np.sum(np.sin(a + 2 * b + z.real * z.imag) * np.arange(9).reshape(3, 3))
 
     value, slope = tg.value_and_grad(f, 1)(np, P)
@@ -255,6 +256,14 @@ def test_a_view_of_a_half_filled_array_never_misses_a_write():
     assert column.sum() == 20
     with pytest.raises(tg.GradientError, match="view"):
         elements.sum()
+
+
+def test_a_view_of_what_no_one_holds_is_an_array_of_its_own():
+    turned, column, table = tg.Value(numpy.ones((2, 3))).T, tg.constant(P).reshape(3, 1), (tg.Value(P) * 2)[None]
+    turned.data -= 1
+    column.data = numpy.ones((3, 1))
+    table += 1
+    assert (turned.sum(), column.sum(), node_of(table).op.name) == (0, 3, "add")
 
 
 def test_a_half_filled_array_can_be_pickled():

@@ -1,6 +1,9 @@
 """A gradient is right, or it says what happened."""
 
+import copy
 import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import mpmath
 import numpy as np
@@ -351,3 +354,18 @@ def test_a_column_against_a_vector_warns_unless_it_was_made_on_purpose():
             accident()
     for meant in (x[:, None], x.reshape(-1, 1), np.expand_dims(x, 1), np.outer(x, x).sum(1, keepdims=True)):
         assert (meant - x).shape == (3, 3)
+
+
+def test_a_copy_in_another_thread_keeps_the_gradient_and_a_pickle_is_refused():
+    kept = []
+
+    def through_a_pool(x, clone):
+        kept.append(x * 2)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(pickle.dumps, tg.Value(1.0) * 2).result()  # which has nothing to do with the transform
+            return pool.submit(clone, x * 2).result()
+
+    assert tg.grad(through_a_pool)(1.0, copy.deepcopy) == 2
+    with pytest.raises(tg.GradientError, match="pool of processes"):
+        tg.grad(through_a_pool)(1.0, pickle.dumps)
+    assert pickle.loads(pickle.dumps(kept[0])) == 2

@@ -13,7 +13,6 @@ OUR_NUMPY = "`import tinygrad_gd.numpy as np` in place of `import numpy as np`"
 _MADE_FILLABLE = "`a = tg.constant(a)` before the array `a` is changed"
 _COPIED_TO_FILL = "`a = np.array(a)`, which gives a copy that can be filled, before the array `a` is changed"
 FOR_TRIMMING = "`np.polyval(c, x)` for a polynomial and `np.convolve` for a product, which keep every coefficient"
-_FOR_EMATH = "`np.sqrt(v + 0j)` in place of `np.emath.sqrt(v)`, and likewise for the others there"
 _OWN_RULE = "the same formula in NumPy in place of {}, or give that a rule with `tg.primitive`"
 _BY_LIBRARY = {
     "scipy.integrate": "fixed steps in place of `scipy.integrate`: a Runge-Kutta loop in NumPy, or `np.trapezoid`",
@@ -25,7 +24,7 @@ _BY_LIBRARY = {
     "scipy.sparse": FOR_SPARSE,
     "pandas": "`tg.constant(frame) @ w` in place of `frame @ w`, and operators in place of pandas' methods",
     "numpy.ma": "plain arrays in place of a masked array, as `array.compressed()` gives",
-    "numpy.lib.scimath": _FOR_EMATH,
+    np.emath.sqrt.__module__: "`np.sqrt(v + 0j)` in place of `np.emath.sqrt(v)`, and likewise for the others there",
     "numpy.testing": "`v.data` in an assertion",
 }
 _WRITERS = ("copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis", "putmask")

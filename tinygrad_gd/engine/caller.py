@@ -12,7 +12,6 @@ Step = tuple[FrameType, int]
 
 _GO_BETWEENS = ("tinygrad_gd", "numpy", "scipy", "pandas", "xarray", "contextlib")
 """The libraries whose code may stand between the user's line and ours."""
-_TRIMMERS = ("trimseq", "trim_zeros")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
@@ -97,9 +96,12 @@ def caller_in(traceback: TracebackType | None) -> Caller:
 
 
 def is_trimming(frame: FrameType | None) -> bool:
-    """Whether NumPy's polynomials are looking for zeros to leave out, there or in its caller."""
-    frames = (frame, frame.f_back) if frame else ()
-    return any(each.f_code.co_name in _TRIMMERS for each in frames if each)
+    """Whether NumPy's polynomials are looking for zeros to leave out, between `frame` and the user's line."""
+    while frame and IN_A_LIBRARY[frame.f_code.co_filename]:
+        if frame.f_code.co_name in ("trimseq", "trim_zeros"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _among(steps: list[Step]) -> Caller:

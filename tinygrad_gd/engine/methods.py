@@ -125,23 +125,26 @@ class ArrayMethods(Variable):
 
     def _call_with_options(self, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A ufunc with keywords, or one of its methods."""
+        target, *others = kwargs.get("out", [None])
+        has_a_target = isinstance(target, ArrayMethods) and not others
         if method == "__call__":
-            (target, *others), mask = kwargs.get("out", [None]), kwargs.get("where", True)
-            if isinstance(target, ArrayMethods) and not others and kwargs.keys() <= {"out", "where"}:
-                return target._receive(ufunc, inputs, mask)
+            if has_a_target:
+                return target._receive(ufunc, inputs, **kwargs)
             return dispatch(ufunc, inputs, kwargs)
+        if has_a_target:
+            kwargs["out"] = target
         writes_to_a_value = method == "at" and isinstance(inputs[0], ArrayMethods)
         if writes_to_a_value and not implementation(ufunc.at):  # graphs share its memory
             raise GradientError(f"`{ufunc.__name__}.at` is not supported: use `np.add.at`, or `a[i] = ...`")
         return dispatch(getattr(ufunc, method), inputs, kwargs)
 
-    def _receive(self: Any, ufunc: np.ufunc, inputs: tuple[Any, ...], mask: Any) -> Any:
-        """`ufunc(*inputs, out=self, where=mask)`."""
-        if mask is True:
-            self[...] = ufunc(*inputs)
+    def _receive(self: Any, ufunc: np.ufunc, inputs: Any, out: Any, where: Any = True, **options: Any) -> Any:
+        """A call of `ufunc` whose `out` is this Value."""
+        if where is True:
+            self[...] = ufunc(*inputs, **options)
         else:
             with np.errstate(all="ignore"):  # about the elements that are left out
-                self[...] = np.where(mask, ufunc(*inputs), self)
+                self[...] = np.where(where, ufunc(*inputs, **options), self)
         return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:

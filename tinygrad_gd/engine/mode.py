@@ -64,15 +64,18 @@ class Tracing:
 
     def __enter__(self) -> None:
         self.token = TRACING.set(self)
+        RUNNING.add(self)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         TRACING.reset(self.token)
+        RUNNING.discard(self)
         if isinstance(error, AttributeError) and _is_ours_inside_sparse(traceback):
             _refuse(_SPARSE_ENTRIES, error, traceback)
         if error is None or isinstance(error, GradientError) or not isinstance(error, _RAISED_BY_LIBRARIES):
             return
         if isinstance(error.__cause__, GradientError):  # behind "setting an array element with a sequence"
-            raise error.__cause__.with_traceback(traceback) from None
+            cause, error.__cause__ = error.__cause__, None  # or each would lead to the other
+            raise cause.with_traceback(traceback) from None
         if self.refusal and self.refusal[1].is_at(caller_in(traceback)):
             raise self.refusal[0].with_traceback(traceback) from None
         if re.search(_WANTS_AN_ARRAY, str(error)):
@@ -111,6 +114,8 @@ def _was_building_a_sparse_matrix(traceback: Any) -> bool:
 
 
 TRACING: ContextVar[Tracing | None] = ContextVar("tracing", default=None)
+RUNNING: set[Tracing] = set()
+"""Those of all threads."""
 
 
 def is_tracing() -> bool:

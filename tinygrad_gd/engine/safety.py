@@ -98,6 +98,12 @@ class Guard:
         """The Value whose memory this one would use, if that still lives."""
         return self.memory and self.memory.owner()
 
+    def let_go(self) -> None:
+        """Become an array of its own if no one else holds the source, as no one does in `(a * b).T`."""
+        if self.memory and not self.memory.writes and self.source is self.owner():
+            self.source = None
+            self.source = self.owner()  # which is held weakly, and so may now be gone
+
     def is_view_of_another(self, value: object) -> bool:
         owner = self.owner()
         return owner is not None and owner is not value

@@ -15,13 +15,13 @@ from .accumulation import finished
 from .caller import IN_A_LIBRARY
 from .complex_numbers import is_complex, is_inexact
 from .convert import as_array, as_operand, is_column_or_table, is_pandas, is_xarray, owned_copy
-from .core import NO_PARAMS, Array, History, Node, Op, Variable, blank, make_node
+from .core import INPUT, NO_PARAMS, Array, History, Node, Op, Variable, blank, history, make_node
 from .dispatch import METHODS, SUPPORTED, UNARY, dispatch
 from .errors import GradientError
 from .loud import gradients_to_keep
 from .memory import HOLDERS, Forgotten, forget, hold, is_large
 from .methods import ArrayMethods, takes_over
-from .mode import MODE, ORDINARY, is_tracing, note_stop
+from .mode import MODE, ORDINARY, RUNNING, is_tracing, note_stop
 from .safety import Guard, Leaf, SharedMemory, make_leaf, refuse_write_through
 from .sparse import answer_to_sparse, beside_sparse, is_sparse, snapshot
 from .spellings import refuse_any
@@ -232,6 +232,7 @@ class Value(ArrayMethods):
         data = self._read()
         if data.shape and not is_lent(self):
             guard = guard_of(self)
+            guard.let_go()
             self._array = data = data.copy()  # graphs keep the original
             data.flags.writeable = not guard.is_view_of_another(self)
             guard.lent = True
@@ -241,6 +242,8 @@ class Value(ArrayMethods):
 
     @data.setter
     def data(self, data: Any) -> None:
+        if self._guard:
+            self._guard.let_go()
         is_a_view = self._guard and self._guard.source is not None
         if is_a_view or (self._node and self._node.op.traits.pattern is Pattern.GATHER):  # as in `w[0].data -= step`
             raise refuse_write_through()
@@ -274,6 +277,8 @@ class Value(ArrayMethods):
     def _become(self, result: "Value") -> None:
         """Change this Value to `result`. Earlier uses keep the old node, and so the old numbers."""
         mode, guard = _mode(), self._guard
+        if guard:
+            guard.let_go()
         source, owner = (guard.source, guard.owner()) if guard else (None, None)
         changes_a_leaf = source is None and (is_leaf(self) or is_leaf(owner))  # a source minds its own
         if mode.tracking and changes_a_leaf:
@@ -325,7 +330,7 @@ class Value(ArrayMethods):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Value":
         """While a function is traced, this Value stands for an array. Otherwise its graph is copied with it."""
-        if is_tracing() and is_followed(self):
+        if _is_being_traced(self):
             return self.copy()
         as_for_a_pickle: Any = copyreg.dispatch_table[type(self)]
         load, state = as_for_a_pickle(self)
@@ -494,6 +499,14 @@ def is_followed(value: Value) -> bool:
     return bool(value._node or (tape and tape.knows(value._array)))
 
 
+def _is_being_traced(value: Value) -> bool:
+    """Whether it is part of a function that a transform is running. A pool asks from a thread of its own."""
+    if is_tracing():
+        return is_followed(value)
+    graph = history(value._node) if RUNNING and value._node else []
+    return any(node.op is INPUT and type(node) is not Leaf for node in graph)
+
+
 def is_leaf(item: Any) -> bool:
     """Whether `item` is a parameter, made by `tg.Value(...)`."""
     return isinstance(item, Value) and type(item._node) is Leaf
@@ -577,7 +590,7 @@ def memory_of(value: Value) -> SharedMemory:
 
 def state_of(value: Value) -> dict[str, Any]:
     """All that a copy needs, which will be a view of nothing."""
-    if is_tracing():
+    if _is_being_traced(value):
         value._refuse_to_drop("pickling it", "`map` in place of a pool of processes, or `v.data` to save the numbers")
     guard = value._guard or Guard()
     guard.check()
