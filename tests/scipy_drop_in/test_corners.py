@@ -29,7 +29,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*encountered in:RuntimeWarning"
         ("pearson3", [2], -1, "cdf"),
         ("expon", [], 0, "cdf logsf"),
         ("uniform", [], 1, "cdf"),
-        ("rayleigh", [], 0, "pdf"),
+        ("rayleigh", [], 0, "pdf cdf"),
+        ("maxwell", [], 0, "pdf"),
+        ("weibull_max", [2], 0, "sf"),
         ("truncnorm", [-1, 2], 2, "cdf"),
     ],
 )
@@ -65,6 +67,7 @@ def from_the_right(f, x, h=1e-3):
         (lambda s, p: s.truncnorm.cdf([0, 1, 3], (0 - p) / 2, (3 - p) / 2, p, 2), 0.7),
         (lambda s, p: s.crystalball.cdf(p, 2, 3), -2),
         (lambda s, p: s.dgamma.cdf(p, 3), 0),
+        (lambda s, p: s.gamma.pdf(p, 6) + s.maxwell.cdf(p) + s.lognorm.pdf(p, 0.5) + s.weibull_max.cdf(-p, 3), 0),
         (lambda s, p: s.wrapcauchy.cdf(p, 0.3), np.pi),
         (lambda s, p: s.wrapcauchy.ppf(p, 0.1), 0.5),
         (lambda s, p: s.genextreme.logpdf(-p, 1), -1),

@@ -12,6 +12,7 @@ from scipy.stats._distr_params import distcont, distdiscrete
 
 import tinygrad_gd as tg
 from tinygrad_gd.scipy import stats
+from tinygrad_gd.scipy.univariate import SUMMARISED
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*encountered in:RuntimeWarning")
 
@@ -108,7 +109,10 @@ def test_a_point_on_the_location(name, shapes, method):
         (lambda s: stats.pearson3.ppf(0.3, s + 0.02), "shape of 0"),
         (lambda s: stats.skewnorm.logcdf(-2, s + 5), "short tail"),
         (lambda s: stats.levy_stable.logpdf(0.3, 1.5, 0, s), "levy_stable"),
-        (lambda s: stats.gamma(s + 1).mean(), "gamma.mean"),
+        (lambda s: stats.bradford(s + 1).mean(), "bradford.mean.*in a shape"),
+        (lambda s: stats.poisson.entropy(s + 1), "summing"),
+        (lambda s: stats.norm.moment(3, s), "norm.moment"),
+        (lambda s: stats.wishart.logpdf(2, 3, s + 1), "whole matrices"),
         (lambda s: stats.poisson.ppf(0.3, s + 1), "steps"),
         (lambda s: stats.multivariate_normal.cdf([0, s], [0, 0]), "sampling"),
         (lambda s: stats.multivariate_normal.logpdf([0, s], None, np.ones((2, 2)), allow_singular=True), "singular"),
@@ -188,6 +192,19 @@ def spread(p):
         lambda s, p: s.dirichlet.logpdf(POINTS.T, p),
         lambda s, p: s.dirichlet([1, 2, 3]).pdf(p[:2] / 3),
         lambda s, p: s.multinomial.logpmf([[1, 0, 3], [2, 2, 1]], 4, p / p.sum()),
+        lambda s, p: s.dirichlet_multinomial.logpmf([[1, 0, 3], [2, 2, 1]], p, 4),
+        lambda s, p: s.dirichlet_multinomial(alpha=p, n=[4, 5]).pmf(np.uint8([[1, 0, 3], [2, 2, 1]])),
+        lambda s, p: s.wishart.logpdf(spread(p) + p / 9, df=2 * p[2], scale=spread(p[::-1]) + p / 9),
+        lambda s, p: s.invwishart(2 * p[2], spread(p) + p / 9).logpdf(np.dstack([spread(p**2) + p / 9, np.eye(3)])),
+        lambda s, p: s.wishart(4, np.eye(3)).pdf(np.dstack([spread(p), np.eye(3)])),
+        lambda s, p: s.weibull_min.nnlf(p * [1, 0.1, 1], POINTS[0]),
+        lambda s, p: s.poisson.nnlf((p[0], 0), [0, 3]),
+        lambda s, p: s.norm.nnlf((p[0], -p[1]), [0, 3]),
+        lambda s, p: np.stack(s.lognorm(p[0], scale=p[1:]).interval(confidence=0.9)),
+        lambda s, p: np.stack(s.t.interval(p[0], df=p[1], loc=p[2])),
+        lambda s, p: s.gamma.median(a=p[0], scale=p[1]),
+        lambda s, p: s.bradford(2, p[:2], p[2]).mean() + s.norm.std(p[0], p[1]) + s.expon(scale=p[2]).var(),
+        lambda s, p: s.gamma.mean(p * [1, -1, 1], scale=p[0] * OWN_SIGNS),
     ],
 )
 def test_calls_as_they_are_written(call):
@@ -268,6 +285,15 @@ def test_entropies(call):
     assert_follows(call, LEVELS)
 
 
-def test_an_entropy_is_refused_in_a_shape():
-    with pytest.raises(tg.GradientError, match="in a shape"):
-        stats.gamma.entropy(tg.Value(2.0))
+@pytest.mark.parametrize("name", sorted(SUMMARISED))
+@pytest.mark.parametrize("method", ["mean", "var", "std", "entropy"])
+def test_summaries_in_the_shapes(name, method):
+    first, *rest = SHAPES[name]
+    if getattr(scipy.stats, name)._shape_info()[0].integrality:
+        call = lambda s, p: getattr(getattr(s, name), method)(first, p * rest[0], *rest[1:])
+    else:
+        call = lambda s, p: getattr(getattr(s, name), method)(p * first, *rest)
+    try:
+        assert_follows(call, np.array([1.0, 1.1]))
+    except tg.GradientError:
+        assert method == "entropy" and name not in ("gamma", "beta", "lognorm")

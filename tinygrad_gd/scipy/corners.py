@@ -29,12 +29,16 @@ BENDS: dict[str, Function] = {"crystalball": lambda beta, m: [-beta], "skewcauch
 """The same for a jump in the density's curvature. That leaves the distribution function with two derivatives."""
 
 
-def with_corners(result: Array, family: Any, method: str, x: Array, shapes: list[Array]) -> Array:
+TINY = 1e-50
+"""So near an end, a density is a power of the distance. At the square of this, its square is still a float."""
+
+
+def with_corners(result: Array, family: Any, method: str, x: Array, shapes: list[Array], logpdf: Function) -> Array:
     """`result`, which is that of a continuous distribution at the standardised point or the probability `x`."""
     if not any(map(node_of, (x, *shapes))):
         return result
     with np.errstate(all="ignore"):
-        for corner in _corners(family, method, x, shapes):
+        for corner in _joins(family, method, x, shapes) + _ends(family, method, x, shapes, logpdf):
             is_at = (x == corner) & np.isfinite(corner)
             if np.any(is_at):
                 gap = np.where(is_at, x - corner, 0)
@@ -42,20 +46,30 @@ def with_corners(result: Array, family: Any, method: str, x: Array, shapes: list
     return result
 
 
-def _corners(family: Any, method: str, x: Array, shapes: list[Array]) -> list[Array]:
+def _joins(family: Any, method: str, x: Array, shapes: list[Array]) -> list[Array]:
     corners: list[Array] = CORNERS[family.name](*shapes) if family.name in CORNERS else []
     if method in ("ppf", "isf"):
         probability = family._cdf if method == "ppf" else family._sf
         return [probability(np.zeros_like(x) + corner, *shapes) for corner in corners]
     if family.name in BENDS and method.endswith("pdf"):
         corners += BENDS[family.name](*shapes)
-    if method != "logpdf":  # which has no other side at an end of the support
-        corners += [end for end in family._get_support(*shapes) if _can_be_crossed(end, x, shapes)]
     return corners
 
 
-def _can_be_crossed(end: Array, x: Array, shapes: list[Array]) -> bool:
-    """A bound of truncation is given as `(low - loc) / scale`. So a point that lies on it moves along with it."""
-    if node_of(end) and node_of(x):
-        return not any(end is shape for shape in shapes)
-    return bool(np.any(np.isfinite(end)))
+def _ends(family: Any, method: str, x: Array, shapes: list[Array], logpdf: Function) -> list[Array]:
+    """Those ends of the support at which the method meets its constant outside with less than two derivatives."""
+    if method in ("logpdf", "ppf", "isf"):  # which have no other side
+        return []
+    ends = []
+    for end, inwards in zip(family._get_support(*shapes), (1, -1), strict=True):
+        is_a_bound = node_of(end) and any(end is shape for shape in shapes)
+        if is_a_bound and node_of(x):  # it is given as `(low - loc) / scale`, so a point on it moves along with it
+            continue
+        if not np.any(np.isfinite(end)):
+            continue
+        if np.any((x == end) & (end == 0)):
+            power = (logpdf(inwards * TINY**2) - logpdf(inwards * TINY)) / np.log(TINY)
+            is_rough = np.round(power, 6) <= (2 if method == "pdf" else 1)
+            end = np.where(is_rough | (end != 0), end, np.nan)
+        ends.append(end)
+    return ends

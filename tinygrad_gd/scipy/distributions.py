@@ -10,21 +10,15 @@ from ..engine.value import holds_values
 from . import multivariate, univariate
 from .drop_in import either
 
-SUMMARIES = {"mean", "median", "var", "std", "moment", "entropy", "interval"}
-"""Of these we differentiate `entropy` alone, and take over the others only to say so."""
+SUMMARIES = {"mean", "median", "var", "std", "moment", "entropy", "interval", "nnlf"}
+"""We take over `moment` only to say that it has no derivative."""
 METHODS = {*univariate.OUTSIDE, *univariate.QUANTILES, *SUMMARIES}
 
 
 def _evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
     family = multivariate if name in multivariate.DENSITIES else univariate
 
-    def ours(*args: Any, **kwargs: Any) -> Any:
-        if method == "entropy":
-            return family.entropy(name, *args, **kwargs)
-        if method in SUMMARIES:
-            raise NotImplementedError(", which has no derivative here")
-        return family.evaluate(name, method, *args, **kwargs)
-
+    ours = partial(family.summary if method in SUMMARIES else family.evaluate, name, method)
     theirs = getattr(getattr(scipy.stats, name), method)
     return either(f"scipy.stats.{name}.{method}", ours, theirs, args, kwargs)
 

@@ -217,6 +217,7 @@ HOOKS: dict[str, dict[str, Any]] = {
         "_cdf": _pearson3_cdf,
         "_sf": lambda x, skew: _pearson3_cdf(-x, -skew),
     },
+    "nbinom": {"_stats": lambda n, p: (n * (1 - p) / p, n * (1 - p) / p**2)},
     "geninvgauss": {"_logpdf": _geninvgauss_logpdf},
     "genhyperbolic": {"_logpdf": _genhyperbolic_logpdf, "_pdf": lambda *inputs: np.exp(_genhyperbolic_logpdf(*inputs))},
     # SciPy has these as exp(logarithm), which has no slope where they are 0.

@@ -4,6 +4,7 @@ Where it would raise for a parameter outside its domain, these give NaN or a `Li
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..engine.core import Array
 from ..engine.value import as_value, detached
 from ..ops.define import floating
 from .linalg import solve_triangular
+from .special import multigammaln
 
 SINGULAR = 1e6 * np.finfo(float).eps
 """With `allow_singular`, SciPy leaves out the eigenvalues that are below this share of the largest."""
@@ -86,8 +88,36 @@ def _multinomial(x: Array, n: Array, p: Array) -> Array:
     return np.where((n < 0) | (p < 0).any(-1), np.nan, np.where(are_counts, log_mass, -np.inf))
 
 
+def _dirichlet_multinomial(x: Array, alpha: Array, n: Array) -> Array:
+    x, alpha, n = floating(as_value(x)), as_value(alpha), floating(as_value(n))
+    if np.any((x < 0) | (x != np.floor(x))) or x.shape[-1:] != alpha.shape[-1:]:
+        raise ValueError("x must have a count for each element of alpha, along its last axis")
+    total = alpha.sum(-1)
+    log_mass = gammaln(total) + gammaln(n + 1) - gammaln(n + total)
+    log_mass = log_mass + (gammaln(x + alpha) - gammaln(alpha) - gammaln(x + 1)).sum(-1)
+    return np.where((alpha > 0).all(-1), np.where(x.sum(-1) == n, log_mass, -np.inf), np.nan)
+
+
+def _wishart(is_inverse: bool, /, x: Array, df: Array, scale: Array) -> Array:
+    """The matrices may be stacked along the last axis. In the inverse distribution, x and the scale change places."""
+    x, df, scale = map(as_value, (x, df, scale))
+    if scale.ndim != 2 or x.ndim < 2 or df.ndim:
+        raise NotImplementedError(" of anything but whole matrices and one `df`")
+    x, size = np.moveaxis(x, (0, 1), (-2, -1)), len(scale)
+    root, scale_root = np.linalg.cholesky(x), np.linalg.cholesky(scale)
+    log_det, scale_log_det = (2 * np.log(np.linalg.diagonal(each)).sum(-1) for each in (root, scale_root))
+    if is_inverse:
+        log_ratio, trace = scale_log_det - log_det, (np.linalg.solve(root, scale_root) ** 2).sum((-2, -1))
+    else:
+        log_ratio, trace = log_det - scale_log_det, np.linalg.trace(np.linalg.solve(scale_root @ scale_root.T, x))
+    kernel = df * (log_ratio - size * math.log(2)) - (size + 1) * log_det - trace
+    return np.squeeze(kernel / 2 - multigammaln(df / 2, size))
+
+
 DENSITIES: dict[str, Any] = {
     "multivariate_normal": _normal, "multivariate_t": _student, "dirichlet": _dirichlet, "multinomial": _multinomial,
+    "dirichlet_multinomial": _dirichlet_multinomial,
+    "wishart": partial(_wishart, False), "invwishart": partial(_wishart, True),
 }  # fmt: skip
 """The logarithm of each density or mass."""
 
@@ -99,7 +129,7 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
     return logarithm if method.startswith("log") else np.exp(logarithm)
 
 
-def entropy(name: str, /, *args: Any, **kwargs: Any) -> Array:
-    if DENSITIES[name] is not _normal:
+def summary(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
+    if DENSITIES[name] is not _normal or method != "entropy":
         raise NotImplementedError(", which has no derivative here")
     return _normal_entropy(*args, **kwargs)

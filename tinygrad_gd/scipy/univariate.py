@@ -21,6 +21,11 @@ OUTSIDE = {
 }  # fmt: skip
 """What each method gives below and above the support."""
 QUANTILES = ("ppf", "isf")
+SUMMARISED = {
+    "bernoulli", "beta", "betabinom", "binom", "chi2", "exponnorm", "f", "gamma", "geom", "invgamma", "invgauss",
+    "lognorm", "nbinom", "poisson", "skewnorm", "t", "weibull_min",
+}  # fmt: skip
+"""Their mean, variance and entropy have slopes in the shapes. For many others, SciPy's formulas branch or cancel."""
 
 
 def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
@@ -35,8 +40,10 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
     shapes, loc, scale = family._parse_args(*args[1:], **kwargs)
     x, loc, scale, *shapes = map(as_value, (args[0], loc, scale, *shapes))
     is_valid = _are_valid(family, shapes) & (scale > 0)
+    logpdf = lambda z: evaluate(name, "logpdf", z, *map(detached, shapes))
     if method in QUANTILES:
-        return with_corners(_quantile(family, method, x, shapes, is_valid), family, method, x, shapes) * scale + loc
+        standard = _quantile(family, method, x, shapes, is_valid)
+        return with_corners(standard, family, method, x, shapes, logpdf) * scale + loc
     z = x - loc if _is_discrete(family) else ((x - loc) / scale).astype(float, copy=False)
     is_inside, is_above = _position(family, method, detached(z), *map(detached, shapes))
 
@@ -51,18 +58,55 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
         return np.where(is_valid & ~np.isnan(z), np.where(is_above, above, below), np.nan)
 
     result = where_it_holds(is_valid & is_inside, inside, [z, scale, *shapes], outside)
-    return result if _is_discrete(family) else with_corners(result, family, method, z, shapes)
+    return result if _is_discrete(family) else with_corners(result, family, method, z, shapes, logpdf)
 
 
-def entropy(name: str, /, *args: Any, **kwargs: Any) -> Array:
-    """Only by `loc` and `scale`. In a shape, SciPy switches between formulas, or integrates."""
-    family = getattr(scipy.stats, name)
-    shapes, loc, scale = family._parse_args(*args, **kwargs)
-    if any(node_of(as_value(shape)) for shape in shapes):
+def summary(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
+    if method == "median":
+        return evaluate(name, "ppf", 0.5, *args, **kwargs)
+    if method == "interval":
+        return _interval(name, *args, **kwargs)
+    if method == "nnlf":
+        return _nnlf(name, *args, **kwargs)
+    if method == "moment":
+        raise NotImplementedError(", which has no derivative here")
+    shapes, loc, scale = getattr(scipy.stats, name)._parse_args(*args, **kwargs)
+    loc, scale = np.broadcast_arrays(as_value(loc), as_value(scale))
+    scale = np.where(scale > 0, scale, np.nan)
+    standard = _standard_summary(name, "var" if method == "std" else method, [*map(as_value, shapes)])
+    if method == "entropy":
+        return standard + np.log(scale)
+    if method == "mean":
+        return standard * scale + loc
+    return standard * scale**2 if method == "var" else np.sqrt(standard) * scale
+
+
+def _interval(name: str, /, confidence: Array, *args: Any, **kwargs: Any) -> tuple[Array, ...]:
+    confidence = as_value(confidence)
+    if np.any((confidence < 0) | (confidence > 1)):
+        raise ValueError("the confidence of an interval must be between 0 and 1")
+    return tuple(evaluate(name, "ppf", (1 + side * confidence) / 2, *args, **kwargs) for side in (-1, 1))
+
+
+def _nnlf(name: str, /, theta: Any, x: Array) -> Array:
+    """The negative log-likelihood, which SciPy makes infinite for a parameter outside its domain."""
+    x = as_value(x)
+    if x.ndim != 1:
+        raise NotImplementedError(" of anything but a vector of observations")
+    method = "logpmf" if _is_discrete(getattr(scipy.stats, name)) else "logpdf"
+    total = -evaluate(name, method, x, *theta).sum()
+    return np.where(np.isnan(total) & ~np.isnan(x).any(), np.inf, total)
+
+
+def _standard_summary(name: str, method: str, shapes: list[Array]) -> Array:
+    """The mean, variance or entropy at a location of 0 and a scale of 1."""
+    if not any(map(node_of, shapes)):
+        return getattr(getattr(scipy.stats, name), method)(*map(read, shapes))
+    if name not in SUMMARISED:
         raise NotImplementedError(", which has no derivative in a shape here")
-    standard = family.entropy(*[read(as_value(shape)) for shape in shapes])
-    scale = np.broadcast_arrays(as_value(scale), as_value(loc))[0]
-    return standard + np.log(np.where(scale > 0, scale, np.nan))
+    family = hooks_of(getattr(scipy.stats, name))
+    formula = partial(_standard, family, method)
+    return where_it_holds(_are_valid(family, shapes), formula, shapes, lambda: np.nan)
 
 
 def _is_discrete(family: Any) -> bool:
@@ -105,13 +149,14 @@ def _quantile(family: Any, method: str, q: Array, shapes: list[Array], is_valid:
     return where_it_holds(is_valid & (q > 0) & (q < 1), inside, [q.astype(float, copy=False), *shapes], outside)
 
 
-def _standard(family: Any, method: str, z: Array, *shapes: Array) -> Array:
+def _standard(family: Any, method: str, *inputs: Array) -> Array:
     """The hook's result, or `NotImplementedError` if it cannot run on Values."""
+    shapes = inputs[len(inputs) - family.numargs :]
     may_lack_a_slope = family.name in NO_SLOPE and any(map(node_of, shapes))
     if may_lack_a_slope and np.any(NO_SLOPE[family.name](method, *shapes)):
         raise NotImplementedError(" near a shape of 0, where SciPy's formula has no slope in it")
     try:
-        return _hook(family, method)(z, *shapes)
+        return _hook(family, method)(*inputs)
     except (TypeError, ValueError, AttributeError) as obstacle:
         raise NotImplementedError(", which SciPy computes by code that has no derivative") from obstacle
 
@@ -121,7 +166,23 @@ def _hook(family: Any, method: str) -> Function:
         return partial(_log_of_probability, family._cdf, family._sf)
     if method == "logsf" and not _has_its_own(family, "_logsf"):
         return partial(_log_of_probability, family._sf, family._cdf)
+    if method in ("mean", "var"):
+        return partial(_moment, family, method)
+    if method == "entropy" and not _has_its_own(family, "_entropy"):
+        raise NotImplementedError(", which SciPy computes by integrating or summing")
     return getattr(family, f"_{method}")  # type: ignore[no-any-return]
+
+
+def _moment(family: Any, method: str, *shapes: Array) -> Array:
+    """SciPy has them in its hook `_stats`, or else as moments about 0."""
+    wanted = {"moments": method[0]} if family._stats_has_moments else {}
+    moment = family._stats(*shapes, **wanted)[method == "var"]
+    if moment is not None:
+        return moment
+    if not _has_its_own(family, "_munp"):
+        raise NotImplementedError(", which SciPy computes by integrating or summing")
+    mean = family._munp(1, *shapes)
+    return mean if method == "mean" else family._munp(2, *shapes) - mean**2
 
 
 def _log_of_probability(tail: Function, other_tail: Function, *inputs: Array) -> Array:
