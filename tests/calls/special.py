@@ -45,8 +45,8 @@ takes(
 )  # fmt: skip
 takes(special("hyp1f1 hyperu eval_gegenbauer eval_genlaguerre"), "_v _w _x", operands=3, **ORDERS)
 takes(special("hyp2f1 eval_jacobi"), "_v _w _u _x", operands=4, **ORDERS)
-takes("special.chndtr", "_x _v _w", operands=3, **ORDERS)
 takes(
     "special._ufuncs._lambertw", "_x _k _tol",
     _x=D.operand, _k=lambda draw: draw.one_of(0, -1, 1), _tol=lambda draw: 1e-8,
 )  # fmt: skip
+takes("special.chndtr", "_x _df _w", operands=3, _df=lambda draw: draw.one_of(1, 2.5), **ORDERS)

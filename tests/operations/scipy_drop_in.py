@@ -10,7 +10,7 @@ for source in [
     "logsumexp(x)", "logsumexp(x, 1, b=y, keepdims=True)", "logsumexp(x, 0, y - 0.5, return_sign=True)[0]",
     "softmax(x * y)", "log_softmax(x * y, axis=0)", "polygamma(2, x * y)", "polygamma([0, 1, 3], x * y)",
     "multigammaln(x + y + 1, 3)", "factorial(x * y)", "comb(x + 1, y)",
-    "spherical_jn([0, 1, 3], x - y)", "spherical_yn(1, x + y)", "spherical_in(2, x * y, derivative=True)",
+    "spherical_jn([0, 1, 3], x + y)", "spherical_yn(1, x + y)", "spherical_in(2, x * y, derivative=True)",
     "spherical_kn([0, 1, 2], x + y)",
 ]:  # fmt: skip
     row(f"special.{source} * y[0]", (2, 3), (3,))

@@ -90,7 +90,8 @@ def test_right_and_quiet(call, point):
     assert_allclose([slope, tg.hessian(ours)(float(point))], from_the_right(theirs, point), rtol=1e-4, atol=1e-4)
 
 
-def test_a_density_that_starts_flat_has_a_slope_there():
+def test_the_slope_of_a_density_where_it_starts():
+    assert tg.grad(lambda x: stats.fisk.pdf(x, 1))(0.0) == -2
     assert tg.grad(lambda delay: stats.gamma.pdf(0, 6, delay) + stats.chi2.pdf(0, 6, delay))(0.0) == 0
 
 

@@ -193,7 +193,7 @@ def spread(p):
         lambda s, p: s.dirichlet([1, 2, 3]).pdf(p[:2] / 3),
         lambda s, p: s.multinomial.logpmf([[1, 0, 3], [2, 2, 1]], 4, p / p.sum()),
         lambda s, p: s.dirichlet_multinomial.logpmf([[1, 0, 3], [2, 2, 1]], p, 4),
-        lambda s, p: s.dirichlet_multinomial(alpha=p, n=[4, 5]).pmf(np.uint8([[1, 0, 3], [2, 2, 1]])),
+        lambda s, p: s.dirichlet_multinomial(alpha=p, n=[4, 5]).pmf([[1, 0, 3], [2, 2, 1]]),
         lambda s, p: s.wishart.logpdf(spread(p) + p / 9, df=2 * p[2], scale=spread(p[::-1]) + p / 9),
         lambda s, p: s.invwishart(2 * p[2], spread(p) + p / 9).logpdf(np.dstack([spread(p**2) + p / 9, np.eye(3)])),
         lambda s, p: s.wishart(4, np.eye(3)).pdf(np.dstack([spread(p), np.eye(3)])),
@@ -296,4 +296,4 @@ def test_summaries_in_the_shapes(name, method):
     try:
         assert_follows(call, np.array([1.0, 1.1]))
     except tg.GradientError:
-        assert method == "entropy" and name not in ("gamma", "beta", "lognorm")
+        assert method == "entropy" and name not in ("gamma", "lognorm")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.core import Array
-from ..engine.value import node_of
+from ..engine.value import as_value, node_of
 from ..ops.elementwise import mark_ties
 from .drop_in import Function
 
@@ -33,43 +33,52 @@ TINY = 1e-50
 """So near an end, a density is a power of the distance. At the square of this, its square is still a float."""
 
 
-def with_corners(result: Array, family: Any, method: str, x: Array, shapes: list[Array], logpdf: Function) -> Array:
-    """`result`, which is that of a continuous distribution at the standardised point or the probability `x`."""
-    if not any(map(node_of, (x, *shapes))):
-        return result
-    with np.errstate(all="ignore"):
-        for corner in _joins(family, method, x, shapes) + _ends(family, method, x, shapes, logpdf):
-            is_at = (x == corner) & np.isfinite(corner)
-            if np.any(is_at):
-                gap = np.where(is_at, x - corner, 0)
-                result = result + (mark_ties(gap, is_at) - gap)  # which adds 0, and is tied only if the gap can open
+@np.errstate(all="ignore")
+def with_corners(result: Array, x: Array, corners: list[Array]) -> Array:
+    """`result`, with a tie wherever `x` lies on a corner."""
+    for corner in corners:
+        is_at = (x == corner) & np.isfinite(corner)
+        if np.any(is_at):
+            gap = np.where(is_at, x - corner, 0)
+            result = result + (mark_ties(gap, is_at) - gap)  # which adds 0, and is tied only if the gap can open
     return result
 
 
-def _joins(family: Any, method: str, x: Array, shapes: list[Array]) -> list[Array]:
-    corners: list[Array] = CORNERS[family.name](*shapes) if family.name in CORNERS else []
-    if method in ("ppf", "isf"):
-        probability = family._cdf if method == "ppf" else family._sf
-        return [probability(np.zeros_like(x) + corner, *shapes) for corner in corners]
+def joins(family: Any, method: str, shapes: list[Array]) -> list[Array]:
+    """The corners inside the support: standardised points, or for a quantile their probabilities."""
     if family.name in BENDS and method.endswith("pdf"):
-        corners += BENDS[family.name](*shapes)
-    return corners
-
-
-def _ends(family: Any, method: str, x: Array, shapes: list[Array], logpdf: Function) -> list[Array]:
-    """Those ends of the support at which the method meets its constant outside with less than two derivatives."""
-    if method in ("logpdf", "ppf", "isf"):  # which have no other side
+        return list(BENDS[family.name](*shapes))
+    if family.name not in CORNERS:
         return []
-    ends = []
+    with np.errstate(all="ignore"):
+        points = CORNERS[family.name](*shapes)
+        if method not in ("ppf", "isf"):
+            return list(points)
+        probability = family._cdf if method == "ppf" else family._sf
+        return [probability(as_value(point), *shapes) for point in points]
+
+
+def ends(family: Any, method: str, z: Array, shapes: list[Array], is_shifted: bool, logpdf: Function) -> list[Array]:
+    """The ends of the support at which a method meets its constant outside with less than two derivatives.
+
+    A scale moves no point across an end at 0, so that counts only if the point `is_shifted` by a parameter.
+    """
+    found = []
     for end, inwards in zip(family._get_support(*shapes), (1, -1), strict=True):
+        if not node_of(end) and (np.all(np.isinf(end)) or (np.all(end == 0) and not is_shifted)):
+            continue
         is_a_bound = node_of(end) and any(end is shape for shape in shapes)
-        if is_a_bound and node_of(x):  # it is given as `(low - loc) / scale`, so a point on it moves along with it
+        if is_a_bound and node_of(z):  # it is given as `(low - loc) / scale`, so a point on it moves along with it
             continue
-        if not np.any(np.isfinite(end)):
-            continue
-        if np.any((x == end) & (end == 0)):
-            power = (logpdf(inwards * TINY**2) - logpdf(inwards * TINY)) / np.log(TINY)
-            is_rough = np.round(power, 6) <= (2 if method == "pdf" else 1)
-            end = np.where(is_rough | (end != 0), end, np.nan)
-        ends.append(end)
-    return ends
+        if np.any((z == end) & (end == 0)):
+            is_flat = _power_at_zero(logpdf, inwards) > (2 if method == "pdf" else 1)
+            end = np.where(is_flat & (end == 0), np.nan, end)
+        found.append(end)
+    return found
+
+
+@np.errstate(all="ignore")
+def _power_at_zero(logpdf: Function, inwards: int) -> Array:
+    """The power of the distance with which the density starts. It is infinite if that is flatter than any."""
+    nearer, near = logpdf(inwards * TINY**2), logpdf(inwards * TINY)
+    return np.where(near == -np.inf, np.inf, np.round((nearer - near) / np.log(TINY), 6))

@@ -23,6 +23,7 @@ BOOST = {
     "_beta_cdf": lambda x, a, b: sc.betainc(a, b, x),
     "_beta_sf": lambda x, a, b: sc.betaincc(a, b, x),
     "_beta_ppf": lambda q, a, b: sc.betaincinv(a, b, q),
+    "_beta_isf": lambda q, a, b: sc.betainccinv(a, b, q),
     "_binom_pmf": lambda k, n, p: beta_density(k + 1.0, n - k + 1.0, p) / (n + 1.0),
     "_binom_cdf": lambda k, n, p: sc.betaincc(k + 1.0, n - k, p),
     "_binom_sf": lambda k, n, p: sc.betainc(k + 1.0, n - k, p),
@@ -32,6 +33,7 @@ BOOST = {
     "_nbinom_cdf": lambda k, n, p: sc.betainc(n, k + 1.0, p),
     "_nbinom_sf": lambda k, n, p: sc.betaincc(n, k + 1.0, p),
     "_ncx2_pdf": noncentral_density,
+    "_ncx2_cdf": sc.chndtr,
     "_ncx2_sf": chndtrc,
 }
 BOOST |= {"_binom_pdf": BOOST["_binom_pmf"], "_nbinom_pdf": BOOST["_nbinom_pmf"]}  # their names in SciPy 1.13
@@ -138,6 +140,13 @@ def _triang_cdf(x: Array, c: Array) -> Array:
     return either_formula(_triang_rises(x, c), (x, c), rising, falling)
 
 
+def _burr_pdf(x: Array, c: Array, d: Array) -> Array:
+    """Each form keeps its power of x below 1."""
+    below = lambda x, c, d: x ** (c * d - 1) / (1 + x**c) ** (d + 1)
+    above = lambda x, c, d: x ** (-1.0 - c) / (1 + x ** (-1.0 * c)) ** (d + 1)
+    return c * d * either_formula(x < 1, (x, c, d), below, above)
+
+
 def i0e_from_the_right(x: Array) -> Array:
     """`i0e` has a corner at 0. For a shape that cannot be negative, only the right side of it counts."""
     if not np.any(x == 0):
@@ -217,13 +226,19 @@ HOOKS: dict[str, dict[str, Any]] = {
         "_cdf": _pearson3_cdf,
         "_sf": lambda x, skew: _pearson3_cdf(-x, -skew),
     },
+    # The mean and variance, which some versions of SciPy take from Boost
+    "beta": {"_stats": lambda a, b: (a / (a + b), a * b / (a + b) ** 2 / (a + b + 1))},
+    "binom": {"_stats": lambda n, p, moments="mv": (n * p, n * p * (1 - p))},
     "nbinom": {"_stats": lambda n, p: (n * (1 - p) / p, n * (1 - p) / p**2)},
+    # Cython's
     "geninvgauss": {"_logpdf": _geninvgauss_logpdf},
     "genhyperbolic": {"_logpdf": _genhyperbolic_logpdf, "_pdf": lambda *inputs: np.exp(_genhyperbolic_logpdf(*inputs))},
     # SciPy has these as exp(logarithm), which has no slope where they are 0.
     "gamma": {"_pdf": lambda x, a: gamma_density(a, x)},
     "chi2": {"_pdf": lambda x, df: gamma_density(df / 2, x / 2) / 2},
     "poisson": {"_pmf": lambda k, mu: gamma_density(k + 1.0, mu)},
+    # At an edge or a join
+    "burr": {"_pdf": _burr_pdf},
     "triang": {"_pdf": _triang_pdf, "_cdf": _triang_cdf},
     "wrapcauchy": {
         "_cdf": lambda x, c: _wrapped_angle(x, c) / (2 * np.pi),

@@ -9,7 +9,7 @@ import scipy.stats
 
 from ..engine.core import Array
 from ..engine.value import as_value, detached, node_of, read
-from .corners import with_corners
+from .corners import ends, joins, with_corners
 from .drop_in import Function
 from .formulas import NO_SLOPE
 from .hooks import hooks_of
@@ -40,10 +40,9 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
     shapes, loc, scale = family._parse_args(*args[1:], **kwargs)
     x, loc, scale, *shapes = map(as_value, (args[0], loc, scale, *shapes))
     is_valid = _are_valid(family, shapes) & (scale > 0)
-    logpdf = lambda z: evaluate(name, "logpdf", z, *map(detached, shapes))
     if method in QUANTILES:
         standard = _quantile(family, method, x, shapes, is_valid)
-        return with_corners(standard, family, method, x, shapes, logpdf) * scale + loc
+        return with_corners(standard, x, joins(family, method, shapes)) * scale + loc
     z = x - loc if _is_discrete(family) else ((x - loc) / scale).astype(float, copy=False)
     is_inside, is_above = _position(family, method, detached(z), *map(detached, shapes))
 
@@ -58,7 +57,13 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
         return np.where(is_valid & ~np.isnan(z), np.where(is_above, above, below), np.nan)
 
     result = where_it_holds(is_valid & is_inside, inside, [z, scale, *shapes], outside)
-    return result if _is_discrete(family) else with_corners(result, family, method, z, shapes, logpdf)
+    if _is_discrete(family) or not node_of(result):
+        return result
+    corners = joins(family, method, shapes)
+    if method != "logpdf":  # which has no other side at an end
+        logpdf = lambda z: evaluate(name, "logpdf", z, *map(detached, shapes))
+        corners += ends(family, method, z, shapes, bool(node_of(x) or node_of(loc)), logpdf)
+    return with_corners(result, z, corners) if corners else result
 
 
 def summary(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
