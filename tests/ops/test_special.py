@@ -53,6 +53,7 @@ CASES = {
     "spence": (sp.spence, lambda x: mp.polylog(2, 1 - x), [1, 0.5]),
     "sine integral": (lambda x: sp.sici(x)[0], mp.si, [0, 1e-6, -30]),
     "expn": (lambda x: sp.expn(1, x), mp.e1, [1e-3, 50]),
+    "expn of order 0": (lambda x: sp.expn(0, x), lambda x: mp.exp(-x) / x, [0.5]),
     "legendre": (lambda x: sp.eval_legendre(30, x), lambda x: mp.legendre(30, x), [-1, 0.1, 1]),
     "kv": (sp.kv, mp.besselk, [(0.5, 1e-12), (-2.25, 3), (30.5, 600)]),
     "kve in its order": (sp.kve, lambda v, x: mp.besselk(v, x) * mp.exp(x), [(1.5, 1e6), (100.5, 0.5)]),

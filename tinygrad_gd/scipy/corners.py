@@ -65,7 +65,8 @@ def ends(family: Any, method: str, z: Array, shapes: list[Array], is_shifted: bo
     """
     found = []
     for end, inwards in zip(family._get_support(*shapes), (1, -1), strict=True):
-        if not node_of(end) and (np.all(np.isinf(end)) or (np.all(end == 0) and not is_shifted)):
+        is_out_of_reach = np.isinf(end) if is_shifted else np.isinf(end) | (end == 0)
+        if np.all(is_out_of_reach) and not node_of(end):
             continue
         is_a_bound = node_of(end) and any(end is shape for shape in shapes)
         if is_a_bound and node_of(z):  # it is given as `(low - loc) / scale`, so a point on it moves along with it

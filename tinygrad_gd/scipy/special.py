@@ -15,7 +15,7 @@ from ..ops.elementwise import gap
 from ..ops.rehearsal import plain
 from ..ops.special import bessel
 from ..ops.special.gamma import polygamma as _polygamma
-from .drop_in import drop_in, passed_on
+from .drop_in import Function, drop_in, passed_on
 
 __getattr__, __dir__ = partial(passed_on, scipy.special), partial(dir, scipy.special)
 
@@ -83,28 +83,18 @@ def comb(N: Array, k: Array, exact: bool = False, repetition: bool = False) -> A
     return np.where((k >= 0) & (k <= N), scipy.special.binom(N, k), 0)
 
 
-def _spherical(function: Operation, n: Any, z: Array, derivative: bool) -> Array:
-    refuse_to_drop(n, f"serving as the order of `{function.op.name}`", "a whole number there")
-    n, z = as_value(n).astype(int), as_value(z)
+def _spherical(function: Operation) -> Function:
+    name = function.op.name
     slope: Any = function.op.rules[1]
-    return slope(1, None, n, z) if plain(derivative) else function(n, z)
+
+    def ours(n: Any, z: Array, derivative: bool = False) -> Array:
+        refuse_to_drop(n, f"serving as the order of `{name}`", "a whole number there")
+        n, z = as_value(n).astype(int), as_value(z)
+        return slope(1, None, n, z) if plain(derivative) else function(n, z)
+
+    ours.__name__ = ours.__qualname__ = name
+    return drop_in(ours)
 
 
-@drop_in
-def spherical_jn(n: Any, z: Array, derivative: bool = False) -> Array:
-    return _spherical(bessel.spherical_jn, n, z, derivative)
-
-
-@drop_in
-def spherical_yn(n: Any, z: Array, derivative: bool = False) -> Array:
-    return _spherical(bessel.spherical_yn, n, z, derivative)
-
-
-@drop_in
-def spherical_in(n: Any, z: Array, derivative: bool = False) -> Array:
-    return _spherical(bessel.spherical_in, n, z, derivative)
-
-
-@drop_in
-def spherical_kn(n: Any, z: Array, derivative: bool = False) -> Array:
-    return _spherical(bessel.spherical_kn, n, z, derivative)
+spherical_jn, spherical_yn = _spherical(bessel.spherical_jn), _spherical(bessel.spherical_yn)
+spherical_in, spherical_kn = _spherical(bessel.spherical_in), _spherical(bessel.spherical_kn)

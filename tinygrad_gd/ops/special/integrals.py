@@ -10,8 +10,8 @@ from .logarithms import exprel
 
 def _expn_rule(g: Array, out: Array, n: Array, x: Array) -> Array:
     """The slope is that of the order below. SciPy has none below order 0, which is exp(-x) / x."""
-    is_lowest = n < 1
-    return -g * _expn(np.where(is_lowest, 0, n - 1), x) * (1 + is_lowest / np.where(is_lowest, x, 1))
+    lower = _expn(np.maximum(n, 1) - 1, x)
+    return -g * np.where(n < 1, lower * (1 + 1 / np.where(n < 1, x, 1)), lower)
 
 
 special("expi", lambda g, out, x: g * np.exp(x) / x, reads="x", analytic=True)

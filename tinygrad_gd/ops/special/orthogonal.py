@@ -14,7 +14,7 @@ def _polynomial(name: str, parameters: int, slope: Function) -> Operation:
     """`slope(m, *parameters, x)` is that of the polynomial of degree m + 1."""
 
     def rule(g: Array, out: Array, n: Array, *inputs: Array) -> Array:
-        return g * (n > 0) * slope(np.maximum(n, 1) - 1, *inputs)
+        return g * np.where(n > 0, slope(np.maximum(n, 1) - 1, *inputs), 0)
 
     run = special(name, *[None] * (1 + parameters), rule, whole=True)
     of_any_degree = SERVED[name]
