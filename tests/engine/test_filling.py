@@ -266,6 +266,17 @@ def test_a_view_of_what_no_one_holds_is_an_array_of_its_own():
     assert (turned.sum(), column.sum(), node_of(table).op.name) == (0, 3, "add")
 
 
+@pytest.mark.parametrize("lift", [numpy.atleast_1d, numpy.ravel, lambda number: number[None]])
+def test_a_write_never_reaches_a_number(lift):
+    def f(x):
+        number = x * 2
+        array = lift(number)
+        array[0] = 5
+        return array[0] * number
+
+    assert tg.grad(f)(1.0) == 10
+
+
 def test_a_half_filled_array_can_be_pickled():
     assert pickle.loads(pickle.dumps(filled_by_hand()[1])).sum() == 18
 

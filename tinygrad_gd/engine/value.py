@@ -567,7 +567,9 @@ def is_on_purpose(item: Array) -> bool:
 
 
 def note_view(source: Value, view: Value) -> None:
-    """NumPy would let these two share their memory."""
+    """NumPy would let these two share their memory, unless the source is a number, which it would copy."""
+    if not source._array.shape:
+        return
     memory, guard = memory_of(source), guard_of(view)
     guard.memory, guard.seen = memory, memory.writes
 
