@@ -47,7 +47,7 @@ _STOPS: ContextVar[list[str] | None] = ContextVar("stops", default=None)
 
 
 _RAISED_BY_LIBRARIES = (TypeError, ValueError, NotImplementedError, SystemError)
-_ABOUT_OBJECTS = r"dtype\('O'\)|loop of ufunc|object arrays?|type '?object|the input types"
+_ABOUT_OBJECTS = r"dtype\('O'\)|loop of ufunc|object arrays?|type '?object|the input types|of real dtype"
 """How NumPy and SciPy complain of an array of objects."""
 _WANTS_AN_ARRAY = r"(ndarray|array|bytes-like object)\b.*\b(not|got) '?(tinygrad_gd\S*\.)?(Value|Deferred)\b"
 """How compiled code complains of a Value, without having asked it for its numbers."""
