@@ -86,8 +86,9 @@ def _parabola(around: Surroundings) -> Parabola | None:
     local = _curvature(problem, x, gradient, free)
     if local is None:
         return None
-    if problem.by_differences and _curves_up(local) and local.values.any():
-        # A slightly negative eigenvalue shows how large the errors of the differences are, in the positive ones too.
+    is_a_perfect_fit = abs(around.loss) <= around.blur
+    if problem.by_differences and is_a_perfect_fit and _curves_up(local) and local.values.any():
+        # With nothing left to gain, a slightly negative eigenvalue only shows the errors of the differences.
         local = local._replace(resolution=max(local.resolution, -CLEARLY * local.values[0] / local.values[-1]))
     step = local.newton_step(gradient)
     near = bool((np.abs(step) <= around.reach).all())
