@@ -66,6 +66,13 @@ def _curves_up(local: Spectrum | None) -> bool:
     return local is not None and local.values.min(initial=0) >= -SADDLE * local.values.max(initial=0)
 
 
+def _at_a_perfect_fit(local: Spectrum) -> Spectrum:
+    """With nothing left to gain, a slightly negative eigenvalue only shows the errors of the differences."""
+    if not (_curves_up(local) and local.values.any()):
+        return local
+    return local._replace(resolution=max(local.resolution, -CLEARLY * local.values[0] / local.values[-1]))
+
+
 class Parabola(NamedTuple):
     """What the slope and the curvature say of a point."""
 
@@ -86,10 +93,8 @@ def _parabola(around: Surroundings) -> Parabola | None:
     local = _curvature(problem, x, gradient, free)
     if local is None:
         return None
-    is_a_perfect_fit = abs(around.loss) <= around.blur
-    if problem.by_differences and is_a_perfect_fit and _curves_up(local) and local.values.any():
-        # With nothing left to gain, a slightly negative eigenvalue only shows the errors of the differences.
-        local = local._replace(resolution=max(local.resolution, -CLEARLY * local.values[0] / local.values[-1]))
+    if problem.by_differences and abs(around.loss) <= around.blur:
+        local = _at_a_perfect_fit(local)
     step = local.newton_step(gradient)
     near = bool((np.abs(step) <= around.reach).all())
     blurred = not near and -gradient @ step / 2 <= around.blur
