@@ -128,3 +128,11 @@ def test_a_narrow_well_is_no_division_by_zero():
     centre = 1.7e9
     result = tg.maximize(lambda t: 1 / (1 + (t - centre) ** 2 / 100), centre + 50)
     assert result.success and abs(result.x - centre) < 1e-3
+
+
+def test_a_start_outside_a_support_is_told_in_the_terms_of_the_call():
+    from tinygrad_gd.scipy import stats
+
+    words = r"`stats.gamma.logpdf` gave -inf \(element \[1\]\) for -4 \(element \[1\]\), 2, scale=3"
+    with pytest.raises(ValueError, match=words):
+        tg.minimize(lambda a, s: -stats.gamma.logpdf(np.array([1.0, -4]), a, scale=s).sum(), {"a": 2, "s": 3})

@@ -1,6 +1,7 @@
 """Finding the operation that made a gradient infinite or NaN, and saying so."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,8 @@ def blame(nodes: History, seed: Array, live: Mask, victim: Node) -> tuple[Node, 
     while sources := [parent for parent in _computed_parents(node) if not _finite(known[parent][1])]:
         node, evidence = sources[0], None
     args, out = known[node]
+    if _is_scipys(node) and not _finite(out) and (words := _about_the_call(node, known)):
+        return node, words
     inputs = ", ".join(_sample(arg, out if evidence is None else evidence) for arg in args[:SHOWN_INPUTS])
     hint = f" {node.op.traits.hint}" if node.op.traits.hint and not node.call else ""
     if fault is None or evidence is None or not _finite(out):
@@ -92,10 +95,32 @@ def _about_the_total(node: Node, output: Node) -> str:
     return f"it overflowed in the sum of the contributions to {holder}, though each of them is finite. {_RESCALE}"
 
 
+def _is_scipys(node: Node) -> bool:
+    return bool(node.call) and "." in node.call.name  # `stats.norm.logpdf` says where it lives
+
+
+def _about_the_call(node: Node, known: Mapping[Node, Any]) -> str:
+    """In the terms of the user's call, for the steps of SciPy's formulas mean nothing to its caller."""
+    result = max((each for each in known if each.call is node.call), key=lambda each: each.number)
+    out = known[result][1]
+    if _finite(out):
+        return ""
+
+    def shown(argument: Any) -> str:
+        data = known[argument][1] if isinstance(argument, Node) and argument in known else argument
+        return _sample(np.asarray(data), out) if isinstance(data, np.ndarray | np.number | int | float) else "..."
+
+    given = [*map(shown, node.call.arguments), *[f"{key}={shown(each)}" for key, each in node.call.options.items()]]
+    return (
+        f"`{node.call.name}` gave {_sample(out, out)} for {', '.join(given)}, at {site(node)}. "
+        "A parameter may be invalid, or a point outside the domain."
+    )
+
+
 def _title(node: Node) -> str:
     if not node.call:
         return f"`{node.op.name}`"
-    package = "" if "." in node.call.name else "tg."  # `stats.norm.logpdf` says where it lives
+    package = "" if _is_scipys(node) else "tg."
     return f"`{node.op.name}` in `{package}{node.call.name}`"
 
 
