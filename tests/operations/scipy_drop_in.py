@@ -34,6 +34,8 @@ row("linalg.solve_sylvester(positive(x) + x, positive(y) + y, z)", (2, 2), (3, 3
 for source in ["solve_continuous_lyapunov(positive(x) + x, y)", "solve_discrete_lyapunov(x / 3, y)"]:
     row(f"linalg.{source}", (2, 2), (2, 2))
 row("linalg.eigh(x, positive(y), subset_by_index=[1, 2])[1] ** 2", (3, 3), (3, 3))
+for trans in (0, 1):
+    row(f"linalg.lu_solve(linalg.lu_factor(x), y, {trans})", (3, 3), (3,))
 row("linalg.block_diag(x, y)", (2, 3), (2,))
 for source in ["svd(x, False)[0]", "svdvals(x)", "qr(x, mode='economic')[0]", "qr(x.T)[1]", "pinv(x)"]:
     row(f"linalg.{source}", (3, 2))
@@ -41,7 +43,8 @@ row("linalg.lstsq(x, y)[0] * linalg.lstsq(x, y)[1]", (3, 2), (3,))
 row("linalg.toeplitz(x, y)", (3,), (2,))
 for source in [
     "cholesky(positive(x) + x / 9)", "inv(positive(x) + x)", "det(x)", "norm(x)", "expm(x)", "sqrtm(positive(x) + x)",
-    "eigh(x, lower=False)[1] ** 2", "eigvalsh(x)", "toeplitz(x[0])", "circulant(x[0])",
+    "eigh(x, lower=False)[1] ** 2", "eigvalsh(x)", "toeplitz(x[0])", "circulant(x[0])", "lu_factor(x)[0]",
+    "logm(positive(x) + x / 9)", "eigvals(positive(x) + x / 9).real", "eig(positive(x) + x / 9)[1].real ** 2",
 ]:  # fmt: skip
     row(f"linalg.{source}", (3, 3))
 row("linalg.expm(x)", (2, 2, 2))
@@ -49,5 +52,10 @@ row("abs(linalg.sqrtm(x + np.float32([[2, 0], [0, -3]])) + 1j)", (2, 2))
 for source in [
     "expm(x + 1j * y)", "solve_triangular(positive(x) + 1j * y, y, 'C')", "solve_banded((1, 0), x + 1j, y)",
     "solve(positive(x) + 0.2j * np.triu(y, 1), y, assume_a='pos')", "toeplitz(x[0] + 1j * y[0])",
+    "solve_sylvester(positive(x) + 1j * y, positive(y) + 1j * x, x)",
+    "solve_continuous_lyapunov(positive(x) + 1j * y, y)",
+    "solve_discrete_lyapunov((x + 1j * y) / 4, y)", "logm(positive(x) + 1j * y)", "lu_factor(x + 1j * y)[0]",
+    "lu_solve(linalg.lu_factor(x + 1j * y), y, 2)", "eigh(x + 1j * np.tril(y, -1), positive(y))[1] ** 2",
+    "eigh(x + 1j * np.triu(y, 1), lower=False)[1] ** 2",
 ]:  # fmt: skip
     row(f"(linalg.{source} * (1 + 2j)).real", (2, 2), (2, 2))

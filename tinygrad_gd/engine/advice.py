@@ -42,9 +42,9 @@ _BY_CALL = {
     "arange": "`start + step * np.arange(n)`, or `np.linspace`, in place of an `arange` with computed ends",
 }
 IN_OUR_SCIPY = {
-    "linalg": """block_diag cho_factor cho_solve cholesky circulant det eigh eigvalsh expm inv lstsq norm pinv qr solve
-        solve_banded solve_continuous_lyapunov solve_discrete_lyapunov solve_sylvester solve_triangular sqrtm svd
-        svdvals toeplitz""",
+    "linalg": """block_diag cho_factor cho_solve cholesky circulant det eig eigh eigvals eigvalsh expm inv logm lstsq
+        lu_factor lu_solve norm pinv qr solve solve_banded solve_continuous_lyapunov solve_discrete_lyapunov
+        solve_sylvester solve_triangular sqrtm svd svdvals toeplitz""",
     "special": """comb factorial log_softmax logsumexp multigammaln polygamma softmax spherical_in spherical_jn
         spherical_kn spherical_yn""",
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.complex_numbers import conjugate
 from ..engine.core import Array
 from ..engine.value import detached
 from .batching import as_first_axis, one_by_one
@@ -33,9 +34,10 @@ def _or_nan(function: Function) -> Function:
     """SciPy raises where an input is not finite. A NaN lets a search step back, and blame find its cause."""
 
     def forward(*matrices: Array) -> Array:
+        dtype = np.result_type(*matrices, 1.0)  # its solvers go wrong on a mix of real and complex matrices
         if all(np.isfinite(matrix).all() for matrix in matrices):
-            return function(*matrices)
-        return np.full(matrices[-1].shape, np.nan, np.result_type(*matrices, 1.0))
+            return function(*[matrix.astype(dtype, copy=False) for matrix in matrices])
+        return np.full(matrices[-1].shape, np.nan, dtype)
 
     return forward
 
@@ -104,6 +106,35 @@ solve_banded: Operation = operation(
     reads=("out x", "x"), batch=as_first_axis, raises=True,
 )  # fmt: skip
 
+# a = lower @ upper, where `out` holds both but for the ones on the diagonal of `lower`
+
+
+def _lu_rule(g: Array, out: Array, a: Array) -> Array:
+    upper = np.triu(out)
+    lower = out - upper + np.eye(len(out), dtype=out.dtype)
+    inner = np.tril(lower.mT @ np.tril(g, -1), -1) + np.triu(np.triu(g) @ upper.mT)
+    return solve_triangular(upper, solve_triangular(lower.mT, inner, lower=False).mT, lower=False).mT
+
+
+def _order_of_rows(swaps: Array) -> Array:
+    order = np.arange(len(swaps))
+    for row, other in enumerate(swaps):
+        order[[row, other]] = order[[other, row]]
+    return order
+
+
+lu = operation(
+    "lu",
+    lambda a: _scipys("lu_factor")(a, check_finite=False)[0],
+    _lu_rule,
+    reads="out",
+    batch=as_first_axis,
+    raises=True,
+)
+"""Of a matrix whose rows are in the order that pivoting gives them."""
+swaps = operation("row_swaps", lambda a: _scipys("lu_factor")(a, check_finite=False)[1])
+order_of_rows = operation("order_of_rows", _order_of_rows)
+
 # a @ out + out @ b = q
 
 solve_sylvester: Operation = operation(
@@ -115,12 +146,12 @@ solve_sylvester: Operation = operation(
     reads=("out x y", "out x y", "x y"), batch=one_by_one, raises=True,
 )  # fmt: skip
 
-# out = a @ out @ a.T + q
+# out = a @ out @ a.conj().T + q
 
 
 def _lyapunov_by_matrix(g: Array, out: Array, a: Array, q: Array) -> Array:
     by_q = solve_discrete_lyapunov(a.T, g)
-    return by_q @ a @ out.T + by_q.T @ a @ out
+    return by_q @ conjugate(a) @ out.T + conjugate(by_q.T @ a @ out)
 
 
 solve_discrete_lyapunov: Operation = operation(
@@ -134,18 +165,23 @@ solve_discrete_lyapunov: Operation = operation(
 # Functions of a matrix
 
 
-def _expm_rule(g: Array, out: Array, a: Array) -> Array:
-    """The derivative along `g` is a corner of the exponential of a block matrix (Mathias 1996)."""
+def _in_a_corner(function: Function, g: Array, a: Array) -> Array:
+    """The derivative of a function of `a` along `g` is a corner of that function of a block matrix (Mathias 1996)."""
     size = abs(detached(g)).max((-2, -1), keepdims=True)
     size = np.where(size > 0, size, 1)  # a large corner would cost the rest of the block its digits
     diagonal, n = np.broadcast_to(a.mT, g.shape), a.shape[-1]
     top, bottom = np.concatenate([diagonal, g / size], -1), np.concatenate([np.zeros(g.shape, g.dtype), diagonal], -1)
-    return expm(np.concatenate([top, bottom], -2))[..., :n, n:] * size
+    return function(np.concatenate([top, bottom], -2))[..., :n, n:] * size
 
 
 expm: Operation = operation(
-    "expm", lambda a: _scipys("expm")(a), _expm_rule, reads="x", batch=as_first_axis, overflows=True
-)
+    "expm", lambda a: _scipys("expm")(a), lambda g, out, a: _in_a_corner(expm, g, a),
+    reads="x", batch=as_first_axis, overflows=True,
+)  # fmt: skip
+logm: Operation = operation(
+    "logm", _or_nan(lambda a: _scipys("logm")(a)), lambda g, out, a: _in_a_corner(logm, g, a),
+    reads="x", batch=one_by_one, hint="A singular matrix has no logarithm.",
+)  # fmt: skip
 sqrtm = operation(
     "sqrtm", _or_nan(lambda a: _scipys("sqrtm")(a)), lambda g, out, a: solve_sylvester(out.T, out.T, g),
     reads="out", batch=one_by_one, hint="The square root of a singular matrix has no slope.",
@@ -154,7 +190,7 @@ sqrtm = operation(
 
 def _signs_of_scipys(vectors: Array, *matrices: Array, **options: Any) -> Array:
     theirs = _scipys("eigh")(*matrices, **options)[1]
-    return np.where((vectors * theirs).sum(-2, keepdims=True) < 0, -1, 1).astype(vectors.dtype)
+    return np.where((vectors.conj() * theirs).real.sum(-2, keepdims=True) < 0, -1, 1).astype(vectors.dtype)
 
 
 signs_of_scipys = operation("eigenvector_signs", _signs_of_scipys, raises=True)

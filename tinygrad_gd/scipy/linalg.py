@@ -42,11 +42,6 @@ def _adjoint(a: Array) -> Array:
     return np.conj(a).mT if a.dtype.kind == "c" else a.mT
 
 
-def _refuse_complex(*arrays: Array) -> None:
-    if any(array.dtype.kind == "c" for array in arrays):
-        raise NotImplementedError(" of a complex matrix")
-
-
 # Linear systems
 
 
@@ -65,6 +60,23 @@ def cho_solve(c_and_lower: Any, b: Array, overwrite_b: bool = False, check_finit
     factor, lower = c_and_lower
     left = _square(factor) if lower else _adjoint(_square(factor))
     return solve_triangular(_adjoint(left), solve_triangular(left, b, lower=True))
+
+
+@drop_in
+def lu_factor(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    a = _square(a, stacks=False)
+    swaps = matrices.swaps(a)
+    return matrices.lu(a[matrices.order_of_rows(swaps)]), swaps
+
+
+@drop_in
+def lu_solve(lu_and_piv: Any, b: Array, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True) -> Array:
+    factors, order, b = _square(lu_and_piv[0], stacks=False), matrices.order_of_rows(lu_and_piv[1]), as_value(b)
+    if b.ndim > 2 or b.shape[:1] != order.shape:
+        raise NotImplementedError(" of anything but one system")
+    by_lower = partial(solve_triangular, factors, trans=trans, lower=True, unit_diagonal=True)
+    by_upper = partial(solve_triangular, factors, trans=trans)
+    return by_lower(by_upper(b))[np.argsort(order)] if trans else by_upper(by_lower(b[order]))
 
 
 @drop_in
@@ -88,8 +100,8 @@ def solve(
     check_finite: bool = True, assume_a: str | None = None, transposed: bool = False,
 ) -> Array:  # fmt: skip
     a = _square(a)
-    if transposed or assume_a in ("sym", "symmetric"):
-        _refuse_complex(a)
+    if a.dtype.kind == "c" and (transposed or assume_a in ("sym", "symmetric")):
+        raise NotImplementedError(" of a complex matrix that is symmetric or transposed")
     match assume_a:
         case "pos" | "positive definite":
             return cho_solve(cho_factor(a, lower), b)
@@ -135,25 +147,30 @@ def norm(a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, ch
 @drop_in
 def solve_sylvester(a: Array, b: Array, q: Array) -> Array:
     a, b, q = _square(a, stacks=False), _square(b, stacks=False), floating(as_value(q))
-    _refuse_complex(a, b, q)
     return matrices.solve_sylvester(a, b, q)
 
 
 @drop_in
 def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
-    return solve_sylvester(a, _square(a).mT, q)
+    return solve_sylvester(a, _adjoint(_square(a)), q)
 
 
 @drop_in
 def solve_discrete_lyapunov(a: Array, q: Array, method: str | None = None) -> Array:
     a, q = _square(a, stacks=False), _square(q, stacks=False)
-    _refuse_complex(a, q)
     return matrices.solve_discrete_lyapunov(a, q)
 
 
 @drop_in
 def expm(A: Array) -> Array:
     return matrices.expm(_square(A))
+
+
+@drop_in
+def logm(A: Array, *options: Any, **more: Any) -> Array:
+    if options or more:
+        raise NotImplementedError(" with `disp`")
+    return matrices.logm(_square(A, stacks=False))
 
 
 @drop_in
@@ -174,18 +191,17 @@ def eigh(
     if options.keys() - {"driver"}:
         raise NotImplementedError(" with `type` or `subset_by_value`")
     given = [_square(each, stacks=False) for each in (a, b) if each is not None]
-    _refuse_complex(*given)
     reduced = _hermitian(given[0], lower)
     if b is not None:  # with b = L L', the eigenvalues are those of inv(L) a inv(L)'
         factor = np.linalg.cholesky(_hermitian(given[1], lower))
-        reduced = solve_triangular(factor, solve_triangular(factor, reduced, lower=True).T, lower=True)
+        reduced = solve_triangular(factor, _adjoint(solve_triangular(factor, reduced, lower=True)), lower=True)
     wanted = slice(None) if subset_by_index is None else slice(subset_by_index[0], subset_by_index[1] + 1)
     if eigvals_only:
         return np.linalg.eigvalsh(reduced)[wanted]
-    values, vectors = np.linalg.eigh(reduced)
+    values, vectors = np.linalg.eigh(reduced, "L" if lower else "U")  # which picks the phases of complex vectors
     vectors = vectors[:, wanted]
     if b is not None:
-        vectors = solve_triangular(factor, vectors, trans="T", lower=True)
+        vectors = solve_triangular(factor, vectors, trans="C", lower=True)
     signs = matrices.signs_of_scipys(vectors, *given, lower=lower, subset_by_index=subset_by_index, **options)
     return values[wanted], vectors * signs
 
@@ -193,6 +209,24 @@ def eigh(
 @drop_in
 def eigvalsh(a: Array, b: Array = None, **options: Any) -> Array:
     return eigh(a, b, eigvals_only=True, **options)
+
+
+@drop_in
+def eig(
+    a: Array, b: Array = None, left: bool = False, right: bool = True, overwrite_a: bool = False,
+    overwrite_b: bool = False, check_finite: bool = True, homogeneous_eigvals: bool = False,
+) -> Any:  # fmt: skip
+    if b is not None or left or homogeneous_eigvals:
+        raise NotImplementedError(" with `b`, `left` or `homogeneous_eigvals`")
+    values, vectors = np.linalg.eig(_square(a))
+    return (values + 0j, vectors) if right else values + 0j
+
+
+@drop_in
+def eigvals(
+    a: Array, b: Array = None, overwrite_a: bool = False, check_finite: bool = True, homogeneous_eigvals: bool = False
+) -> Array:
+    return eig(a, b, right=False, homogeneous_eigvals=homogeneous_eigvals)
 
 
 @drop_in
