@@ -45,7 +45,7 @@ REFUSED = [
     (lambda p: np.linalg.det([[p[0], 1], [1, p[1]]]), OUR_NUMPY),
     (lambda p: np.arctan([p[0], p[1]]), OUR_NUMPY),
     (lambda p: np.isnan(np.array([p[0], p[1]])), OUR_NUMPY),
-    (lambda p: scipy.linalg.logm(np.diag(p)), "same formula in NumPy in place of SciPy's `logm`"),
+    (lambda p: scipy.linalg.cosm(np.diag(p)), "same formula in NumPy in place of SciPy's `cosm`"),
     (lambda p: scipy.stats.poisson.logpmf([1, 2], p[0]), "from tinygrad_gd.scipy import stats"),
     (lambda p: np.array([p[0], p[1]]).astype(float), OUR_NUMPY),
     (lambda p: sum(map(math.log, p)), "NumPy's functions in place of"),

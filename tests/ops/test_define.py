@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import weakref
 from functools import partial
 from itertools import pairwise
 
@@ -113,3 +114,18 @@ def test_short_rows_are_added_up_with_numpys_digits(rows, columns, dtype):
     weights = np.arange(2 * rows).reshape(2, rows)
     gradient = tg.grad(lambda x: np.sum((table + x).sum(-1) * weights))(np.ones((2, 1, columns)))
     assert np.array_equal(gradient, np.broadcast_to(weights.sum(1)[:, None, None], gradient.shape))
+
+
+def test_two_rules_share_one_solve_and_keep_nothing(monkeypatch):
+    a, b = np.array([[2.0, 1], [0, 3]]), np.array([[1.0], [2]])
+    solved, solve = [], np.linalg.solve
+
+    def loss(a, b):
+        result = np.sum(solve(a, b) ** 2)
+        monkeypatch.setattr(np.linalg, "solve", lambda *args: solved.append(weakref.ref(x := solve(*args))) or x)
+        return result
+
+    by_a, by_b = tg.grad(loss, (0, 1))(a, b)
+    np.testing.assert_allclose(by_b, 2 * solve(a.T, solve(a, b)))
+    np.testing.assert_allclose(by_a, -by_b @ solve(a, b).T)
+    assert [each() for each in solved] == [None]

@@ -17,6 +17,8 @@ from .value import NUMBERS, Value, as_value, catch_up, holds_values, note_view, 
 def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS) -> Any:
     """Run `op`. If an operand is tracked, the result gets a node that holds what the backward pass will need."""
     x = operands[0]
+    if len(operands) == 1 and type(x) is ndarray and x.dtype.kind in "fc" and MODE.get() is ORDINARY:  # as in a rule
+        return _scalar_if_no_axes(op.forward(x, **params))
     if len(operands) > 1 or type(x) is not Value:
         return _apply_with_care(op, operands, params)
     is_quiet = x._guard is None or x._guard.is_quiet()

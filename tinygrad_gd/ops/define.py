@@ -1,6 +1,8 @@
 """How an operation is declared. `engine/traits.py` lists the keywords, and `engine/operations.py` their short forms."""
 
 import math
+import operator
+import weakref
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Protocol, TypeVar
@@ -86,8 +88,21 @@ class Several:
 def _parts(packed: Array, shapes: Sequence[tuple[int, ...]]) -> tuple[Array, ...]:
     """Any axes before the last are kept in front of each part."""
     spans = pairwise(accumulate(map(math.prod, shapes), initial=0))
-    pairs = zip(spans, shapes, strict=True)
-    return tuple(packed[..., start:stop].reshape(packed.shape[:-1] + shape) for (start, stop), shape in pairs)
+    pairs = zip((packed[..., start:stop] for start, stop in spans), shapes, strict=True)
+    return tuple(part if len(shape) == 1 else part.reshape(packed.shape[:-1] + shape) for part, shape in pairs)
+
+
+def shared(work: Function) -> Function:
+    """For `work(g, *inputs)` that several rules of an operation need. Its result is kept for as long as `g` lives."""
+    done: dict[int, tuple[tuple[Any, ...], Array, Any]] = {}
+
+    def once(g: Array, *inputs: Any) -> Array:
+        key = id(g)
+        if key not in done or not all(map(operator.is_, done[key][0], inputs)):
+            done[key] = inputs, work(g, *inputs), weakref.ref(g, lambda _: done.pop(key, None))
+        return done[key][1]
+
+    return once
 
 
 def implements(*functions: Any) -> Callable[[F], F]:

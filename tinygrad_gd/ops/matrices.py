@@ -13,7 +13,7 @@ from ..engine.complex_numbers import conjugate
 from ..engine.core import Array
 from ..engine.value import detached
 from .batching import as_first_axis, one_by_one
-from .define import Function, Operation, operation
+from .define import Function, Operation, operation, shared
 from .linalg.bases import lower_triangle
 
 
@@ -62,17 +62,17 @@ def _substitution(a: Array, lower: bool, b: Array) -> Array:
     return x
 
 
-def _triangular_by_right(g: Array, out: Array, a: Array, b: Array, lower: bool) -> Array:
-    return solve_triangular(a.mT, g, lower=not lower)
+_triangular_by_right = shared(lambda g, a, lower: solve_triangular(a.mT, g, lower=not lower))
 
 
 def _triangular_by_matrix(g: Array, out: Array, a: Array, b: Array, lower: bool) -> Array:
-    whole = -solve_triangular(a.mT, g, lower=not lower) @ out.mT
+    whole = -_triangular_by_right(g, a, lower) @ out.mT
     return lower_triangle(whole) if lower else lower_triangle(whole.mT).mT
 
 
 solve_triangular: Operation = operation(
-    "solve_triangular", _triangular_solution, _triangular_by_matrix, _triangular_by_right,
+    "solve_triangular", _triangular_solution, _triangular_by_matrix,
+    lambda g, out, a, b, lower: _triangular_by_right(g, a, lower),
     reads=("out x", "x"), batch=as_first_axis, raises=True,
 )  # fmt: skip
 
@@ -137,20 +137,23 @@ order_of_rows = operation("order_of_rows", _order_of_rows)
 
 # a @ out + out @ b = q
 
+_sylvester_by_q = shared(lambda g, a, b: solve_sylvester(a.T, b.T, g))
 solve_sylvester: Operation = operation(
     "solve_sylvester",
     _or_nan(lambda a, b, q: _scipys("solve_sylvester")(a, b, q)),
-    lambda g, out, a, b, q: -solve_sylvester(a.T, b.T, g) @ out.T,
-    lambda g, out, a, b, q: -out.T @ solve_sylvester(a.T, b.T, g),
-    lambda g, out, a, b, q: solve_sylvester(a.T, b.T, g),
+    lambda g, out, a, b, q: -_sylvester_by_q(g, a, b) @ out.T,
+    lambda g, out, a, b, q: -out.T @ _sylvester_by_q(g, a, b),
+    lambda g, out, a, b, q: _sylvester_by_q(g, a, b),
     reads=("out x y", "out x y", "x y"), batch=one_by_one, raises=True,
 )  # fmt: skip
 
 # out = a @ out @ a.conj().T + q
 
+_lyapunov_by_q = shared(lambda g, a: solve_discrete_lyapunov(a.T, g))
+
 
 def _lyapunov_by_matrix(g: Array, out: Array, a: Array, q: Array) -> Array:
-    by_q = solve_discrete_lyapunov(a.T, g)
+    by_q = _lyapunov_by_q(g, a)
     return by_q @ conjugate(a) @ out.T + conjugate(by_q.T @ a @ out)
 
 
@@ -158,7 +161,7 @@ solve_discrete_lyapunov: Operation = operation(
     "solve_discrete_lyapunov",
     _or_nan(lambda a, q: _scipys("solve_discrete_lyapunov")(a, q)),
     _lyapunov_by_matrix,
-    lambda g, out, a, q: solve_discrete_lyapunov(a.T, g),
+    lambda g, out, a, q: _lyapunov_by_q(g, a),
     reads=("out x", "x"), batch=one_by_one, raises=True,
 )  # fmt: skip
 

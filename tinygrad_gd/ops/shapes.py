@@ -1,5 +1,6 @@
 """Operations that move elements about. Each rule moves the gradient back."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -14,11 +15,11 @@ from ..engine.apply import apply
 from ..engine.core import Array, pull
 from ..engine.dispatch import SUPPORTED
 from ..engine.filling import Relayout, is_in_c_order, settled
-from ..engine.traits import Pattern, Use
-from ..engine.value import as_value, note_view, on_purpose
+from ..engine.traits import SMALL, Pattern, Use
+from ..engine.value import as_value, note_view, on_purpose, wrap
 from .batching import as_last_axis
 from .define import Function, arraylike, elementwise, implements, operation
-from .elementwise import where
+from .elementwise import choice
 from .rehearsal import common_dtype, in_dtype, no_out, plain, rehearse, with_plain
 
 _ONLY_INT = {int}
@@ -314,6 +315,22 @@ def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array
     return result
 
 
+def _on_a_diagonal(a: Array, k: int) -> Array:
+    return np.eye(len(a), k=k, dtype=bool)
+
+
+def _marked(keep: Function, shape: tuple[int, ...], k: int) -> Array:
+    return keep(np.ones(shape, bool), k)
+
+
+_remembered = lru_cache(32)(_marked)
+
+
+def _mask(keep: Function, shape: tuple[int, ...], k: int) -> Array:
+    """The places that `keep` keeps, as a constant. A small one is remembered, as making it takes the longest."""
+    return wrap((_remembered if math.prod(shape) <= SMALL else _marked)(keep, shape, k))
+
+
 @implements(np.diag)
 def diag(v: Array, k: int = 0) -> Array:
     k = operator.index(k)
@@ -322,7 +339,7 @@ def diag(v: Array, k: int = 0) -> Array:
     if v.ndim != 1:
         raise ValueError(f"`diag` takes a vector or a matrix, not shape {v.shape}")
     by_column = np.pad(v, (max(k, 0), max(-k, 0))) if k else v
-    return where(np.eye(len(by_column), k=k, dtype=bool), by_column, v.dtype.type(0))
+    return choice(_mask(_on_a_diagonal, (len(by_column),) * 2, k), by_column, v.dtype.type(0))
 
 
 @implements(np.trace)
@@ -332,8 +349,7 @@ def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any 
 
 def _triangle(function: Any) -> Function:
     def keep(m: Array, k: int = 0) -> Array:
-        is_kept = function(np.ones(m.shape[-2:], bool), plain(k))
-        return where(is_kept, m, m.dtype.type(0))
+        return choice(_mask(function, m.shape[-2:], np.asarray(plain(k)).item()), m, m.dtype.type(0))
 
     return keep
 

@@ -22,8 +22,10 @@ Sparse = Any
 
 
 def _times(entries: Array, x: Array, pattern: Sparse, transposed: bool) -> Array:
-    matrix = copy.copy(pattern)
-    matrix.data = entries
+    matrix = pattern
+    if entries is not pattern.data:
+        matrix = copy.copy(pattern)
+        matrix.data = entries
     if transposed:
         matrix = matrix.T
     return (matrix @ x).reshape(matrix.shape[0], *x.shape[1:])  # COO drops the axis of a single row

@@ -8,7 +8,7 @@ import scipy.stats
 
 from ..engine.value import holds_values
 from . import multivariate, univariate
-from .drop_in import either
+from .drop_in import either, named
 
 SUMMARIES = {"mean", "median", "var", "std", "moment", "entropy", "interval", "nnlf"}
 """We take over `moment` only to say that it has no derivative."""
@@ -20,7 +20,8 @@ def _evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
 
     ours = partial(family.summary if method in SUMMARIES else family.evaluate, name, method)
     theirs = getattr(getattr(scipy.stats, name), method)
-    return either(f"scipy.stats.{name}.{method}", ours, theirs, args, kwargs)
+    title = f"scipy.stats.{name}.{method}"
+    return either(title, named(title, ours), theirs, args, kwargs)
 
 
 class StandIn:

@@ -30,7 +30,7 @@ def _tidied(item: Any) -> Any:
     return unlabelled(tuple(item) if type(item) is list and holds_values(item) else item)
 
 
-def _named(name: str, function: Function) -> Function:
+def named(name: str, function: Function) -> Function:
     """`function`, which drawings and messages know by this name."""
     renamed: Any = partial(function)
     renamed.__name__ = name.removeprefix("scipy.")
@@ -42,7 +42,7 @@ def either(name: str, ours: Function, theirs: Function, args: tuple[Any, ...], k
     if not holds_values((*args, *kwargs.values())):
         return theirs(*args, **kwargs)
     try:
-        return _named(name, ours)(*map(_tidied, args), **{key: _tidied(item) for key, item in kwargs.items()})
+        return ours(*map(_tidied, args), **{key: _tidied(item) for key, item in kwargs.items()})
     except NotImplementedError as limit:
         action = f"`{name}`{limit}"
 
@@ -60,10 +60,11 @@ def either(name: str, ours: Function, theirs: Function, args: tuple[Any, ...], k
 def drop_in(ours: F) -> F:
     """Serve SciPy's function of the same name, in the module of the same name. `ours` has its signature."""
     module, name = ours.__module__.removeprefix("tinygrad_gd."), ours.__name__
+    as_one_step = named(f"{module}.{name}", ours)
 
     @wraps(ours)
     def function(*args: Any, **kwargs: Any) -> Any:
-        return either(f"{module}.{name}", ours, getattr(sys.modules[module], name), args, kwargs)
+        return either(f"{module}.{name}", as_one_step, getattr(sys.modules[module], name), args, kwargs)
 
     function.__doc__ = f"`{module}.{name}`, which also takes Values."
     return function  # type: ignore[return-value]

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.complex_numbers import conjugate
+from ...engine.complex_numbers import conjugate, is_complex
 from ...engine.core import Array
 from ...engine.errors import GradientError
 from ...engine.limits import IS_MOVED
@@ -58,7 +58,11 @@ def largest(x: Array, axis: Any = -1) -> Array:
 
 def rounding(values: Array) -> Array:
     """The error that each of these computed values may have."""
-    return largest(values) * float(ROUNDINGS * np.finfo(values.dtype).eps)
+    return largest(values) * _roundings(values)
+
+
+def _roundings(values: Array) -> float:
+    return ROUNDINGS * float(np.finfo(values.dtype).eps)
 
 
 def gaps_between(values: Array) -> Array:
@@ -85,16 +89,26 @@ def divided(numerator: Array, divisor: Array, is_lost: Array, is_used: Array) ->
     return numerator / np.where(is_used, np.where(is_lost, np.nan, divisor), np.inf)
 
 
-def over_gaps(turns: Array, values: Array, error: Array, used: Array, size: Array) -> Array:
+def are_apart(values: Array) -> bool:
+    """The usual case, which takes one look: LAPACK sorts real values, and none is near the next."""
+    if IS_MOVED.get():
+        return True
+    if is_complex(values) or not values[..., 1:].size:
+        return False
+    values, near = detached(values), max(NEAR_FOR_HESSIANS, _roundings(values))
+    return bool(abs(values[..., 1:] - values[..., :-1]).min() > near * abs(values).max())
+
+
+def over_gaps(turns: Array, values: Array, used: Array, size: Array, condition: Array = 1) -> Array:
     """The gradient by each turn of one vector towards another, over the gap between their values.
 
-    `error` is that of the gaps, and `size` that of the terms whose differences the `turns` are.
+    `size` is that of the terms whose differences the `turns` are. `condition` magnifies the rounding of each gap.
     """
     gaps = gaps_between(values)
-    if IS_MOVED.get():
-        return divided(turns, gaps, False, used_pairs(used))
+    if are_apart(values):
+        return turns / np.where(used_pairs(used), gaps, np.inf)
     width = abs(detached(gaps))
-    is_lost = width <= error
+    is_lost = width <= rounding(values)[..., None] * condition
     near = NEAR_FOR_HESSIANS if node_of(values) else NEAR
     is_near = width <= near * largest(values)[..., None]
     if np.count_nonzero(is_near) > values.size:  # each value is near itself
@@ -103,10 +117,12 @@ def over_gaps(turns: Array, values: Array, error: Array, used: Array, size: Arra
     return divided(turns, gaps, is_lost, used_pairs(used))
 
 
-def without_kinks(g: Array, values: Array, error: Array) -> Array:
+def without_kinks(g: Array, values: Array, condition: Array = 1) -> Array:
     """The gradient at the `values`, but NaN where the loss tells equal ones apart."""
-    is_equal = abs(gaps_between(detached(values))) <= error
-    if IS_MOVED.get() or np.count_nonzero(is_equal) == values.size:  # each is equal to itself alone
+    if are_apart(values):
+        return g
+    is_equal = abs(gaps_between(detached(values))) <= rounding(values)[..., None] * condition
+    if np.count_nonzero(is_equal) == values.size:  # each is equal to itself alone
         return g
     differs = abs(gaps_between(detached(g))) > KINK * largest(g)[..., None]
     return g * np.where((is_equal & differs).any(-1), np.nan, 1)

@@ -64,4 +64,4 @@ _cholesky = operation("cholesky", np.linalg.cholesky, _rule, reads="out", **MAY_
 @implements(np.linalg.cholesky)
 def cholesky(a: Array, *, upper: bool = False) -> Array:
     check_matrices(a)
-    return _cholesky(a.mT).mT if upper else _cholesky(lower_triangle(a))
+    return _cholesky(a.mT).mT if upper else _cholesky(np.tril(a))

@@ -20,7 +20,6 @@ from .bases import (
     only_live,
     onto_the_lower_half,
     over_gaps,
-    rounding,
     skew,
     used_columns,
     without_kinks,
@@ -65,9 +64,9 @@ def _eigh_rule(g: Pair, out: Pair, a: Array, UPLO: str = "L", live: Pair = (None
     if is_complex(a):
         rows = np.arange(a.shape[-1])[:, None]
         by_vectors = _before_turning(by_vectors, vectors, rows == (rows.min() if UPLO == "L" else rows.max()))
-    overlaps, error = adjoint(vectors) @ by_vectors, rounding(values)[..., None]
-    turns = over_gaps(skew(overlaps) / 2, values, error, used_columns(live[1], vectors), overlaps)
-    inner = _with_diagonal(turns, without_kinks(by_values, values, error))
+    overlaps = adjoint(vectors) @ by_vectors
+    turns = over_gaps(skew(overlaps) / 2, values, used_columns(live[1], vectors), overlaps)
+    inner = _with_diagonal(turns, without_kinks(by_values, values))
     return _onto_the_triangle(vectors @ inner @ adjoint(vectors), UPLO)
 
 
@@ -75,7 +74,7 @@ def _eigvalsh_rule(g: Array, out: Array, a: Array, factors: Array, UPLO: str, li
     if not out.size:
         return None
     vectors = only_live(conjugate(factors[out.size :].reshape(a.shape)), live)
-    g = without_kinks(g, out, rounding(out)[..., None])
+    g = without_kinks(g, out)
     return _onto_the_triangle((vectors * g[..., None, :]) @ adjoint(vectors), UPLO)
 
 
@@ -139,13 +138,13 @@ def _eig_rule(g: Pair, out: Pair, a: Array, live: Pair = (None, None)) -> Array:
     has_inverse = np.linalg.slogdet(detached(vectors))[1] > -np.inf
     left = np.linalg.inv(np.where(has_inverse[..., None, None], vectors, np.nan))
     condition = np.linalg.norm(detached(left), axis=-1)  # of each eigenvalue: see Wilkinson (1965)
-    error = rounding(values)[..., None] * np.minimum(condition[..., None, :], condition[..., :, None])
+    of_gaps = np.minimum(condition[..., None, :], condition[..., :, None])
 
     overlaps = adjoint(vectors) @ _before_scaling(by_vectors, vectors)
-    turns = over_gaps(overlaps, values, error, used_columns(live[1], vectors), by_vectors)
+    turns = over_gaps(overlaps, values, used_columns(live[1], vectors), by_vectors, of_gaps)
     is_needed = (by_values != 0) | (by_vectors != 0).any((-2, -1))[..., None]
     is_lost = is_needed & _is_doubtful(*map(detached, (left, condition, values, a)))
-    by_values = without_kinks(by_values, values, error) * np.where(is_lost, np.nan, 1)
+    by_values = without_kinks(by_values, values, of_gaps) * np.where(is_lost, np.nan, 1)
     return adjoint(left) @ _with_diagonal(turns, by_values) @ adjoint(vectors)
 
 

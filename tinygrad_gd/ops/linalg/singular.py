@@ -56,7 +56,7 @@ def _by_values(g: Array, values: Array) -> Array:
         is_steep = (others > 0) & (size * error > KINK * others * largest(values))
         is_tip = is_zero & (size > KINK * others) & ~is_steep
         g = np.where(is_tip, _slope_at_tip(values), g)
-    return without_kinks(g, values, error[..., None])
+    return without_kinks(g, values)
 
 
 def _beyond(basis: Array, g: Array, values: Array, used: Array) -> Array:
@@ -86,7 +86,7 @@ def _svd_rule(g: Triple, out: Triple, a: Array, full_matrices: bool, live: Tripl
     error, sums = rounding(values)[..., None], values[..., None, :] + values[..., :, None]
     diagonal, used = np.eye(rank, dtype=bool), uses_left | uses_right
     is_paired = diagonal & (uses_left & uses_right)[..., None, :]  # a value of 0 does not tie their signs together
-    inner = over_gaps(together, values, error, used, size)
+    inner = over_gaps(together, values, used, size)
     inner = inner + divided(against, sums, sums <= error, used_pairs(used) | is_paired)
     inner = inner + diagonal * _by_values(np.real(g[1]), values)[..., None, :]
 

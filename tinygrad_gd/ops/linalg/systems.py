@@ -10,16 +10,17 @@ from ...engine.core import Array
 from ...engine.dispatch import SUPPORTED
 from ...engine.value import as_value
 from ..batching import as_first_axis
-from ..define import implements, operation
+from ..define import implements, operation, shared
 
 _SINGULAR_HINT = "The matrix may be singular or not positive definite: adding a small multiple of `np.eye(n)` helps."
 MAY_BE_SINGULAR: dict[str, Any] = {"hint": _SINGULAR_HINT, "raises": True, "batch": as_first_axis}
 
+_by_right = shared(lambda g, a: np.linalg.solve(a.mT, g))
 solution = operation(
     "solve",
     np.linalg.solve,
-    lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
-    lambda g, out, a, b: np.linalg.solve(a.mT, g),
+    lambda g, out, a, b: -_by_right(g, a) @ out.mT,
+    lambda g, out, a, b: _by_right(g, a),
     linear_in=1,
     reads=("out x", "x"), **MAY_BE_SINGULAR,
 )  # fmt: skip
