@@ -15,7 +15,7 @@ from .ops.special import softplus
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 
-TYPESET = str.maketrans({"\N{MINUS SIGN}": "-", "×": "*", "·": "*", "÷": "/"})
+TYPESET = str.maketrans({"\N{MINUS SIGN}": "-", "×": "*", "·": "*", "÷": "/", "²": "**2", "³": "**3"})
 """The operators of a formula that was pasted from a book."""
 CONSTANTS = {"pi": math.pi, "e": math.e}
 OPERATORS: dict[type, Any] = {

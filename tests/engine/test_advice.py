@@ -114,7 +114,7 @@ def test_where_our_numpy_would_not_help_the_advice_is_a_copy():
         grid += p
         return grid.sum()
 
-    with pytest.raises(tg.GradientError, match=r"Use `a = np.array\(a\)`"):
+    with pytest.raises(tg.GradientError, match=r"Use `out = np.array\(out\)`"):
         tg.grad(f)(P)
     assert list(tg.grad(f)(P, mended=True)) == [1, 1]
     with pytest.raises(tg.GradientError, match=r"Use `a = tg.constant\(a\)`"):

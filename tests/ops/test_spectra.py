@@ -331,3 +331,11 @@ def test_vectors_from_two_factorisations_of_one_matrix_keep_their_digits(gap):
         return np.sum(weights * ((left * np.exp(values)) @ right.T))
 
     assert tg.grad(loss)(0.0) == pytest.approx((loss(1e-5) - loss(-1e-5)) / 2e-5, rel=1e-6)
+
+
+def test_a_hessian_at_a_kink_seeks_its_limit_once(monkeypatch):
+    searches = []
+    monkeypatch.setattr("tinygrad_gd.engine.pullback.as_limits", lambda *args: searches.append(args) or {})
+    with pytest.warns(tg.GradientWarning):
+        tg.hessian(lambda a: eigvalsh(a)[-1])(np.eye(4))
+    assert len(searches) == 2  # for the gradient, and for the first row

@@ -297,3 +297,9 @@ def test_summaries_in_the_shapes(name, method):
         assert_follows(call, np.array([1.0, 1.1]))
     except tg.GradientError:
         assert method == "entropy" and name not in ("gamma", "lognorm")
+
+
+def test_a_column_of_points_beside_a_vector_of_locations_is_meant():
+    x = np.array([0.0, 1.0, 3.0])
+    slope = tg.grad(lambda h: stats.norm.logpdf(x[:, None], x, h).sum())(2.0)
+    assert slope == pytest.approx(np.sum((x[:, None] - x) ** 2) / 8 - 9 / 2)

@@ -47,7 +47,8 @@ def gradcheck(f: Function, x: Any, grad: Any = None, order: Literal[1, 2] = 1) -
         if not framework.takes_less_precision(error):
             raise
         report = _check_at(point, f, grad, order)
-    if report and grad is None and (own := framework.by_parameters(f, x)):
+    own = framework.by_parameters(f, x) if grad is None else None
+    if report and own:
         theirs = gradcheck(*own, order=order)
         report = (
             report.noting("The module's parameters pass too.") if theirs else theirs.noting("The gradient by x passes.")

@@ -10,8 +10,8 @@ from .caller import Caller
 from .sparse import FOR_SPARSE
 
 OUR_NUMPY = "`import tinygrad_gd.numpy as np` in place of `import numpy as np`"
-_MADE_FILLABLE = "`a = tg.constant(a)` before the array `a` is changed"
-_COPIED_TO_FILL = "`a = np.array(a)`, which gives a copy that can be filled, before the array `a` is changed"
+_MADE_FILLABLE = "`out = tg.constant(out)` first, if `out` is the array that is changed"
+_COPIED_TO_FILL = "`out = np.array(out)` first, if `out` is the array that is changed: that gives a copy to fill"
 FOR_TRIMMING = "`np.polyval(c, x)` for a polynomial and `np.convolve` for a product, which keep every coefficient"
 _OWN_RULE = "the same formula in NumPy in place of {}, or give that a rule with `tg.primitive`"
 _BY_LIBRARY = {

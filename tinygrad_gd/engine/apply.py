@@ -17,9 +17,12 @@ from .value import NUMBERS, Value, as_value, catch_up, holds_values, note_view, 
 def apply(op: Op, operands: tuple[Any, ...], params: dict[str, Any] = NO_PARAMS) -> Any:
     """Run `op`. If an operand is tracked, the result gets a node that holds what the backward pass will need."""
     x = operands[0]
-    if len(operands) == 1 and type(x) is ndarray and x.dtype.kind in "fc" and MODE.get() is ORDINARY:  # as in a rule
-        return _scalar_if_no_axes(op.forward(x, **params))
-    if len(operands) > 1 or type(x) is not Value:
+    if len(operands) > 1:
+        return _apply_with_care(op, operands, params)
+    if type(x) is not Value:
+        is_plain = type(x) is ndarray and x.dtype.kind in "fc"  # as in a rule
+        if is_plain and MODE.get() is ORDINARY:
+            return _scalar_if_no_axes(op.forward(x, **params))
         return _apply_with_care(op, operands, params)
     is_quiet = x._guard is None or x._guard.is_quiet()
     is_tracked = x._node is not None and op.rules and MODE.get() is ORDINARY

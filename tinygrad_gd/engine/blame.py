@@ -43,7 +43,8 @@ def blame(nodes: History, seed: Array, live: Mask, victim: Node) -> tuple[Node, 
     while sources := [parent for parent in _computed_parents(node) if not _finite(known[parent][1])]:
         node, evidence = sources[0], None
     args, out = known[node]
-    if _is_scipys(node) and not _finite(out) and (words := _about_the_call(node, known)):
+    is_a_bad_call = _is_scipys(node) and not _finite(out)
+    if is_a_bad_call and (words := _about_the_call(node, known)):
         return node, words
     inputs = ", ".join(_sample(arg, out if evidence is None else evidence) for arg in args[:SHOWN_INPUTS])
     hint = f" {node.op.traits.hint}" if node.op.traits.hint and not node.call else ""

@@ -63,6 +63,8 @@ class Pullback:
     """
 
     has_older_values = False
+    may_be_smooth = True
+    """False once a limit was sought in vain. The other rows of a Jacobian are then spared that search."""
     constants_are_data = True
     """False for a graph that a backward pass has built, where a constant may have been computed from a parameter."""
 
@@ -114,7 +116,8 @@ class Pullback:
         return self._run(seed, self._careful_step(seed, view, self._fixed))
 
     def _limits(self, seed: Array, inputs: Gradients) -> Gradients:
-        limits = as_limits(self.nodes, data_of(seed), live_seed(seed), inputs)
+        limits = as_limits(self.nodes, data_of(seed), live_seed(seed), inputs) if self.may_be_smooth else {}
+        self.may_be_smooth = bool(limits)
         if not limits or not (self.nested or node_of(seed)):
             return limits
         with as_if_moved():

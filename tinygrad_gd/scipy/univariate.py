@@ -9,6 +9,7 @@ import scipy.stats
 
 from ..engine.core import Array
 from ..engine.value import as_value, detached, node_of, read
+from ..ops.elementwise import difference
 from .corners import ends, joins, with_corners
 from .drop_in import Function
 from .formulas import NO_SLOPE
@@ -43,7 +44,9 @@ def evaluate(name: str, method: str, /, *args: Any, **kwargs: Any) -> Array:
     if method in QUANTILES:
         standard = _quantile(family, method, x, shapes, is_valid)
         return with_corners(standard, x, joins(family, method, shapes)) * scale + loc
-    z = x - loc if _is_discrete(family) else ((x - loc) / scale).astype(float, copy=False)
+    z = difference(x, loc)  # which, unlike `-`, takes a column beside a vector as meant, as SciPy does
+    if not _is_discrete(family):
+        z = (z / scale).astype(float, copy=False)
     is_inside, is_above = _position(family, method, detached(z), *map(detached, shapes))
 
     def inside(z: Array, scale: Array, *shapes: Array) -> Array:
