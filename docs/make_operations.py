@@ -36,8 +36,8 @@ of a zero. These modes need constants, and raise `tg.GradientError` on a tracked
 | `cross` | vectors of two elements beside vectors of three |
 | `qr` | `mode="raw"` |
 
-Operators: `+ - * / ** % @`, `abs`, every kind of index, item assignment and the in-place forms. A ufunc takes `out=` a
-Value, with or without `where=`. `array`, `zeros` and the others that make an array need `like=v`, or
+Operators: `+ - * / ** % @`, `abs`, every kind of index, item assignment and the in-place forms. `out=` may be a
+Value, for a ufunc also with `where=`. `array`, `zeros` and the others that make an array need `like=v`, or
 [`tinygrad_gd.numpy`](gradients.md#lists-and-filling-an-array). `np.i0` needs SciPy.
 """
 

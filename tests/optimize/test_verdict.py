@@ -336,3 +336,27 @@ def test_bfgs_starts_afresh_while_that_helps(seed):
     ).fun
     result = tg.minimize(lambda w: np.sum(abs(w[0] * t + w[1] - y)), np.zeros(2))
     assert result.success and result.loss == pytest.approx(least)
+
+
+def test_rounding_that_the_run_ran_into_is_no_end_of_a_valley():
+    """The data are normal, so the degrees of freedom run away, until the two `gammaln`s cancel."""
+    rng = np.random.default_rng([6, 35])
+    rng.choice(3)
+    z = 5 + 2 * rng.standard_t(1e6, 150)
+
+    def loss(p):
+        centre, log_scale, log_freedom = np.asarray(p)
+        s, v = np.exp(log_scale), np.exp(log_freedom)
+        constant = gammaln((v + 1) / 2) - gammaln(v / 2) - np.log(v * np.pi) / 2 - log_scale
+        return -np.sum(constant - (v + 1) / 2 * np.log1p(((z - centre) / s) ** 2 / v))
+
+    assert_plateau(tg.minimize(loss, rng.normal(size=3)), "x[2]")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_floor_along_which_the_hessian_curves_down_is_a_minimum(seed):
+    """Any basis of the lowest two modes will do."""
+    B = np.diag([1.0, 2, 3, 4, 5])
+    start = np.random.default_rng(seed).normal(size=(5, 2))
+    result = tg.minimize(lambda V: np.trace(np.linalg.solve(V.T @ V, V.T @ B @ V)), start)
+    assert result.status == "converged" and "flat" in result.message and result.loss == pytest.approx(3)

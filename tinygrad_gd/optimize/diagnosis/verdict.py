@@ -31,6 +31,8 @@ AS_PROMISED = 0.01
 """A fall that is less than this share of what the slope promises is not the slope's doing."""
 FAR_OUT = FAR / 16
 """A side that rises only within four doublings of where the walks end is as good as level."""
+NOISIER = 1e6
+"""The rounding at an ill-conditioned optimum is seldom this many times that at the start."""
 
 Finding = Literal["minimum", "saddle", "slope", "plateau", "unknown"]
 
@@ -127,6 +129,7 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Se
     lines = _walked(around, parabola)
     if objection := _objection(around, parabola, lines, kink, settle):
         return objection
+    smooth = smooth or (at_rest and _is_level_where_concave(parabola.local, lines))
     undefined = any("undefined" in line.outcomes() for line in lines)
     if undefined or not (smooth or kink):
         return slope
@@ -134,6 +137,12 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Se
         return _along_a_kink(around, settle) or _minimum(around, parabola.local, lines, None)
     is_faint = parabola.blurred or parabola.local.flat(NEARLY_FLAT).any()
     return _minimum(around, parabola.local, lines, settle if is_faint else None)._replace(local=parabola.local)
+
+
+def _is_level_where_concave(local: Spectrum, lines: "list[Transect]") -> bool:
+    """Beside a floor of equal minima the Hessian may curve down along it, though the loss does not change at all."""
+    concave = np.count_nonzero(local.values < 0)
+    return len(local.directions) <= FEW and all(line.outcomes() == {"level"} for line in lines[:concave])
 
 
 class Transect(NamedTuple):
@@ -272,7 +281,7 @@ def _minimum(around: Surroundings, local: Spectrum, lines: list[Transect], settl
 
     Without `settle` no valley is looked for.
     """
-    parameters, flat = around.problem.parameters, local.flat(NEARLY_FLAT)
+    parameters, flat = around.problem.parameters, local.flat(NEARLY_FLAT) | (local.values < 0)
     if len(local.values) == around.x.size and all(line.outcomes() == {"level"} for line in lines):
         return Verdict("plateau", f"the loss is level along `{parameters.spell(lines[0].direction)}`")
     if _is_a_stair(around, local, lines):
@@ -284,9 +293,19 @@ def _minimum(around: Surroundings, local: Spectrum, lines: list[Transect], settl
     softest = local.directions[:, np.abs(local.values).argmin()]
     valley = Valley(around, softest, settle)
     outcome, x = valley.survey() if valley.may_have_run_away() else ("level", None)
+    if outcome != "falls" and _has_drowned(around):
+        outcome = "tail"
     # The side of a cone is straight, but not flat.
     is_flat = outcome != "rises" and not is_kinked(around.problem, around.x, around.reach)
     return _down(valley, outcome, x) or _flat(parameters, [softest] if is_flat else [], flat)
+
+
+def _has_drowned(around: Surroundings) -> bool:
+    """Whether the run has gone where huge terms cancel. Differences then mistake their rounding for a valley's end."""
+    problem = around.problem
+    if not problem.by_differences:
+        return False
+    return around.noise > NOISIER * max(problem.noise(problem.parameters.start), np.spacing(abs(around.loss)))
 
 
 def _is_a_stair(around: Surroundings, local: Spectrum, lines: list[Transect]) -> bool:
