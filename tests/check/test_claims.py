@@ -239,3 +239,9 @@ def test_the_parameters_of_a_pytorch_module_are_checked(factor, verdict, pack):
     report = tg.gradcheck(Model(), pack(torch.randn(4, 3)))
     assert report.verdict == verdict
     assert report or report.worst[0] == "gain"
+
+
+def test_a_function_that_is_another_on_values_fails():
+    report = tg.gradcheck(lambda x: np.sum(x**2 if isinstance(x, np.ndarray) else x**3), [1.0, 2.0])
+    assert report.verdict == "fail" and "another value" in report.reason
+    assert tg.gradcheck(lambda x: x.relu().sum(), [1.0, 2.0])  # which has no plain call

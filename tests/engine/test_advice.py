@@ -117,7 +117,7 @@ def test_where_our_numpy_would_not_help_the_advice_is_a_copy():
     with pytest.raises(tg.GradientError, match=r"Use `out = np.array\(out\)`"):
         tg.grad(f)(P)
     assert list(tg.grad(f)(P, mended=True)) == [1, 1]
-    with pytest.raises(tg.GradientError, match=r"Use `a = tg.constant\(a\)`"):
+    with pytest.raises(tg.GradientError, match=r"Use `out = tg.constant\(out\)`"):
         store(np.zeros(2), ..., tg.Value(P))
 
 

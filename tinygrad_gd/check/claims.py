@@ -236,3 +236,9 @@ class Autodiff(Claim):
             return unflatten(self.inputs.like, back(seed, loud=False))
 
         return Autodiff(gradient, self.inputs)
+
+
+class OnPlainArrays(Autodiff):
+    """The same claim, about what the function gives when it sees no Value."""
+
+    run = BlackBox.run

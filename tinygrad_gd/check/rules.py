@@ -14,13 +14,24 @@ from ..engine.memory import replay
 from ..engine.mode import using
 from ..engine.pullback import Pullback
 from ..engine.value import Value, as_value, wrap
-from .claims import Autodiff, Backprop, Tamper
+from .claims import Autodiff, Backprop, OnPlainArrays, Tamper
 from .frameworks import refuse_a_bypassed_backward
-from .problem import Function, arrays_in, as_pairs, from_pairs, is_complex, layout_of, numbers, random_weights
+from .problem import (
+    REORDERING,
+    Function,
+    arrays_in,
+    as_pairs,
+    from_pairs,
+    is_complex,
+    layout_of,
+    numbers,
+    random_weights,
+)
 from .report import Report
 from .verdict import check
 
 BY_LUCK = "The whole gradient agrees here only because of the upstream gradient that happens to reach the rule."
+LOOK_ALIKE = "on Values, `f` has another value than on plain arrays (does it test a type, as `isinstance` does?)"
 ABOUT_THE_SECOND = "The first derivatives pass; this is about the second."
 
 
@@ -29,6 +40,10 @@ def check_autodiff(problem: Autodiff, order: int) -> Report:
     nodes = problem.graph()
     refuse_a_bypassed_backward(nodes)
     report = _check_to(order, problem)
+    if report and (plain := _if_it_differs_on_plain_arrays(problem)):
+        truth = check(plain)
+        if truth.verdict == "fail":
+            return replace(truth, reason=LOOK_ALIKE)
     if not _custom_nodes(nodes):
         return report
     if report.verdict != "fail":
@@ -42,6 +57,17 @@ def check_autodiff(problem: Autodiff, order: int) -> Report:
     notes = [f"At fault: {rule}, used at {site(node)} ({reason})." for node, rule, reason in faults]
     _, rule, reason = faults[0]
     return replace(report, reason=f"{rule}: {reason}").noting(*notes)
+
+
+def _if_it_differs_on_plain_arrays(problem: Autodiff) -> Autodiff | None:
+    """The plain call is the truth, if there is one: a function may also be written for Values alone."""
+    try:
+        plain = OnPlainArrays(problem.f, problem.inputs)
+    except Exception:
+        return None
+    traced = problem.unweighted().centre
+    is_same = plain.centre.shape != traced.shape or np.allclose(plain.centre, traced, rtol=REORDERING, atol=0)
+    return None if is_same else plain
 
 
 def _check_to(order: int, problem: Autodiff) -> Report:

@@ -326,9 +326,10 @@ def _marked(keep: Function, shape: tuple[int, ...], k: int) -> Array:
 _remembered = lru_cache(32)(_marked)
 
 
-def _mask(keep: Function, shape: tuple[int, ...], k: int) -> Array:
+def _mask(keep: Function, shape: tuple[int, ...], k: Any) -> Array:
     """The places that `keep` keeps, as a constant. A small one is remembered, as making it takes the longest."""
-    return wrap((_remembered if math.prod(shape) <= SMALL else _marked)(keep, shape, k))
+    make = _remembered if type(k) is int and math.prod(shape) <= SMALL else _marked
+    return wrap(make(keep, shape, k))
 
 
 @implements(np.diag)
@@ -349,7 +350,7 @@ def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any 
 
 def _triangle(function: Any) -> Function:
     def keep(m: Array, k: int = 0) -> Array:
-        return choice(_mask(function, m.shape[-2:], np.asarray(plain(k)).item()), m, m.dtype.type(0))
+        return choice(_mask(function, m.shape[-2:], plain(k)), m, m.dtype.type(0))
 
     return keep
 

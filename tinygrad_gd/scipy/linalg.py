@@ -10,6 +10,7 @@ from ..engine.core import Array
 from ..engine.value import as_value
 from ..ops import matrices
 from ..ops.define import Function, floating
+from ..ops.linalg.bases import adjoint, hermitian_from_lower
 from .drop_in import drop_in, passed_on
 
 __getattr__, __dir__ = partial(passed_on, scipy.linalg), partial(dir, scipy.linalg)
@@ -34,12 +35,7 @@ def _solved(solve: Function, a: Array, b: Array) -> Array:
 
 def _hermitian(a: Array, lower: bool) -> Array:
     """The matrix that one triangle of `a` stands for."""
-    half = np.tril(a, -1) if lower else np.triu(a, 1)
-    return (np.tril(a) if lower else np.triu(a)) + _adjoint(half)
-
-
-def _adjoint(a: Array) -> Array:
-    return np.conj(a).mT if a.dtype.kind == "c" else a.mT
+    return hermitian_from_lower(a if lower else adjoint(a))
 
 
 # Linear systems
@@ -58,8 +54,8 @@ def cho_factor(a: Array, lower: bool = False, overwrite_a: bool = False, check_f
 @drop_in
 def cho_solve(c_and_lower: Any, b: Array, overwrite_b: bool = False, check_finite: bool = True) -> Array:
     factor, lower = c_and_lower
-    left = _square(factor) if lower else _adjoint(_square(factor))
-    return solve_triangular(_adjoint(left), solve_triangular(left, b, lower=True))
+    left = _square(factor) if lower else adjoint(_square(factor))
+    return solve_triangular(adjoint(left), solve_triangular(left, b, lower=True))
 
 
 @drop_in
@@ -88,7 +84,7 @@ def solve_triangular(
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
     if trans not in (0, "N"):
-        a, lower = a.mT if trans in (1, "T") else _adjoint(a), not lower
+        a, lower = a.mT if trans in (1, "T") else adjoint(a), not lower
     if unit_diagonal:
         a = np.where(np.eye(a.shape[-1], dtype=bool), 1, a)
     return _solved(partial(matrices.solve_triangular, lower=lower), a, b)
@@ -152,7 +148,7 @@ def solve_sylvester(a: Array, b: Array, q: Array) -> Array:
 
 @drop_in
 def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
-    return solve_sylvester(a, _adjoint(_square(a)), q)
+    return solve_sylvester(a, adjoint(_square(a)), q)
 
 
 @drop_in
@@ -194,7 +190,7 @@ def eigh(
     reduced = _hermitian(given[0], lower)
     if b is not None:  # with b = L L', the eigenvalues are those of inv(L) a inv(L)'
         factor = np.linalg.cholesky(_hermitian(given[1], lower))
-        reduced = solve_triangular(factor, _adjoint(solve_triangular(factor, reduced, lower=True)), lower=True)
+        reduced = solve_triangular(factor, adjoint(solve_triangular(factor, reduced, lower=True)), lower=True)
     wanted = slice(None) if subset_by_index is None else slice(subset_by_index[0], subset_by_index[1] + 1)
     if eigvals_only:
         return np.linalg.eigvalsh(reduced)[wanted]
@@ -276,7 +272,7 @@ def _vector(c: Array) -> Array:
 @drop_in
 def toeplitz(c: Array, r: Array = None) -> Array:
     c = _vector(c)
-    r = _adjoint(c[:, None])[0] if r is None else _vector(r)
+    r = adjoint(c[:, None])[0] if r is None else _vector(r)
     return np.concatenate([r[:0:-1], c])[np.subtract.outer(np.arange(len(c)), np.arange(len(r))) + len(r) - 1]
 
 
