@@ -339,3 +339,14 @@ def test_a_hessian_at_a_kink_seeks_its_limit_once(monkeypatch):
     with pytest.warns(tg.GradientWarning):
         tg.hessian(lambda a: eigvalsh(a)[-1])(np.eye(4))
     assert len(searches) == 2  # for the gradient, and for the first row
+
+
+@pytest.mark.parametrize("keep", [np.tril, np.triu, lambda a: scipy.linalg.block_diag(a[:70, :70], a[70:, 70:])])
+def test_a_large_system_with_an_empty_corner(keep):
+    rng = np.random.default_rng(2)
+    a, b = keep(rng.normal(size=(141, 141)) + 20 * np.eye(141)), rng.normal(size=(2, 141, 3))
+    value, (by_a, by_b) = tg.value_and_grad(lambda a, b: np.sum(np.linalg.solve(a, b) ** 2), (0, 1))(a, b)
+    x = np.linalg.solve(a, b)
+    assert_allclose(value, np.sum(x**2), rtol=1e-13)
+    assert_allclose(by_b, 2 * np.linalg.solve(a.T, x), atol=1e-15)
+    assert_allclose(by_a, -np.sum(by_b @ x.mT, 0), atol=1e-15)

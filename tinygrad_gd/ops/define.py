@@ -12,7 +12,7 @@ import numpy as np
 from ..engine.apply import apply
 from ..engine.complex_numbers import is_inexact
 from ..engine.convert import as_operand
-from ..engine.core import OPERATORS, Array, Op, Rule
+from ..engine.core import OPERATORS, Array, Op, Rule, pull
 from ..engine.dispatch import SUPPORTED, UNARY
 from ..engine.operations import define
 from ..engine.value import as_value, holds_values
@@ -57,8 +57,8 @@ def ufunc(function: np.ufunc, *rules: Rule | None, operator: Function | None = N
 class Several:
     """An operation with several outputs. `forward` returns a tuple, and each rule gets `g` and `out` as tuples.
 
-    `shapes(*inputs, **params)` lists the outputs' shapes. The graph holds the outputs end to end, in one array of which
-    each is a slice, so the backward pass needs to know nothing of this. An unused output has a gradient of zeros.
+    `shapes(*inputs, **params)` lists the outputs' shapes. The graph holds the outputs end to end, in one array from
+    which each is taken, so the backward pass needs to know nothing of this. An unused one has a gradient of zeros.
     """
 
     def __init__(self, name: str, forward: Function, *rules: Rule, shapes: Function, **traits: Any) -> None:
@@ -70,8 +70,8 @@ class Several:
         self.end_to_end = operation(name, packed, *map(self._unpacking, rules), **traits)
 
     def __call__(self, *inputs: Array, **params: Any) -> tuple[Array, ...]:
-        parts = _parts(self.end_to_end(*inputs, **params), self.shapes(*inputs, **params))
-        return tuple(part.copy() for part in parts)
+        packed, shapes = self.end_to_end(*inputs, **params), tuple(self.shapes(*inputs, **params))
+        return tuple(_output(packed, shapes=shapes, place=place) for place in range(len(shapes)))
 
     def _unpacking(self, rule: Rule) -> Rule:
         def on_packed(g: Array, out: Array, *inputs: Array, live: Array = None, **params: Any) -> Array:
@@ -90,6 +90,19 @@ def _parts(packed: Array, shapes: Sequence[tuple[int, ...]]) -> tuple[Array, ...
     spans = pairwise(accumulate(map(math.prod, shapes), initial=0))
     pairs = zip((packed[..., start:stop] for start, stop in spans), shapes, strict=True)
     return tuple(part if len(shape) == 1 else part.reshape(packed.shape[:-1] + shape) for part, shape in pairs)
+
+
+def _among_zeros(g: Array, out: Array, packed: Array, shapes: Sequence[tuple[int, ...]], place: int) -> Array:
+    passes = g.shape[len(shapes[place]) :]  # the axis of a batch, if there is one
+    parts = [np.zeros((math.prod(shape), *passes), g.dtype) for shape in shapes]
+    parts[place] = g.reshape(parts[place].shape)
+    return np.concatenate(parts)
+
+
+_output = operation(
+    "output", lambda packed, shapes, place: _parts(packed, shapes)[place].copy(), _among_zeros,
+    reads="", drops=True, batch=pull, notation=lambda use: f"{use.operands[0]}.output[{use.params['place']}]",
+)  # fmt: skip
 
 
 def shared(work: Function) -> Function:

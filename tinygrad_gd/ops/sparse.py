@@ -5,7 +5,7 @@ A matrix is split in two: its stored `entries`, an operand like any other, and t
 
 import copy
 import operator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +21,25 @@ from .define import Function, Operation, operation
 Sparse = Any
 
 
+_BY_ROWS_OR_COLUMNS = ("csr", "csc")
+"""The transpose of either is the other, with the same three arrays."""
+
+
+@lru_cache(16)
+def _empty_transpose(kind: Any, shape: tuple[int, int]) -> Sparse:
+    """Filling a copy of this spares the checks of `.T`, which take longer than a small product."""
+    return kind(shape).T
+
+
 def _times(entries: Array, x: Array, pattern: Sparse, transposed: bool) -> Array:
     matrix = pattern
-    if entries is not pattern.data:
+    if transposed and pattern.format in _BY_ROWS_OR_COLUMNS:
+        matrix = copy.copy(_empty_transpose(pattern.__class__, pattern.shape))
+        matrix.data, matrix.indices, matrix.indptr = entries, pattern.indices, pattern.indptr
+    elif transposed or entries is not pattern.data:
         matrix = copy.copy(pattern)
         matrix.data = entries
-    if transposed:
-        matrix = matrix.T
+        matrix = matrix.T if transposed else matrix
     return (matrix @ x).reshape(matrix.shape[0], *x.shape[1:])  # COO drops the axis of a single row
 
 

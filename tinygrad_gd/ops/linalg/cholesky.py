@@ -5,10 +5,7 @@ import numpy as np
 from ...engine.core import Array
 from ..define import implements, operation
 from .bases import adjoint, check_matrices, lower_half, lower_triangle
-from .systems import MAY_BE_SINGULAR, inverse
-
-BLOCK = 64
-"""Up to this size a triangle is inverted. NumPy has no solver for triangles, and its general one is far slower."""
+from .systems import BLOCK, MAY_BE_SINGULAR, inverse
 
 
 class Small:

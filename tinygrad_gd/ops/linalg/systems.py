@@ -10,15 +10,33 @@ from ...engine.core import Array
 from ...engine.dispatch import SUPPORTED
 from ...engine.value import as_value
 from ..batching import as_first_axis
-from ..define import implements, operation, shared
+from ..define import Operation, implements, operation, shared
 
 _SINGULAR_HINT = "The matrix may be singular or not positive definite: adding a small multiple of `np.eye(n)` helps."
 MAY_BE_SINGULAR: dict[str, Any] = {"hint": _SINGULAR_HINT, "raises": True, "batch": as_first_axis}
 
-_by_right = shared(lambda g, a: np.linalg.solve(a.mT, g))
-solution = operation(
+BLOCK = 64
+"""NumPy has no solver for triangles. Beyond this size, going by halves is quicker than its general one."""
+
+
+def _solve(a: Array, b: Array) -> Array:
+    """`np.linalg.solve`. Where a corner of `a` is zero, as in a Cholesky factor, one half is solved first."""
+    is_large_system = a.ndim == 2 and BLOCK < len(a) == a.shape[1] == b.shape[-2]
+    if is_large_system:
+        top, bottom = slice(len(a) // 2), slice(len(a) // 2, None)
+        for first, last in ((top, bottom), (bottom, top)):
+            corner = a[first, last]
+            if corner[0, 0] == 0 and not corner.any():
+                known = _solve(a[first, first], b[..., first, :])
+                rest = _solve(a[last, last], b[..., last, :] - a[last, first] @ known)
+                return np.concatenate([known, rest] if first is top else [rest, known], -2)
+    return np.linalg.solve(a, b)
+
+
+_by_right = shared(lambda g, a: solution(a.mT, g))
+solution: Operation = operation(
     "solve",
-    np.linalg.solve,
+    _solve,
     lambda g, out, a, b: -_by_right(g, a) @ out.mT,
     lambda g, out, a, b: _by_right(g, a),
     linear_in=1,
