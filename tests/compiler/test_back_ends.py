@@ -6,12 +6,16 @@ import numpy as np
 import programs
 import pytest
 from hypothesis import given, settings
+from numpy.lib import NumpyVersion
 from operations.table import ROWS, inputs
 
 import tinygrad_gd as tg
 from tinygrad_gd.tree import leaves
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*encountered in:RuntimeWarning")
+
+NUMPY_ROUNDINGS = 4 if NumpyVersion(np.__version__) < "2.4.0" else 0
+"""An old `@` adds up a strided array, such as a real part, in another order than the `dot` that replaces it."""
 
 
 def replayed(compiled, *args):
@@ -28,7 +32,7 @@ def assert_compiles(f, args, other, backend):
     assert (compiled.mode, compiled.backend) == ("replay", backend), compiled.reason
     for got, want in zip(leaves(replayed(compiled, *other)), leaves(f(*other)), strict=True):
         assert (type(got), got.shape, got.dtype) == (type(want), want.shape, want.dtype)
-        slack = 0 if backend == "numpy" else 1e4 * np.finfo(want.dtype).eps
+        slack = (NUMPY_ROUNDINGS if backend == "numpy" else 1e4) * np.finfo(want.dtype).eps
         np.testing.assert_allclose(got, want, rtol=slack, atol=slack * np.max(np.abs(want), initial=0))
     return compiled
 

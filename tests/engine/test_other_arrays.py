@@ -106,6 +106,8 @@ def means_something_to_pandas(name):
 
 @pytest.mark.parametrize("name", list(filter(means_something_to_pandas, ROWS)))
 def test_each_operation_on_pandas_objects(name):
+    if "spherical" in name and isinstance(scipy.special.spherical_jn(0, pd.Series([1.0])), pd.Series):
+        pytest.xfail("an old SciPy keeps the labels here; we follow the new one, which drops them")
     function, shapes = ROWS[name]
     given = [labelled(array) for array in inputs(shapes)]
     want = function(*given)

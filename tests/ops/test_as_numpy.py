@@ -38,7 +38,7 @@ ANY_ZERO = set(
 )
 """The sign of a zero from these depends on the order in which NumPy happens to visit the elements."""
 
-MENDED_SINCE = {"power": np, "nanquantile": np, "special.chdtrc": scipy}
+MENDED_SINCE = {"power": np, "power.outer": np, "nanquantile": np, "special.chdtrc": scipy}
 """In a corner of each, an old version of this library does otherwise than a new one, which we follow."""
 IS_OLD = {np: NumpyVersion(np.__version__) < "2.4.0", scipy: NumpyVersion(scipy.__version__) < "1.17.0"}
 ERRORS_CHANGED = dict.fromkeys(["select", "roll"], "2.4.0")
