@@ -350,3 +350,15 @@ def test_a_large_system_with_an_empty_corner(keep):
     assert_allclose(value, np.sum(x**2), rtol=1e-13)
     assert_allclose(by_b, 2 * np.linalg.solve(a.T, x), atol=1e-15)
     assert_allclose(by_a, -np.sum(by_b @ x.mT, 0), atol=1e-15)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_singular_matrix_whose_log_determinant_is_left_out(dtype):
+    def loss(stack):
+        signs, logs = np.linalg.slogdet(stack)
+        return np.sum(np.where(signs != 0, logs, 0))
+
+    stack, inverse = np.array([WEIGHTS, np.ones((4, 4))], dtype), np.linalg.inv(WEIGHTS)
+    assert_allclose(tg.grad(loss)(stack), [inverse.T, np.zeros((4, 4))])
+    curvature = tg.hvp(loss, stack, np.array([TURN, TURN], dtype))
+    assert_allclose(curvature, [-(inverse @ TURN @ inverse).T, np.zeros((4, 4))])

@@ -121,7 +121,8 @@ def _real_or_complex(step: Pull, node: Node, position: int, g: Array) -> Array:
     contribution = step(node, position, g)
     if contribution is None or type(contribution) is Patch:  # a patch is part of an array of the same kind
         return contribution
-    return in_kind_of(contribution, node.parents[position].out)
+    x = node.parents[position].out
+    return contribution if contribution.dtype is x.dtype else in_kind_of(contribution, x)
 
 
 def stretched(x: Array, shape: Shape) -> Array:

@@ -11,6 +11,7 @@ from .core import NO_PARAMS, Array, Node, Op, make_node
 from .memory import forget
 from .mode import MODE, ORDINARY
 from .operations import is_differentiable, needed
+from .traits import SMALL
 from .value import NUMBERS, Value, as_value, catch_up, holds_values, note_view, noted, of_one, wrap
 
 
@@ -56,7 +57,8 @@ def _apply_with_care(op: Op, operands: tuple[Any, ...], params: dict[str, Any]) 
     if not is_tracked:
         return wrap(out)
     result = noted(wrap(out, make_node(op, inputs, tuple(parents), params, out)), sys._getframe(3))
-    forget(result)
+    if out.size <= SMALL:  # `noted` has seen to a larger one
+        forget(result)
     return result
 
 

@@ -16,6 +16,7 @@ from .value import Value, as_value, frozen, holds_values, node_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 _SEQUENCES = (ndarray, list)
+_SETTINGS = (int, float, generic, str, type(None))
 
 Textbook = Callable[..., tuple[str, ...]]
 """`(g, out, *arguments) -> formulas`: how a textbook writes the gradient of each input.
@@ -92,10 +93,11 @@ def _kept(argument: Any) -> Any:
     """`argument` in a form that no one can change. A large array is not worth a copy, nor an unknown object a place."""
     if isinstance(argument, Value):
         return node_of(argument) or frozen(argument)
+    if isinstance(argument, _SETTINGS):
+        return argument
     if isinstance(argument, _SEQUENCES) or is_column_or_table(argument):
         array = asarray(argument)
         if array.dtype.kind not in "biufc":
             return ...
         return array.copy() if array.size <= SMALL else Forgotten(array.shape, array.dtype)
-    parts = argument if type(argument) is tuple else [argument]
-    return argument if all(isinstance(part, int | float | generic | str | None) for part in parts) else ...
+    return argument if type(argument) is tuple and all(isinstance(part, _SETTINGS) for part in argument) else ...

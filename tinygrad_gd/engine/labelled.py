@@ -35,6 +35,7 @@ _GIVE_POSITIONS = (np.argmax, np.argmin, np.argsort)
 """A Series has methods for these, and a DataFrame has none. They have no gradient, so NumPy can sort that out."""
 _LEFT_TO_PANDAS = (np.take, np.repeat, np.squeeze, np.flip, np.split, np.array_split, np.trim_zeros)
 """Those that keep its labels in some other way. All the rest, but for `UFUNCS_INSIDE`, see only its numbers."""
+_NEVER_LABELLED = {Value, np.ndarray, bool, int, float, str}
 
 
 def labels_of(data: Any) -> Labels | None:
@@ -66,6 +67,8 @@ def with_labels(result: Any, labels: Labels | None) -> Any:
 
 def unlabelled(item: Any) -> Any:
     """`item` without its labels, which may be those of a Value or of a pandas object."""
+    if type(item) in _NEVER_LABELLED:
+        return item
     if type(item) in (list, tuple):
         return type(item)(map(unlabelled, item))
     return item if labels_of(item) is None else as_value(item)

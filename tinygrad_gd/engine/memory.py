@@ -41,7 +41,8 @@ def forget(result: Variable) -> None:
     node = result._node
     first = node.parents[0]
     is_from_large = first and type(first.out) is Forgotten
-    if not (is_from_large or is_large(node)) or MODE.get().tape:  # a tape knows each array by its identity
+    large = is_large(node)
+    if not (is_from_large or large) or MODE.get().tape:  # a tape knows each array by its identity
         return
     keep = needed(node.op, node.parents)
     args = list(node.args)
@@ -49,9 +50,9 @@ def forget(result: Variable) -> None:
         if parent and type(parent.out) is Forgotten and position not in keep:
             args[position] = parent.out
     node.args = tuple(args)
-    if is_large(node) and type(node.out) is not Forgotten:
+    if large and type(node.out) is not Forgotten:
         keep_freed_memory()
-        hold(result)
+        HOLDERS[node] = result
         if OUT not in keep:
             node.out = Forgotten(node.shape, node.out.dtype)
 

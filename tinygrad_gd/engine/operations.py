@@ -58,14 +58,18 @@ def is_linear(op: Op, position: int) -> bool:
 
 def needed(op: Op, parents: Sequence[Any]) -> set[int]:
     """The positions, and perhaps `OUT`, whose numbers the backward pass will read. `parents` is None at a constant."""
-    positions = range(len(parents))
     reads = op.traits.reads
     if reads is None:
-        return {OUT, *positions}
+        return {OUT, *range(len(parents))}
     if op.each:
         return set(reads[0])
-    found = {position for position in positions if not has_rule(op, position)}
-    return found.union(*[reads[position] for position in positions if parents[position]])
+    found: set[int] = set()
+    for position, parent in enumerate(parents):
+        if parent:
+            found |= reads[position]
+        if not has_rule(op, position):
+            found.add(position)
+    return found
 
 
 OPS["input"] = INPUT

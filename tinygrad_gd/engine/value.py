@@ -369,7 +369,7 @@ def of_one(op: Op, x: Value, params: dict[str, Any], caller: FrameType) -> Value
         out = out[()]
     result = blank(Value)
     result._array, result._node = out, make_node(op, (x._array,), (x._node,), params, out)
-    if type(x._node.out) is Forgotten:
+    if type(x._node.out) is Forgotten and out.size <= SMALL:  # `noted` sees to a larger one
         forget(result)
     return noted(result, caller)
 

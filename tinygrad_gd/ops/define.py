@@ -4,7 +4,6 @@ import math
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -71,7 +70,7 @@ class Several:
 
     def __call__(self, *inputs: Array, **params: Any) -> tuple[Array, ...]:
         packed, shapes = self.end_to_end(*inputs, **params), tuple(self.shapes(*inputs, **params))
-        return tuple(_output(packed, shapes=shapes, place=place) for place in range(len(shapes)))
+        return tuple([_output(packed, shapes=shapes, place=place) for place in range(len(shapes))])
 
     def _unpacking(self, rule: Rule) -> Rule:
         def on_packed(g: Array, out: Array, *inputs: Array, live: Array = None, **params: Any) -> Array:
@@ -85,11 +84,15 @@ class Several:
         return on_packed
 
 
+def _part(packed: Array, shapes: Sequence[tuple[int, ...]], place: int) -> Array:
+    """Any axes before the last are kept in front of it."""
+    start, shape = sum(map(math.prod, shapes[:place])), shapes[place]
+    part = packed[..., start : start + math.prod(shape)]
+    return part if len(shape) == 1 else part.reshape(packed.shape[:-1] + shape)
+
+
 def _parts(packed: Array, shapes: Sequence[tuple[int, ...]]) -> tuple[Array, ...]:
-    """Any axes before the last are kept in front of each part."""
-    spans = pairwise(accumulate(map(math.prod, shapes), initial=0))
-    pairs = zip((packed[..., start:stop] for start, stop in spans), shapes, strict=True)
-    return tuple(part if len(shape) == 1 else part.reshape(packed.shape[:-1] + shape) for part, shape in pairs)
+    return tuple([_part(packed, shapes, place) for place in range(len(shapes))])
 
 
 def _among_zeros(g: Array, out: Array, packed: Array, shapes: Sequence[tuple[int, ...]], place: int) -> Array:
@@ -100,7 +103,7 @@ def _among_zeros(g: Array, out: Array, packed: Array, shapes: Sequence[tuple[int
 
 
 _output = operation(
-    "output", lambda packed, shapes, place: _parts(packed, shapes)[place].copy(), _among_zeros,
+    "output", lambda packed, shapes, place: _part(packed, shapes, place).copy(), _among_zeros,
     reads="", drops=True, batch=pull, notation=lambda use: f"{use.operands[0]}.output[{use.params['place']}]",
 )  # fmt: skip
 

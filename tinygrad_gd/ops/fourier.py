@@ -112,18 +112,18 @@ def ihfft(a: Array, n: Any = None, axis: int = -1, norm: Any = None) -> Array:
 
 def _lengths_and_axes(a: Array, s: Any, axes: Any, takes_half: bool) -> list[tuple[Any, int]]:
     """The `n` and `axis` of each transform, the last first. A length of -1 stands for that of the input."""
-    if axes is None:
-        axes = range(-(a.ndim if s is None else len(s)), 0)
-    if takes_half and not len(axes):
+    axes = range(-(a.ndim if s is None else len(s)), 0) if axes is None else plain(list(axes))
+    if takes_half and not axes:
         raise ValueError("an inverse real transform needs at least one axis")
     if s is None:
         s = [a.shape[axis] for axis in axes]
         if takes_half:
             s[-1] = 2 * (s[-1] - 1)
+    else:
+        s = plain(list(s))
     if len(s) != len(axes):
         raise ValueError(f"there are {len(s)} lengths for {len(axes)} axes")
-    pairs = zip(plain(list(s)), plain(list(axes)), strict=True)
-    return [(a.shape[axis] if n == -1 else n, axis) for n, axis in pairs][::-1]
+    return [(a.shape[axis] if n == -1 else n, axis) for n, axis in zip(s, axes, strict=True)][::-1]
 
 
 def _along_several(last: Function, others: Function, usual_axes: Any) -> Function:

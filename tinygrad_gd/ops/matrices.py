@@ -15,6 +15,7 @@ from ..engine.value import detached
 from .batching import as_first_axis, one_by_one
 from .define import Function, Operation, operation, shared
 from .linalg.bases import lower_triangle
+from .linalg.systems import times_transposed
 
 
 @cache
@@ -66,7 +67,7 @@ _triangular_by_right = shared(lambda g, a, lower: solve_triangular(a.mT, g, lowe
 
 
 def _triangular_by_matrix(g: Array, out: Array, a: Array, b: Array, lower: bool) -> Array:
-    whole = -_triangular_by_right(g, a, lower) @ out.mT
+    whole = times_transposed(-_triangular_by_right(g, a, lower), out)
     return lower_triangle(whole) if lower else lower_triangle(whole.mT).mT
 
 

@@ -7,12 +7,11 @@ A change of the matrix turns each vector towards each other one, by an amount th
 eigenvalues. Where there is no gap the rule gives NaN, and `engine/limits.py` finds out whether a gradient exists.
 """
 
-import math
-import operator
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...engine.complex_numbers import conjugate, is_complex
 from ...engine.core import Array
@@ -21,7 +20,6 @@ from ...engine.limits import IS_MOVED
 from ...engine.traits import SMALL
 from ...engine.value import detached, node_of
 from ..batching import as_first_axis
-from ..define import Function
 
 ROUNDINGS = 16
 """Eigenvalues or singular values that are within this many roundings of the largest one are equal."""
@@ -81,7 +79,7 @@ def only_live(vectors: Array, live: Array) -> Array:
 
 def used_pairs(used: Array) -> Array:
     """Turning two different vectors towards each other matters if either is `used`."""
-    return (used[..., None, :] | used[..., :, None]) & ~np.eye(used.shape[-1], dtype=bool)
+    return (used[..., None, :] | used[..., :, None]) & ~on_the_diagonal(used.shape[-1])
 
 
 def divided(numerator: Array, divisor: Array, is_lost: Array, is_used: Array) -> Array:
@@ -167,31 +165,28 @@ def onto_the_lower_half(a: Array) -> Array:
 
 def lower_half(a: Array) -> Array:
     """1 below the diagonal, and 1/2 on it."""
-    return _pattern(_half, a)
+    return _by_side(a.shape[-2:], a.dtype.char.lower(), below=1, on=0.5)
 
 
 def lower_triangle(a: Array) -> Array:
     """`np.tril`, sooner."""
-    return np.where(_pattern(_is_lower, a), a, a.dtype.type(0))
+    return np.where(_by_side(a.shape[-2:], bool, below=True, on=True), a, a.dtype.type(0))
 
 
-def _half(shape: tuple[int, int], dtype: Any) -> Array:
-    half = np.tri(*shape, dtype=np.finfo(dtype).dtype)
-    np.fill_diagonal(half, 0.5)
-    return half
+def on_the_diagonal(size: int) -> Array:
+    return _by_side((size, size), bool, below=False, on=True)
 
 
-def _is_lower(shape: tuple[int, int], dtype: Any) -> Array:
-    return np.tri(*shape, dtype=bool)
+@lru_cache(32)
+def _by_side(shape: tuple[int, int], dtype: Any, below: float, on: float) -> Array:
+    """A matrix with one number `below` its diagonal, another `on` it, and 0 above.
 
-
-def _pattern(make: Function, a: Array) -> Array:
-    """Making a small one takes longer than using it, so those are remembered."""
-    shape = a.shape[-2:]
-    return _remembered(make, shape, a.dtype) if math.prod(shape) <= SMALL else make(shape, a.dtype)
-
-
-_remembered = lru_cache(32)(operator.call)
+    Making one takes longer than using it, so they are remembered. A large one is a view of one line, and takes no room.
+    """
+    rows, columns = shape
+    line = np.array([below] * rows + [on] + [0] * columns, dtype)
+    matrix = sliding_window_view(line, columns)[rows:0:-1]
+    return matrix.copy() if matrix.size <= SMALL else matrix
 
 
 def hermitian_from_lower(a: Array) -> Array:

@@ -17,6 +17,7 @@ from .bases import (
     largest,
     matters,
     negligible,
+    on_the_diagonal,
     only_live,
     onto_the_lower_half,
     over_gaps,
@@ -38,7 +39,7 @@ def _shapes(a: Array, **settings: Any) -> list[tuple[int, ...]]:
 
 
 def _with_diagonal(a: Array, diagonal: Array) -> Array:
-    return np.where(np.eye(a.shape[-1], dtype=bool), diagonal[..., None, :], a)
+    return np.where(on_the_diagonal(a.shape[-1]), diagonal[..., None, :], a)
 
 
 def _before_turning(g: Array, vectors: Array, is_pivot: Array) -> Array:

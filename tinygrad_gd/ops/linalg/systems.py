@@ -33,11 +33,16 @@ def _solve(a: Array, b: Array) -> Array:
     return np.linalg.solve(a, b)
 
 
+def times_transposed(a: Array, b: Array) -> Array:
+    """`a @ b.mT`. Of two columns, as most right-hand sides are, `*` gives the same several times sooner."""
+    return a * b.mT if a.shape[-1] == 1 else a @ b.mT
+
+
 _by_right = shared(lambda g, a: solution(a.mT, g))
 solution: Operation = operation(
     "solve",
     _solve,
-    lambda g, out, a, b: -_by_right(g, a) @ out.mT,
+    lambda g, out, a, b: times_transposed(-_by_right(g, a), out),
     lambda g, out, a, b: _by_right(g, a),
     linear_in=1,
     reads=("out x", "x"), **MAY_BE_SINGULAR,
@@ -45,27 +50,44 @@ solution: Operation = operation(
 inverse = operation("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, reads="out", **MAY_BE_SINGULAR)
 
 
+def _inverses(a: Array) -> Array:
+    try:
+        return np.linalg.inv(a)
+    except np.linalg.LinAlgError:
+        is_singular = np.linalg.slogdet(a)[0] == 0
+        return np.linalg.inv(np.where(is_singular[..., None, None], np.nan, a))
+
+
+_inverse_or_nan = operation(
+    "inv_or_nan", _inverses, *inverse.op.rules, reads="out", batch=as_first_axis, hint=_SINGULAR_HINT,
+    notation="inv({0})",
+)  # fmt: skip
+"""`slogdet` has a value at a singular matrix, and the loss may leave that out."""
+
+
 def _log_det_rule(g: Array, out: Array, a: Array) -> Array:
-    return g[..., None, None] * inverse(np.where(np.isfinite(out)[..., None, None], a, np.nan)).mT
+    return g[..., None, None] * _inverse_or_nan(a).mT
 
 
 def _det_phase_rule(g: Array, out: Array, a: Array) -> Array:
     """The phase is exp(i Im(log det))."""
-    return _log_det_rule(np.imag(g * out) * 1j, np.where(out == 0, np.nan, 0), a)
+    return _log_det_rule(np.imag(g * out) * 1j, out, a)
 
 
-_OF_LOG_DET: dict[str, Any] = {"reads": "out x", "batch": as_first_axis, "hint": _SINGULAR_HINT}
+_OF_LOG_DET: dict[str, Any] = {"batch": as_first_axis, "hint": _SINGULAR_HINT}
 _log_det = operation(
-    "slogdet", lambda a: np.linalg.slogdet(a)[1], _log_det_rule, notation="log(abs(det({0})))", **_OF_LOG_DET
-)
+    "slogdet", lambda a: np.linalg.slogdet(a)[1], _log_det_rule,
+    reads="x", notation="log(abs(det({0})))", **_OF_LOG_DET,
+)  # fmt: skip
 _det_phase = operation(
-    "det_phase", lambda a: np.linalg.slogdet(a)[0], _det_phase_rule, notation="sign(det({0}))", **_OF_LOG_DET
-)
+    "det_phase", lambda a: np.linalg.slogdet(a)[0], _det_phase_rule,
+    reads="out x", notation="sign(det({0}))", **_OF_LOG_DET,
+)  # fmt: skip
 _sign_and_log_det = operation(
     "real_slogdet",
-    lambda a: np.stack(np.linalg.slogdet(a), -1),
-    lambda g, out, a: _log_det_rule(g[..., 1], out[..., 1], a),
-    notation="slogdet({0})", **_OF_LOG_DET,
+    lambda a: np.concatenate([part[..., None] for part in np.linalg.slogdet(a)], -1),
+    lambda g, out, a: _log_det_rule(g[..., 1], out, a),
+    reads="x", notation="slogdet({0})", **_OF_LOG_DET,
 )  # fmt: skip
 """Of a real matrix, whose sign has no slope. One factorisation serves both."""
 _det_sign = operation("det_sign", lambda both: both[..., 0].copy())
