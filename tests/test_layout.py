@@ -12,8 +12,8 @@ from tinygrad_gd.engine.operations import OPS
 
 PACKAGE = Path(tg.__file__).parent
 LAYERS = [
-    "engine", "ops", "numpy", "scipy", "tree", "batched", "transforms", "losses", "check", "compiler", "show",
-    "optimize", "stored", "migration", "expression", "cli", "__main__", "__init__",
+    "engine", "ops", "numpy", "scipy", "tree", "caught", "batched", "transforms", "losses", "check", "compiler",
+    "show", "optimize", "stored", "migration", "expression", "cli", "__main__", "__init__",
 ]  # fmt: skip
 MODULES = {
     path.relative_to(PACKAGE).with_suffix("").parts: ast.parse(path.read_text(encoding="utf-8"))

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from .batched import unit_passes
+from .caught import minding_refusals
 from .engine.complex_numbers import is_complex, is_inexact
 from .engine.core import Array
 from .engine.errors import GradientError
@@ -58,7 +59,7 @@ class _Call:
                     raise ValueError(f"argnums={argnums} lists an argument twice")
                 replaced[place] = tree_map(self._start, args[place])
         with Tracing() if MODE.get().tracking else using(tracking=True):
-            self.result = f(*replaced, **kwargs)
+            self.result = minding_refusals(f, *replaced, **kwargs)
 
     def _start(self, leaf: Any) -> Value:
         value = start(leaf)

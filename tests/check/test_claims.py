@@ -242,6 +242,6 @@ def test_the_parameters_of_a_pytorch_module_are_checked(factor, verdict, pack):
 
 
 def test_a_function_that_is_another_on_values_fails():
-    report = tg.gradcheck(lambda x: np.sum(x**2 if isinstance(x, np.ndarray) else x**3), [1.0, 2.0])
+    report = tg.gradcheck(lambda x: np.sum(x**2 if type(x) is np.ndarray else x**3), [1.0, 2.0])
     assert report.verdict == "fail" and "another value" in report.reason
     assert tg.gradcheck(lambda x: x.relu().sum(), [1.0, 2.0])  # which has no plain call

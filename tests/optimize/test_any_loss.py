@@ -123,7 +123,7 @@ def test_a_gradient_that_is_nan_only_at_the_start():
 
 # The check against the plain call
 
-is_plain = lambda x: isinstance(x, float)
+is_plain = lambda x: not isinstance(x, tg.Value)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_what_is_left_alone():
 
 
 def test_rounding_is_no_difference():
-    lopsided = lambda w: (w + 1e8 - 1e8) if isinstance(w, np.ndarray) else w
+    lopsided = lambda w: (w + 1e8 - 1e8) if is_plain(w) else w
     assert tg.minimize(lambda w: np.sum((X @ lopsided(w) - X @ [1, 0.3]) ** 2), np.ones(2)).derivatives == "backprop"
 
 

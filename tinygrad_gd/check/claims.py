@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..caught import minding_refusals
 from ..engine.core import Array, History, history
-from ..engine.mode import using
+from ..engine.mode import Tracing, using
 from ..engine.pullback import Pullback, start
 from ..engine.value import Value, as_value, constant, frozen, node_of
 from ..tree import Layout, Path, leaves, tree_map, unflatten
@@ -201,7 +202,7 @@ class Autodiff(Claim):
     """A function of Values, whose claimed derivative comes from our backward pass."""
 
     def run(self, function: Function, x: Array) -> Any:
-        with using(tracking=False):
+        with using(tracking=False), Tracing():  # so that it takes the same branches as for the gradient
             result = function(unflatten(self.inputs.like, map(constant, self.inputs.split(x))))
             return tree_map(lambda leaf: leaf if leaf is None else frozen(as_value(leaf)), result)
 
@@ -210,7 +211,7 @@ class Autodiff(Claim):
         with using(tracking=True):
             inputs = [start(as_value(part)) for part in parts]
             nodes = list(map(node_of, inputs))
-            result = self.f(unflatten(self.inputs.like, inputs))
+            result = minding_refusals(self.f, unflatten(self.inputs.like, inputs))
             return as_value(
                 np.concatenate([as_pairs(as_value(leaf)).reshape(-1) * 1.0 for leaf in leaves(result)])
             ), nodes

@@ -254,7 +254,7 @@ def settled(value: Value) -> Value:
     guard = _guard_of(value)
     with within(guard.ledger.mode if guard.ledger else guard.mode):
         result = guard.ledger.whole() if guard.ledger else _viewed(value)
-    value.__class__, guard.ledger = Value, None  # type: ignore[assignment]
+    value.__class__, guard.ledger = Value, None
     value._take_on(result)
     if guard.source is not None:
         guard.seen = guard.memory.writes

@@ -162,6 +162,9 @@ class Labelled(Value):
     def _plain(self, action: str, instead: str) -> Any:
         return self._labels.around(self._read(action, instead).copy())
 
+    def _plain_class(self) -> Any:
+        return self._labels.kind()
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(f"'Value' object has no attribute {name!r}")

@@ -16,12 +16,14 @@ class Labels(NamedTuple):
 
     axes: tuple[Any, ...]
 
+    def kind(self) -> Any:
+        """The class of the object."""
+        library = sys.modules["pandas" if self.axes else "polars"]
+        return library.DataFrame if len(self.axes) == 2 else library.Series
+
     def around(self, array: Array) -> Any:
         """The object itself, with these numbers."""
-        if not self.axes:
-            return sys.modules["polars"].Series(array)
-        pandas = sys.modules["pandas"]
-        return (pandas.Series if array.ndim == 1 else pandas.DataFrame)(array, *self.axes)
+        return self.kind()(array, *self.axes)
 
     def fit(self, shape: tuple[int, ...]) -> bool:
         return shape == tuple(map(len, self.axes)) if self.axes else len(shape) == 1

@@ -11,6 +11,7 @@ from .advice import FOR_TRIMMING, advice
 from .caller import caller_now, is_trimming
 from .convert import has_own_meaning
 from .core import Array, Variable
+from .disguise import APPARENT_CLASS
 from .dispatch import METHODS, SUPPORTED, dispatch, implementation
 from .errors import GradientError
 from .mode import MODE, TRACING, is_tracing, note_stop
@@ -87,6 +88,11 @@ class ArrayMethods(Variable):
     __slots__ = ("_guard",)
     _guard: Guard | None
     __array_priority__ = __pandas_priority__ = 10_000  # `series * v` comes to us
+    __class__ = APPARENT_CLASS
+
+    def _plain_class(self) -> Any:
+        """That of what the plain call has in place of this Value."""
+        return np.ndarray if self.shape else self.dtype.type
 
     @property
     def shape(self) -> tuple[int, ...]:

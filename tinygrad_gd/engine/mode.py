@@ -69,6 +69,8 @@ class Tracing:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         TRACING.reset(self.token)
         RUNNING.discard(self)
+        if self.refusal and error and (outer := TRACING.get()):  # whose function may catch the error
+            outer.refusal = self.refusal
         if isinstance(error, AttributeError) and _is_ours_inside_sparse(traceback):
             _refuse(_SPARSE_ENTRIES, error, traceback)
         if error is None or isinstance(error, GradientError) or not isinstance(error, _RAISED_BY_LIBRARIES):

@@ -26,7 +26,7 @@ def _evaluating(numpys: Function) -> Function:
         c = c if c.dtype.kind in "fc" else c.astype(float)
         if tensor and c.ndim > 1:  # each series at every point
             c = c.reshape(c.shape + (1,) * x.ndim)
-        return numpys(x, np.fromiter(c, object, len(c)))
+        return numpys(x, np.fromiter(c, object, len(c)), tensor=False)
 
     return evaluate
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine.complex_numbers import is_complex
 from ..engine.core import Array
 from ..engine.labelled import with_labels
-from ..engine.mode import QUIET, SKIPS_NAN, using, zero_weights_win
+from ..engine.mode import QUIET, SKIPS_NAN, Tracing, using, zero_weights_win
 from ..engine.value import Value, as_value, constant, data_of, detached, read
 from ..transforms import hessian, hvp, value_and_grad
 from ..tree import call_with, unflatten
@@ -174,7 +174,8 @@ class Backpropagation:
     def value(self, x: Arrays, *columns: Array) -> Arrays:
         if self.objective.zero_weights_win:  # which tells the data from the parameters by their being tracked
             return self.gradients(x, *columns)[:1]
-        return (detached(self.objective.traced(x, *columns)),)
+        with Tracing():  # so that the loss takes the same branches as for a gradient
+            return (detached(self.objective.traced(x, *columns)),)
 
     def gradients(self, x: Arrays, *columns: Array) -> Arrays:
         with using(tracking=False):  # a Value that the loss closes over is a constant here

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..caught import minding_refusals
 from ..engine.blame import blame
 from ..engine.mode import using, watching_stops
 from ..engine.pullback import Pullback, start
@@ -36,7 +37,7 @@ class Trial:
     def __init__(self, objective: Objective, columns: Columns) -> None:
         params = tuple(map(start, objective.parameters.layout.arrays))
         with using(tracking=True), watching_stops() as self.stops:
-            self.loss = objective.traced(params, *columns)
+            self.loss = minding_refusals(objective.traced, params, *columns)
         self.sign = objective.sign
         self.inputs: list[Any] = list(map(node_of, params))
         with using(tracking=False):
@@ -146,10 +147,8 @@ def _trouble(problem: Problem, part: Columns, trial: Trial | None) -> str:
     if trial and trial.sound and trial.back.nodes:
         return ""
     if trial and not trial.back.nodes:
-        if not trial.finite:  # as when all the data lies outside the support of one of SciPy's own distributions
-            return f"the loss is {trial.sign * trial.loss.item()} at the start"
         if not _has_slopes(problem, part, anywhere=False):
-            return trial.trouble()
+            return trial.trouble() if trial.finite else f"the loss is {trial.sign * trial.loss.item()} at the start"
         problem.use_differences(
             "Backpropagation finds no way from the parameters to the loss: see `.data` and `.item()`"
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..caught import minding_refusals
 from ..engine.convert import is_column_or_table, is_instance
 from ..engine.core import INPUT, Array, Node
 from ..engine.errors import GradientError
@@ -78,7 +79,7 @@ def _evaluated(f: Any, x: Any, constants: dict[str, Any]) -> Any:
 
     inputs = list(map(start, leaves(x), parameter_names(x, f)))
     with using(tracking=True):
-        result = call_with(f, unflatten(x, inputs), **constants)
+        result = minding_refusals(call_with, f, unflatten(x, inputs), **constants)
     if result is None:
         raise TypeError("the function returned None: is a `return` missing?")
     return result

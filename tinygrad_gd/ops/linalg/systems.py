@@ -86,7 +86,7 @@ _det_phase = operation(
 _sign_and_log_det = operation(
     "real_slogdet",
     lambda a: np.concatenate([part[..., None] for part in np.linalg.slogdet(a)], -1),
-    lambda g, out, a: _log_det_rule(g[..., 1], out, a),
+    lambda g, out, a: _log_det_rule(g[..., 1], None, a),
     reads="x", notation="slogdet({0})", **_OF_LOG_DET,
 )  # fmt: skip
 """Of a real matrix, whose sign has no slope. One factorisation serves both."""

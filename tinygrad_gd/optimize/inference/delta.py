@@ -7,7 +7,7 @@ import numpy as np
 
 from ...engine.core import Array
 from ...engine.memory import check_fits
-from ...engine.mode import using
+from ...engine.mode import Tracing, using
 from ...engine.value import as_value, data_of
 from ...transforms import jacobian
 from ...tree import Layout, call_with, leaves, tree_map, unflatten
@@ -51,7 +51,7 @@ def errors_of(function: Callable[..., Any], parameters: Parameters, x: Array, co
 def _by_backpropagation(function: Callable[[Array], Array], x: Array, values: Array) -> Array:
     """The Jacobian, unless backpropagation cannot follow `function` to the `values` of the plain call."""
     try:
-        with using(tracking=False):
+        with using(tracking=False), Tracing():
             same = np.allclose(data_of(function(x)), values, rtol=1e-6, atol=0, equal_nan=True)
             return data_of(jacobian(function)(x)) if same else None
     except (TypeError, ValueError, AttributeError):  # the plain call ran, so the function itself is sound
