@@ -136,7 +136,9 @@ def examine(problem: Problem, x: Array, reach: Array, descent: float, settle: Se
     if kink:
         return _along_a_kink(around, settle) or _minimum(around, parabola.local, lines, None)
     is_faint = parabola.blurred or parabola.local.flat(NEARLY_FLAT).any()
-    return _minimum(around, parabola.local, lines, settle if is_faint else None)._replace(local=parabola.local)
+    verdict = _minimum(around, parabola.local, lines, settle if is_faint else None)._replace(local=parabola.local)
+    is_flat = verdict.finding == "minimum" and verdict.words
+    return (is_flat and _as_it_has_grown(around, settle)) or verdict
 
 
 def _is_level_where_concave(local: Spectrum, lines: "list[Transect]") -> bool:
@@ -188,15 +190,24 @@ def _objection(
 
 def _along_a_kink(around: Surroundings, settle: Settle) -> Verdict | None:
     """A kink may be the floor of a valley that slopes too gently to show beside its sides."""
-    parameters = around.problem.parameters
     falling = down_a_cusp(around, settle)
     if falling is not None:
-        return Verdict("slope", f"the loss still improves along {parameters.name(falling)}")
+        return Verdict("slope", f"the loss still improves along {around.problem.parameters.name(falling)}")
+    return _as_it_has_grown(around, settle, kinked=True)
+
+
+def _as_it_has_grown(around: Surroundings, settle: Settle, kinked: bool = False) -> Verdict | None:
+    """Where the curvature cannot show which way a valley runs, the parameters' growth since the start does."""
+    parameters = around.problem.parameters
     growth = np.nan_to_num(np.log(np.abs(around.x) / parameters.scale(parameters.start)), neginf=0)
     if not growth.any():
         return None
-    valley = Valley(around, growth * around.x, settle, kinked=True)
-    return _down(valley, *valley.survey()) if valley.may_have_run_away() else None
+    valley = Valley(around, growth * around.x, settle, kinked)
+    if not valley.has_grown():
+        return None
+    outcome, x = valley.survey()
+    # Beside a floor of equal minima the other parameters may never quite settle, which speaks against nothing.
+    return _down(valley, outcome, x) if kinked or outcome != "unknown" else None
 
 
 def _down(valley: Valley, outcome: str, x: Array) -> Verdict | None:
