@@ -140,10 +140,10 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "eigenvalues, 200×200": partial(inverse_eigenvalues, 200),
     "sparse logit, 1,000×200": partial(sparse_logit, 1000, 200),
     "sparse logit, 100,000×10,000": partial(sparse_logit, 100_000, 10_000),
-    "Gaussian process by `cholesky` and two `solve`s, 150 points \\*": partial(gaussian_process, _by_two_solves, 150),
-    "deconvolution by the complex FFT, 8,192 samples \\*": partial(smooth_deconvolution, 8192),
-    "eigenvalues and a vector, 40×40 \\*": partial(lowest_mode, 40),
-    "sparse logit, a plain matrix, 20,000×2,000 \\*": partial(sparse_logit, 20_000, 2000, as_constant=False),
+    "Gaussian process by `cholesky` and two `solve`s, 150 points": partial(gaussian_process, _by_two_solves, 150),
+    "deconvolution by the complex FFT, 8,192 samples": partial(smooth_deconvolution, 8192),
+    "eigenvalues and a vector, 40×40": partial(lowest_mode, 40),
+    "sparse logit, a plain matrix, 20,000×2,000": partial(sparse_logit, 20_000, 2000, as_constant=False),
 }
 
 

@@ -19,9 +19,9 @@ _OF_OBJECTS = (
 def minding_refusals(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `f`, which is being traced. If it catches a refusal and so comes to another result, raise that after all."""
     result, tracing = f(*args, **kwargs), TRACING.get()
-    if tracing is None or not (tracing.refusal or (tracing.made_objects and _is_constant(result))):
+    refusal = tracing and _perhaps_caught(tracing, result)
+    if not refusal:
         return result
-    refusal = tracing.refusal[0] if tracing.refusal else GradientError(_OF_OBJECTS)
     again = Tracing()
     with using(tracking=False, tape=None), again:  # there is no gradient to lose now, but for an inner transform's
         unrefused = f(*args, **kwargs)
@@ -29,6 +29,13 @@ def minding_refusals(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
         refusal.add_note("The function caught this error, and so may give another result than the plain call does.")
         raise refusal
     return result
+
+
+def _perhaps_caught(tracing: Tracing, result: Any) -> GradientError | None:
+    """Ours is on record. NumPy's own, about an array of Values, is not: the sign of that is a result with no graph."""
+    if tracing.refusal:
+        return tracing.refusal[0]
+    return GradientError(_OF_OBJECTS) if tracing.made_objects and _is_constant(result) else None
 
 
 def _is_constant(result: Any) -> bool:

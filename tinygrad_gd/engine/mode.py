@@ -69,11 +69,13 @@ class Tracing:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         TRACING.reset(self.token)
         RUNNING.discard(self)
-        if self.refusal and error and (outer := TRACING.get()):  # whose function may catch the error
-            outer.refusal = self.refusal
+        if error is None:
+            return
+        if outer := TRACING.get():  # whose function may catch the error
+            outer.refusal = self.refusal or outer.refusal
         if isinstance(error, AttributeError) and _is_ours_inside_sparse(traceback):
             _refuse(_SPARSE_ENTRIES, error, traceback)
-        if error is None or isinstance(error, GradientError) or not isinstance(error, _RAISED_BY_LIBRARIES):
+        if isinstance(error, GradientError) or not isinstance(error, _RAISED_BY_LIBRARIES):
             return
         if isinstance(error.__cause__, GradientError):  # behind "setting an array element with a sequence"
             cause, error.__cause__ = error.__cause__, None  # or each would lead to the other
