@@ -39,11 +39,10 @@ def _is_faint(g: Array) -> Array:
     return abs(_numbers(g)) < np.finfo(g.dtype).eps
 
 
-def _could_bring_back(data: Array, eps: float) -> bool:
-    """Only a huge number makes a huge slope."""
-    if type(data) is Forgotten:
-        return False
-    return bool(np.any(abs(data) * eps > 1))
+def _holds_more_than(size: float, data: Array) -> bool:
+    if type(data) is np.ndarray:
+        return bool((abs(data) > size).any())
+    return type(data) is not Forgotten and abs(data) > size
 
 
 def may_matter(found: Gradients, nodes: History) -> bool:
@@ -52,8 +51,9 @@ def may_matter(found: Gradients, nodes: History) -> bool:
         return False
     if not any(np.any(_is_faint(g)) for g in found.values()):
         return False
-    eps = max(float(np.finfo(node.out.dtype).eps) for node in nodes)
-    return any(_could_bring_back(data, eps) for node in nodes for data in (*node.args, node.out))
+    huge = 1 / max(float(np.finfo(dtype).eps) for dtype in {node.out.dtype for node in nodes})
+    # Only a huge number makes the huge slope that could bring back what was lost.
+    return any(_holds_more_than(huge, data) for node in nodes for data in (*node.args, node.out))
 
 
 def recovered(found: Gradients, seed: Array, run: Callable[[Array], Gradients]) -> Gradients:
