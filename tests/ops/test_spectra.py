@@ -362,3 +362,15 @@ def test_a_singular_matrix_whose_log_determinant_is_left_out(dtype):
     assert_allclose(tg.grad(loss)(stack), [inverse.T, np.zeros((4, 4))])
     curvature = tg.hvp(loss, stack, np.array([TURN, TURN], dtype))
     assert_allclose(curvature, [-(inverse @ TURN @ inverse).T, np.zeros((4, 4))])
+
+
+def test_one_long_right_hand_side_and_a_large_triangle():
+    """At this size the triangles' patterns are views, and the outer product is by broadcasting."""
+    rng = np.random.default_rng(0)
+    root, y = rng.normal(size=(100, 100)), rng.normal(size=100)
+    a = root @ root.T + 100 * np.eye(100)
+    x = np.linalg.solve(a, y)
+    by_solve = tg.grad(lambda a: y @ np.linalg.solve(a, y))(a)
+    by_cholesky = tg.grad(lambda a: np.sum(np.linalg.solve(np.linalg.cholesky(a), y) ** 2))(a)
+    assert_allclose(by_solve, -np.outer(x, x), atol=1e-16)
+    assert_allclose(by_cholesky, -2 * np.tril(np.outer(x, x)) + np.diag(x * x), atol=1e-16)

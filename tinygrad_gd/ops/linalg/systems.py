@@ -34,8 +34,9 @@ def _solve(a: Array, b: Array) -> Array:
 
 
 def times_transposed(a: Array, b: Array) -> Array:
-    """`a @ b.mT`. Of two columns, as most right-hand sides are, `*` gives the same several times sooner."""
-    return a * b.mT if a.shape[-1] == 1 else a @ b.mT
+    """`a @ b.mT`. Of two long columns, `*` gives the same in half the time. Short ones keep the textbook's form."""
+    is_long_column = a.shape[-1] == 1 and a.shape[-2] > BLOCK
+    return a * b.mT if is_long_column else a @ b.mT
 
 
 _by_right = shared(lambda g, a: solution(a.mT, g))
