@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from .engine.advice import OUR_NUMPY
 from .engine.core import Array
 from .engine.errors import GradientError
 from .engine.mode import TRACING, Tracing, using
 from .engine.value import as_value, data_of, node_of
 from .tree import leaves
 
-_OF_OBJECTS = (
-    "NumPy cannot work on an array of objects. Use `import tinygrad_gd.numpy as np` in place of `import numpy as np`"
-)
+_OF_OBJECTS = f"NumPy cannot work on an array of objects. Use {OUR_NUMPY}"
 
 
 def minding_refusals(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

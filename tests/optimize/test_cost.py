@@ -233,7 +233,7 @@ def test_a_search_that_gains_next_to_nothing_ends_and_takes_a_wider_look():
     results = [tg.minimize(loss, [3 + k / 100, 4, -3], max_iters=400) for k in range(16)]
     statuses = [result.status for result in results]
     assert "max_iters" not in statuses and statuses.count("converged") >= 12
-    assert max(abs(result.x).max() for result in results) < 1e-2
+    assert max(abs(result.x).max() for result in results) < 1e-3
 
 
 # Recordings

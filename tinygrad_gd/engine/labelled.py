@@ -40,6 +40,8 @@ _NEVER_LABELLED = {Value, np.ndarray, bool, int, float, str}
 
 def labels_of(data: Any) -> Labels | None:
     """The labels of a pandas object, or of the Value that stands for one."""
+    if type(data) in _NEVER_LABELLED:
+        return None
     return data._labels if type(data) is Labelled else own_labels(data)
 
 
@@ -67,8 +69,6 @@ def with_labels(result: Any, labels: Labels | None) -> Any:
 
 def unlabelled(item: Any) -> Any:
     """`item` without its labels, which may be those of a Value or of a pandas object."""
-    if type(item) in _NEVER_LABELLED:
-        return item
     if type(item) in (list, tuple):
         return type(item)(map(unlabelled, item))
     return item if labels_of(item) is None else as_value(item)

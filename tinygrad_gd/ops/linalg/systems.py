@@ -21,8 +21,8 @@ BLOCK = 64
 
 def _solve(a: Array, b: Array) -> Array:
     """`np.linalg.solve`. Where a corner of `a` is zero, as in a Cholesky factor, one half is solved first."""
-    is_large_system = a.ndim == 2 and BLOCK < len(a) == a.shape[1] == b.shape[-2]
-    if is_large_system:
+    is_large = a.ndim == 2 and len(a) > BLOCK
+    if is_large and a.shape == (b.shape[-2],) * 2:
         top, bottom = slice(len(a) // 2), slice(len(a) // 2, None)
         for first, last in ((top, bottom), (bottom, top)):
             corner = a[first, last]
